@@ -1,0 +1,49 @@
+# sweep.yaml -> shards -> results/<run>/records -> results/<run>/analysis -> reports/<run>
+#
+#   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true]
+import sys
+
+from snakemake.utils import min_version
+
+from kernelsweep.flow.invocation import start
+from kernelsweep.store.run import NAME_PATTERN
+
+min_version("9.27")
+
+
+wildcard_constraints:
+    run=NAME_PATTERN,
+    shard=r"\d+",
+    number=r"\d+",
+
+
+# A cluster job parses this file again. It needs only its own rule, and must not plan.
+REPORT, MEASURED, SHARDS = [], [], []
+if workflow.is_main_process:
+    invocation = start(
+        config,
+        workflow.config_settings.config_args or [],
+        dry=workflow.output_settings.dryrun,
+    )
+    REPORT = [str(invocation.run.report / "index.html")]
+    MEASURED = [str(invocation.measured)]
+    SHARDS = invocation.shards
+    workflow.register_resource("devices", invocation.devices)
+
+
+onstart:
+    invocation.commit()
+
+
+rule all:
+    input:
+        REPORT,
+
+
+rule measure:
+    input:
+        MEASURED,
+
+
+include: "workflow/rules/measure.smk"
+include: "workflow/rules/report.smk"

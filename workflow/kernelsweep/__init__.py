@@ -1,0 +1,1 @@
+"""Checked kernel sweeps: which solution is fastest, and is it right?"""

@@ -1,0 +1,1 @@
+"""Dtypes, tensors, init and bounds-check modes, and what an output may hold."""

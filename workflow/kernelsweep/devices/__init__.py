@@ -1,0 +1,40 @@
+"""The registry of devices. A back end is imported only when it is asked for."""
+
+import pkgutil
+
+from kernelsweep.devices.base import Device, DeviceInfo
+from kernelsweep.errors import BadInputError, UnsupportedError
+
+# In the order in which `auto` tries them.
+DEVICES = {
+    "cuda": "kernelsweep.devices.cuda:CudaDevice",
+    "cpu": "kernelsweep.devices.cpu:CpuDevice",
+}
+DEVICE_CHOICES = ("auto", "hip", *DEVICES)
+
+
+def device_class(kind: str) -> type[Device]:
+    if kind not in DEVICES:
+        raise UnsupportedError("this release has no back end for it")
+    try:
+        found: type[Device] = pkgutil.resolve_name(DEVICES[kind])
+    except ImportError as error:
+        advice = f"install the extra: pip install 'kernelsweep[{kind}]'"
+        raise UnsupportedError(f"the module {error.name} is missing; {advice}") from None
+    return found
+
+
+def discover(choice: str) -> list[DeviceInfo]:
+    """The visible devices of one kind and one model: a run never mixes models."""
+    for kind in DEVICES if choice == "auto" else [choice]:
+        try:
+            found = device_class(kind).discover()
+        except UnsupportedError as error:
+            reason = error
+        else:
+            return [info for info in found if info.model == found[0].model]
+    raise BadInputError(f"device {choice} cannot be used: {reason}")
+
+
+def open_device(info: DeviceInfo) -> Device:
+    return device_class(info.kind)(info)

@@ -1,0 +1,145 @@
+"""The device interface: memory, guard pages, inspection and a clock. Addresses are plain ints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from kernelsweep.data.dtypes import Array, DType
+
+Launch = Callable[[], object]
+"""Queues work on the device's stream. It need not wait for it."""
+
+GUARD_BYTES = 2**26
+"""Address space left unmapped on each side of a guarded buffer: 2,000 columns of a large matrix."""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    kind: str
+    index: int
+    """Among the devices that this process may see."""
+    id: str
+    """The same for one physical device in every process, whatever its index."""
+    model: str
+    driver: str
+    memory_bytes: int
+    cache_bytes: int
+    """Of the last level."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    address: int
+    nbytes: int
+    free: Callable[[], None]
+
+
+class Comparison(NamedTuple):
+    """An output's image against the images of an `Expected`."""
+
+    address: int
+    dtype: DType
+    span: int
+    reference: int
+    low: int
+    high: int
+    claims: int
+    mask: int = 0
+    """If not 0, receives a byte per element: 1 where it breaks its claim."""
+
+
+class Tally(NamedTuple):
+    wrong: int
+    gaps_written: int
+    error: float
+    """The largest distance from the reference among the finite elements that are claimed."""
+
+
+class Unchanged(NamedTuple):
+    """Bytes that must equal those at `original`, or `byte` if that is 0."""
+
+    address: int
+    nbytes: int
+    original: int = 0
+    byte: int = 0
+
+
+class Sample(NamedTuple):
+    """Totals over the launches that were timed together."""
+
+    time_us: float
+    host_us: float
+    cpu_us: float | None = None
+
+
+class Clocks(NamedTuple):
+    core_mhz: float | None = None
+    memory_mhz: float | None = None
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+class Device(ABC):
+    """Allocations raise `MemoryError`; any call may raise `DeviceFaultError`."""
+
+    is_host: ClassVar[bool]
+    """Solutions run on the processor and in the memory that the checks also use."""
+    warm_up_s: ClassVar[float]
+    """How long a load must last before the clocks have settled."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+
+    @classmethod
+    @abstractmethod
+    def discover(cls) -> list[DeviceInfo]:
+        """The visible devices. Raises `UnsupportedError` with the reason if there are none."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Buffer:
+        """An ordinary allocation, aligned to 256 bytes or more."""
+
+    @abstractmethod
+    def allocate_guarded(self, nbytes: int) -> Buffer:
+        """Whole pages, at least `nbytes`, with `GUARD_BYTES` unmapped on each side."""
+
+    @abstractmethod
+    def upload(self, address: int, array: Array) -> None: ...
+
+    @abstractmethod
+    def download(self, address: int, nbytes: int) -> Array: ...
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def fill(self, address: int, byte: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def inspect(
+        self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
+    ) -> tuple[list[Tally], list[int | None]]:
+        """After queued work: a tally per comparison, and each range's first changed offset."""
+
+    @abstractmethod
+    def time(self, launches: Sequence[Launch]) -> Sample: ...
+
+    @abstractmethod
+    def clocks(self) -> Clocks: ...
+
+    def capture(self, launches: Sequence[Launch]) -> Launch | None:
+        """One launch that replays all of these, or None if the device has no graphs."""
+        return None
+
+    def calibrate(self) -> float | None:
+        """The time of a fixed kernel in microseconds, on a device that others can slow down."""
+        return None
+
+    def on_memory_fault(self, report: Callable[[int], None]) -> None:  # noqa: B027
+        """Have `report(address)` called before a fault ends the process, if the device can."""

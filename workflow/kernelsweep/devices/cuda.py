@@ -1,0 +1,204 @@
+"""NVIDIA GPUs, through the driver API."""
+
+import functools
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pynvml
+from cuda.bindings import driver
+
+from kernelsweep.cache import cached, digest
+from kernelsweep.data.dtypes import Array
+from kernelsweep.devices import nvrtc
+from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
+from kernelsweep.devices.gpu import Dimensions, Gpu, Kernel
+from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
+
+_OUT_OF_MEMORY, _ILLEGAL_ADDRESS = 2, 700
+# The errors after which, says cuda.h, the process must be ended and started again.
+_STICKY = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721}
+
+
+def _call(result: tuple[Any, ...]) -> Any:
+    """The one value that a binding returns after its status, if any."""
+    status = result[0]
+    if not status:
+        return result[-1]
+    if status == _OUT_OF_MEMORY:
+        raise MemoryError(status.name)
+    if status in _STICKY:
+        raise DeviceFaultError(status.name, out_of_bounds=status == _ILLEGAL_ADDRESS)
+    raise LibraryError(status.name)
+
+
+def _attribute(device: Any, name: str) -> int:
+    attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_call(driver.cuDeviceGetAttribute(attribute, device)))
+
+
+def _driver_version() -> str:
+    api = _call(driver.cuDriverGetVersion())
+    try:
+        pynvml.nvmlInit()
+        release = f"{pynvml.nvmlSystemGetDriverVersion()}, "
+    except pynvml.NVMLError:
+        release = ""
+    return f"{release}CUDA {api // 1000}.{api % 1000 // 10}"
+
+
+class CudaDevice(Gpu):
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        # The driver applies CUDA_VISIBLE_DEVICES, and workers inherit it, so indices agree.
+        try:
+            _call(driver.cuInit(0))
+            count = _call(driver.cuDeviceGetCount())
+        except LibraryError as error:
+            raise UnsupportedError(f"the NVIDIA driver answers {error}") from None
+        except (RuntimeError, OSError):
+            raise UnsupportedError("no NVIDIA driver (libcuda.so.1) is installed") from None
+        if not count:
+            raise UnsupportedError("no NVIDIA GPU is visible")
+        if _call(driver.cuDriverGetVersion()) < 13000:
+            raise UnsupportedError("the NVIDIA driver is too old; CUDA 13 needs release 580")
+        version = _driver_version()
+        devices = [_call(driver.cuDeviceGet(index)) for index in range(count)]
+        return [
+            DeviceInfo(
+                kind="cuda",
+                index=index,
+                id=f"GPU-{uuid.UUID(bytes=bytes(_call(driver.cuDeviceGetUuid(device)).bytes))}",
+                model=_call(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode(),
+                driver=version,
+                memory_bytes=_call(driver.cuDeviceTotalMem(device)),
+                cache_bytes=_attribute(device, "L2_CACHE_SIZE"),
+            )
+            for index, device in enumerate(devices)
+        ]
+
+    def __init__(self, info: DeviceInfo) -> None:
+        super().__init__(info)
+        _call(driver.cuInit(0))
+        device = _call(driver.cuDeviceGet(info.index))
+        # The primary context, because NVIDIA's libraries use that one.
+        _call(driver.cuCtxSetCurrent(_call(driver.cuDevicePrimaryCtxRetain(device))))
+        self._stream = _call(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self.stream = int(self._stream)
+        self._events = [_call(driver.cuEventCreate(0)) for _ in range(2)]
+        self.multiprocessors = _attribute(device, "MULTIPROCESSOR_COUNT")
+        self.peak_clock_mhz = _attribute(device, "CLOCK_RATE") / 1000
+        major, minor = (_attribute(device, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+        self._architecture = f"sm_{major}{minor}"
+        self._start()
+
+    def allocate(self, nbytes: int) -> Buffer:
+        address = int(_call(driver.cuMemAlloc(max(1, nbytes))))
+        return Buffer(address, nbytes, lambda: self._release(driver.cuMemFree, address))
+
+    def _release(self, function: Callable[..., tuple[Any, ...]], *arguments: int) -> None:
+        self.synchronize()
+        _call(function(*arguments))
+
+    def allocate_guarded(self, nbytes: int) -> Buffer:
+        properties, access = driver.CUmemAllocationProp(), driver.CUmemAccessDesc()
+        properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        for location in (properties.location, access.location):
+            location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            location.id = self.info.index
+        minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        page = _call(driver.cuMemGetAllocationGranularity(properties, minimum))
+        size, guard = round_up(max(1, nbytes), page), round_up(GUARD_BYTES, page)
+        memory = _call(driver.cuMemCreate(size, properties, 0))
+        try:
+            start = int(_call(driver.cuMemAddressReserve(size + 2 * guard, 0, 0, 0)))
+            _call(driver.cuMemMap(start + guard, size, 0, memory, 0))
+            _call(driver.cuMemSetAccess(start + guard, size, [access], 1))
+        finally:
+            driver.cuMemRelease(memory)  # The mapping keeps the memory until it is unmapped.
+
+        def free() -> None:
+            self._release(driver.cuMemUnmap, start + guard, size)
+            _call(driver.cuMemAddressFree(start, size + 2 * guard))
+
+        return Buffer(start + guard, size, free)
+
+    def upload(self, address: int, array: Array) -> None:
+        if array.nbytes:
+            _call(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, self._stream))
+            self.synchronize()
+
+    def download(self, address: int, nbytes: int) -> Array:
+        array = np.empty(nbytes, np.uint8)
+        if nbytes:
+            _call(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, nbytes, self._stream))
+        self.synchronize()
+        return array
+
+    def copy(self, destination: int, source: int, nbytes: int) -> None:
+        if nbytes:
+            _call(driver.cuMemcpyDtoDAsync(destination, source, nbytes, self._stream))
+
+    def fill(self, address: int, byte: int, nbytes: int) -> None:
+        if nbytes:
+            _call(driver.cuMemsetD8Async(address, byte, nbytes, self._stream))
+
+    def synchronize(self) -> None:
+        _call(driver.cuStreamSynchronize(self._stream))
+
+    def capture(self, launches: Sequence[Launch]) -> Launch | None:
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        _call(driver.cuStreamBeginCapture(self._stream, relaxed))
+        try:
+            for launch in launches:
+                launch()
+        finally:
+            status, graph = driver.cuStreamEndCapture(self._stream)
+        if status:
+            return None
+        executable = _call(driver.cuGraphInstantiate(graph, 0))
+        _call(driver.cuGraphDestroy(graph))
+
+        def replay() -> None:
+            _call(driver.cuGraphLaunch(executable, self._stream))
+
+        weakref.finalize(replay, driver.cuGraphExecDestroy, executable)
+        return replay
+
+    @functools.cached_property
+    def _monitor(self) -> Any:
+        pynvml.nvmlInit()
+        return pynvml.nvmlDeviceGetHandleByUUID(self.info.id)
+
+    def clocks(self) -> Clocks:
+        try:
+            kinds = pynvml.NVML_CLOCK_SM, pynvml.NVML_CLOCK_MEM
+            return Clocks(*(pynvml.nvmlDeviceGetClockInfo(self._monitor, kind) for kind in kinds))
+        except pynvml.NVMLError:
+            return Clocks()  # MIG slices and some containers hide them.
+
+    @property
+    def compiler(self) -> str:
+        return nvrtc.version()
+
+    def compile(self, source: str, options: Sequence[str] = ()) -> bytes:
+        name = digest(source, self._architecture, list(options), self.compiler)
+        make = functools.partial(nvrtc.compile_cubin, source, self._architecture, options)
+        return cached(f"{name}.cubin", make).read_bytes()
+
+    def load(self, image: bytes) -> Callable[[str], Kernel]:
+        module = _call(driver.cuModuleLoadData(image))
+        return lambda name: _call(driver.cuModuleGetFunction(module, name.encode()))
+
+    def _launch(self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: int) -> None:
+        _call(driver.cuLaunchKernel(kernel, *grid, *block, 0, self._stream, arguments, 0))
+
+    def _record_event(self, index: int) -> None:
+        _call(driver.cuEventRecord(self._events[index], self._stream))
+
+    def _elapsed_us(self) -> float:
+        _call(driver.cuEventSynchronize(self._events[1]))
+        return 1000 * float(_call(driver.cuEventElapsedTime(*self._events)))

@@ -1,0 +1,142 @@
+"""What every GPU does alike: inspection and timing, over a few calls that a vendor supplies."""
+
+import ctypes
+import functools
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelsweep.devices.base import Comparison, Device, Launch, Sample, Tally, Unchanged
+from kernelsweep.devices.sources import kernel_source
+
+Kernel = Any
+Dimensions = tuple[int, int, int]
+
+_RANGES_PER_SCAN = 16
+_BLOCK = 256
+_RESULT_WORDS = 1024
+# Which compare kernel reads each part of a type that has no kernel of its own.
+_PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
+# Longer than Python takes to queue one library call, or to record an event.
+_QUEUE_US = 15
+
+
+def inspection_source() -> str:
+    define = f"#define RANGES_PER_SCAN {_RANGES_PER_SCAN}\n"
+    return define + kernel_source("types.h") + kernel_source("inspect.h")
+
+
+def _words(*values: int, count: int = 0) -> bytes:
+    return np.array([*values, *[0] * (count - len(values))], np.uint64).tobytes()
+
+
+class Gpu(Device):
+    is_host = False
+    warm_up_s = 0.15
+
+    stream: int
+    multiprocessors: int
+    peak_clock_mhz: float
+
+    @property
+    @abstractmethod
+    def compiler(self) -> str:
+        """The run-time compiler's name and version."""
+
+    @abstractmethod
+    def compile(self, source: str, options: Sequence[str] = ()) -> bytes:
+        """A loadable image. Raises `LibraryError` with the compiler's messages."""
+
+    @abstractmethod
+    def load(self, image: bytes) -> Callable[[str], Kernel]:
+        """A function that finds the image's kernels by name."""
+
+    @abstractmethod
+    def _launch(self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: int) -> None:
+        """`arguments` is the address of an array of pointers, one to each argument."""
+
+    @abstractmethod
+    def _record_event(self, index: int) -> None:
+        """Queue event 0 or 1."""
+
+    @abstractmethod
+    def _elapsed_us(self) -> float:
+        """Wait for event 1, and return its distance from event 0."""
+
+    def launcher(
+        self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: Sequence[bytes]
+    ) -> Launch:
+        values = [ctypes.create_string_buffer(argument) for argument in arguments]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+
+        def launch(_keep_alive: object = values) -> None:
+            self._launch(kernel, grid, block, ctypes.addressof(pointers))
+
+        return launch
+
+    def _start(self) -> None:
+        """Called by a back end once it has a context and a stream."""
+        self._kernel = functools.cache(self.load(self.compile(inspection_source())))
+        self._results = self.allocate(8 * _RESULT_WORDS).address
+        # A screen repeats one inspection thousands of times; packing it again would dominate.
+        self._inspection = functools.lru_cache(64)(self._plan_inspection)
+        self._spin = functools.lru_cache(64)(self._plan_spin)
+
+    def _grid(self, items: int, rows: int = 1) -> Dimensions:
+        return max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors)), rows, 1
+
+    def _plan_inspection(
+        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...]
+    ) -> list[Launch]:
+        launches = []
+        result = self._results
+        for job in comparisons:
+            kernel = self._kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
+            addresses = job.address, job.reference, job.low, job.high, job.claims, job.mask
+            arguments = [_words(*addresses, job.span, job.dtype.parts), _words(result)]
+            launches.append(self.launcher(kernel, self._grid(job.span), (_BLOCK, 1, 1), arguments))
+            result += 3 * 8
+        for start in range(0, len(ranges), _RANGES_PER_SCAN):
+            group = ranges[start : start + _RANGES_PER_SCAN]
+            table = _words(*(word for job in group for word in job), count=4 * _RANGES_PER_SCAN)
+            grid = self._grid(max(job.nbytes for job in group) // 64, len(group))
+            arguments = [table, _words(result + 8 * start)]
+            launches.append(self.launcher(self._kernel("scan"), grid, (_BLOCK, 1, 1), arguments))
+        return launches
+
+    def inspect(
+        self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
+    ) -> tuple[list[Tally], list[int | None]]:
+        tallied = 3 * len(comparisons)
+        nbytes = 8 * (tallied + len(ranges))
+        self.fill(self._results, 0, nbytes)
+        for launch in self._inspection(tuple(comparisons), tuple(ranges)):
+            launch()
+        results = self.download(self._results, nbytes)
+        words, errors = results.view(np.uint64).tolist(), results.view(np.float64).tolist()
+        return (
+            [Tally(words[at], words[at + 1], errors[at + 2]) for at in range(0, tallied, 3)],
+            [
+                job.nbytes - left if left else None
+                for job, left in zip(ranges, words[tallied:], strict=True)
+            ],
+        )
+
+    def _plan_spin(self, microseconds: int) -> Launch:
+        cycles = _words(int(microseconds * self.peak_clock_mhz))
+        return self.launcher(self._kernel("spin"), (1, 1, 1), (1, 1, 1), [cycles])
+
+    def time(self, launches: Sequence[Launch]) -> Sample:
+        # Without the spin, the device would wait for the host between the events, which makes a
+        # 5 us kernel read as 20 us.
+        self._spin(_QUEUE_US * (len(launches) + 2))()
+        self._record_event(0)
+        start = time.perf_counter_ns()
+        for launch in launches:
+            launch()
+        host_us = (time.perf_counter_ns() - start) / 1000
+        self._record_event(1)
+        return Sample(self._elapsed_us(), host_us)

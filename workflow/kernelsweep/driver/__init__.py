@@ -1,0 +1,1 @@
+"""Runs solutions in disposable workers: screen, admit, confirm."""

@@ -1,0 +1,111 @@
+"""Where a checked launch finds its tensors: between poisoned slack and unmapped guard pages."""
+
+from typing import NamedTuple
+
+from kernelsweep.devices.base import GUARD_BYTES, Buffer, Device, Unchanged
+from kernelsweep.driver.staging import Staged
+from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution
+from kernelsweep.ops.base import Problem
+
+# Tensile's NaN mode promises 512 elements on each side, and the widest element has 16 bytes.
+_MARGIN = 8192
+_WORKSPACE_ALIGNMENT = 256
+_WORKSPACE_POISON = 0xFF
+
+
+class Watched(NamedTuple):
+    """A range that a launch must leave as it is."""
+
+    tensor: str
+    is_slack: bool
+    range: Unchanged
+
+
+class Arena:
+    """A mapping per tensor, with guard pages on both sides. A mode chooses the place within it.
+
+    Even `Disable` has them far away, so that a wild write cannot reach the checker's own memory
+    and have a later solution blamed.
+    """
+
+    def __init__(self, device: Device, problem: Problem) -> None:
+        self._device, self._tensors = device, problem.tensors
+        self._buffers: dict[str, Buffer] = {}
+        self._extents: dict[str, tuple[int, int]] = {}
+        self._loaded: object = None
+
+    def load(
+        self, staged: Staged, solution: Solution, mode: str
+    ) -> tuple[Addresses, list[Watched]]:
+        """Make every byte as it should be before a launch. `mode` is not `GuardPageAll`."""
+        device, extents = self._device, self._extents
+        for tensor in self._tensors:
+            alignment = max(tensor.dtype.size, solution.alignment.get(tensor.name, 1))
+            extents[tensor.name] = self._place(tensor.name, tensor.nbytes, alignment, mode)
+        state = staged, mode, [extents[tensor.name] for tensor in self._tensors]
+        fresh, self._loaded = state != self._loaded, state
+
+        watched = self._load_workspace(solution.workspace, mode, fresh=fresh)
+        for tensor in self._tensors:
+            name, poison = tensor.name, staged.poison[tensor.name]
+            (address, nbytes), original = extents[name], staged.originals.get(name, 0)
+            slack = self._slack(name, 0 if mode == "Disable" else poison)
+            if fresh:
+                for each in slack:
+                    device.fill(each.range.address, each.range.byte, each.range.nbytes)
+            if fresh or tensor.role != "in":
+                if original:
+                    device.copy(address, original, nbytes)
+                else:
+                    device.fill(address, poison, nbytes)
+            watched += slack
+            if tensor.role == "in":
+                watched.append(Watched(name, False, Unchanged(address, nbytes, original, poison)))
+        if mode == "Disable":
+            watched = [each for each in watched if not each.is_slack]
+            self.spoil()
+        return {name: address for name, (address, _) in extents.items()}, watched
+
+    def spoil(self) -> None:
+        """Trust nothing that is here now."""
+        self._loaded = None
+
+    def _load_workspace(self, nbytes: int, mode: str, *, fresh: bool) -> list[Watched]:
+        before, used = self._buffers.get(WORKSPACE), self._extents.get(WORKSPACE)
+        self._extents[WORKSPACE] = self._place(WORKSPACE, nbytes, _WORKSPACE_ALIGNMENT, mode)
+        buffer = self._buffers[WORKSPACE]
+        if fresh or buffer is not before or used is None:
+            used = buffer.address, buffer.nbytes
+        self._device.fill(used[0], _WORKSPACE_POISON, used[1])
+        return self._slack(WORKSPACE, _WORKSPACE_POISON)
+
+    def _place(self, name: str, nbytes: int, alignment: int, mode: str) -> tuple[int, int]:
+        if name in self._buffers and self._buffers[name].nbytes < nbytes + 2 * _MARGIN:
+            self._buffers.pop(name).free()
+        if name not in self._buffers:
+            self._buffers[name] = self._device.allocate_guarded(nbytes + 2 * _MARGIN)
+        buffer = self._buffers[name]
+        if mode == "GuardPageBack":
+            return buffer.address + (buffer.nbytes - nbytes) // alignment * alignment, nbytes
+        return buffer.address + (0 if mode == "GuardPageFront" else _MARGIN), nbytes
+
+    def _slack(self, name: str, byte: int) -> list[Watched]:
+        buffer, (address, nbytes) = self._buffers[name], self._extents[name]
+        ranges = (buffer.address, address), (address + nbytes, buffer.address + buffer.nbytes)
+        return [Watched(name, True, Unchanged(a, b - a, 0, byte)) for a, b in ranges if b > a]
+
+    def describe(self, address: int) -> str | None:
+        """Where an address lies with respect to the nearest tensor, if it is near one."""
+        places = []
+        for name, (start, nbytes) in self._extents.items():
+            label = "the workspace" if name == WORKSPACE else name
+            if address < start:
+                places.append((start - address, f"before the start of {label}"))
+            elif address >= start + nbytes:
+                places.append((address - start - nbytes + 1, f"past the end of {label}"))
+        distance, side = min(places, default=(GUARD_BYTES + 1, ""))
+        return f"byte {distance:,} {side}" if distance <= GUARD_BYTES else None
+
+    def close(self) -> None:
+        while self._buffers:
+            self._buffers.popitem()[1].free()

@@ -1,0 +1,204 @@
+"""One problem on one library inside a worker: turns steps into outcomes."""
+
+import functools
+import math
+import os
+import random
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
+from kernelsweep.devices import host
+from kernelsweep.devices.base import Clocks, Device
+from kernelsweep.driver import search
+from kernelsweep.driver.check import Checker
+from kernelsweep.driver.messages import Outcome, Setup, Step
+from kernelsweep.driver.rotation import Rotation
+from kernelsweep.driver.timing import Timer
+from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
+from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.base import Catalogue, Library, Solution
+from kernelsweep.ops.base import Problem
+from kernelsweep.store.words import Stage, Status
+
+_MOST_SAMPLES, _LEAST_SAMPLES, _ROUND_US = 11, 3, 50_000
+_CLOCK_READING_LASTS_S = 0.1
+_TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
+
+
+class Bench:
+    def __init__(
+        self, device: Device, library: Library, problem: Problem, setup: Setup, watch: Watch
+    ) -> None:
+        self._device, self._library, self.problem = device, library, problem
+        self._setup, self._watch = setup, watch
+        blas = not library.uses_host_blas
+        self.checker = Checker(
+            device, problem, watch, seed=setup.seed, timeout_s=setup.timeout_s, blas=blas
+        )
+        self._catalogue: Catalogue | None = None
+        self._rotations: dict[str, Rotation] = {}
+        self._prepare = functools.lru_cache(256)(self._prepare_afresh)
+        self._best_us = math.inf
+        self._clocks = -math.inf, Clocks()
+
+    def close(self) -> None:
+        self._drop_rotation()
+        self.checker.close()
+        if self._catalogue:
+            self._catalogue.close()
+
+    def list_solutions(self, setting: str | tuple[str, ...]) -> list[str] | Outcome:
+        outcome = Outcome(None, Status.OK)
+        with self._recording(outcome), self._watch.allow(PREPARE_LIMIT_S, 0):
+            return search.select(self._open(), setting, self._setup.seed, self.problem.key)
+        return outcome
+
+    def run(self, step: Step) -> list[Outcome]:
+        outcomes = [Outcome(name, Status.OK, process=os.getpid()) for name in step.solutions]
+        if step.stage == Stage.CONFIRM:
+            self._confirm(step, outcomes)
+            return outcomes
+        [outcome] = outcomes
+        with self._recording(outcome):
+            solution = self._solution(outcome, 0)
+            verdict = self.checker.check(solution, step.probe, step.init, str(step.bounds_check))
+            outcome.status, outcome.detail, outcome.max_error, outcome.wrong_map = verdict
+            # Wrong ones too: the report lists those that were faster but rejected.
+            if step.stage == Stage.SCREEN and outcome.status in _TIMED_IN_SCREEN:
+                self._look(solution, outcome)
+        return outcomes
+
+    @contextmanager
+    def _recording(self, outcome: Outcome) -> Iterator[None]:
+        """Failures that leave the process sound become the outcome's status."""
+        try:
+            yield
+        except (UnsupportedError, LibraryError, MemoryError) as error:
+            # A library may report a device fault as an error of its own; this raises the fault.
+            with self._watch.allow(self._setup.timeout_s):
+                self._device.synchronize()
+            declined = isinstance(error, UnsupportedError)
+            outcome.status = Status.UNSUPPORTED if declined else Status.ERROR
+            outcome.detail = (
+                f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
+            )
+
+    def _open(self) -> Catalogue:
+        if self._catalogue is None:
+            _require_memory(self.problem, self._device)
+            self._catalogue = self._library.open(self.problem)
+        return self._catalogue
+
+    def _prepare_afresh(self, name: str) -> Solution:
+        solution = self._open().prepare(name)
+        if solution.workspace > self.problem.workspace:
+            limit = f"the limit is {self.problem.workspace:,}"
+            raise UnsupportedError(f"needs {solution.workspace:,} bytes of workspace; {limit}")
+        return solution
+
+    def _solution(self, outcome: Outcome, index: int) -> Solution:
+        with self._watch.allow(PREPARE_LIMIT_S, index):
+            solution = self._prepare(outcome.solution)
+        outcome.workspace_bytes = solution.workspace
+        return solution
+
+    def _rotation(self, init: str, workspace: int) -> Rotation:
+        self.checker.mode = None
+        if init not in self._rotations:
+            self._drop_rotation()
+            data = self.problem.case_data(Init.parse(init), self._setup.seed)
+            self._rotations[init] = Rotation(self._device, self.problem, data)
+        self._rotations[init].reserve_workspace(workspace)
+        return self._rotations[init]
+
+    def _drop_rotation(self) -> None:
+        while self._rotations:
+            self._rotations.popitem()[1].close()
+
+    def _timer(self, rotation: Rotation, solution: Solution, index: int) -> Timer:
+        timeout_s = self._setup.timeout_s
+        return Timer(
+            self._device, rotation, solution, self._watch, index=index, timeout_s=timeout_s
+        )
+
+    def _warm_up(self, timer: Timer) -> None:
+        end = time.monotonic() + self._device.warm_up_s
+        while time.monotonic() < end:
+            timer.sample()
+
+    def _look(self, solution: Solution, outcome: Outcome) -> None:
+        cold = not self._rotations
+        rotation = self._rotation(DEFAULT_INIT_MODE, solution.workspace)
+        timer = self._timer(rotation, solution, 0)
+        if cold:
+            self._warm_up(timer)
+        timer.look(self._best_us)
+        self._note_times(outcome, timer, rotation)
+        if outcome.status == Status.OK:
+            self._best_us = min(self._best_us, outcome.time_us or math.inf)
+
+    def _confirm(self, step: Step, outcomes: list[Outcome]) -> None:
+        solutions = {}
+        for index, outcome in enumerate(outcomes):
+            with self._recording(outcome):
+                solutions[index] = self._solution(outcome, index)
+        timers, wanted = {}, {}
+        for index, solution in solutions.items():
+            with self._recording(outcomes[index]):
+                rotation = self._rotation(
+                    str(step.init), max(s.workspace for s in solutions.values())
+                )
+                timer = self._timer(rotation, solution, index)
+                affordable = int(_ROUND_US / max(1, timer.plan()))
+                if index == max(solutions):
+                    self._warm_up(timer)
+                timers[index] = timer
+                wanted[index] = max(_LEAST_SAMPLES, min(_MOST_SAMPLES, affordable))
+
+        shuffler = random.Random(f"{self._setup.seed} {step.problem} {step.round}")
+        calibrations = []
+        # Pass 0 is thrown away: a graph's first replay uploads it.
+        for turn in range(max(wanted.values(), default=0) + 1):
+            calibrations.append(self._device.calibrate())
+            for index in shuffler.sample(list(timers), len(timers)):
+                if turn <= wanted[index] and outcomes[index].status == Status.OK:
+                    with self._recording(outcomes[index]):
+                        sample = timers[index].sample()
+                        timers[index].samples += [sample] if turn else []
+        known = [each for each in calibrations if each is not None]
+        for index, timer in timers.items():
+            if outcomes[index].status == Status.OK:
+                self._note_times(outcomes[index], timer, rotation)
+                outcomes[index].calibration_us = statistics.median(known) if known else None
+
+    def _note_times(self, outcome: Outcome, timer: Timer, rotation: Rotation) -> None:
+        if time.monotonic() - self._clocks[0] > _CLOCK_READING_LASTS_S:
+            self._clocks = time.monotonic(), self._device.clocks()
+        outcome.core_mhz, outcome.memory_mhz = self._clocks[1]
+        outcome.samples_us = [sample.time_us for sample in timer.samples]
+        outcome.time_us, outcome.host_us = timer.median("time_us"), timer.median("host_us")
+        outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation.nbytes
+
+
+def _require_memory(problem: Problem, device: Device) -> None:
+    """Refuse ahead of time: Linux would grant the memory, and kill some process later."""
+    on_device = on_host = 0
+    for tensor in problem.tensors:
+        wide = 8 * tensor.dtype.parts
+        # Two arenas with their originals and two rotating copies; outputs have their bounds too.
+        on_device += tensor.nbytes * (6 if tensor.role == "in" else 12)
+        # The data twice, and the reference's temporaries in f64.
+        on_host += tensor.nbytes * 3 + tensor.elements * wide * (3 if tensor.role == "in" else 9)
+    needs = [
+        ("the device", on_device, device.info.memory_bytes),
+        ("the host", on_host, host.memory_bytes()),
+    ]
+    if device.is_host:
+        needs = [("the device", on_device + on_host, device.info.memory_bytes)]
+    for place, needed, present in needs:
+        if needed > present:
+            sizes = f"about {needed / 2**30:,.1f} GiB of memory, and it has {present / 2**30:,.1f}"
+            raise UnsupportedError(f"too big for {place}: checking and timing need {sizes}")

@@ -1,0 +1,178 @@
+"""Launching a solution on poisoned memory, and judging all that it left behind."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from kernelsweep.data.modes import Init
+from kernelsweep.devices.base import Comparison, Device, Tally
+from kernelsweep.driver.arena import Arena
+from kernelsweep.driver.locate import locate
+from kernelsweep.driver.staging import Staged
+from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
+from kernelsweep.libraries.base import Solution
+from kernelsweep.ops.base import Data, Problem, Scalars
+from kernelsweep.store.words import CASE, REPEAT, Status
+
+_LEAST_REPEATS, _MOST_REPEATS, _REPEAT_BUDGET_S = 20, 200, 0.1
+
+
+class Verdict(NamedTuple):
+    status: Status
+    detail: str = ""
+    max_error: float | None = None
+    wrong_map: str | None = None
+
+
+class _Station:
+    """An arena with the data set that it was last asked for."""
+
+    def __init__(self, device: Device, problem: Problem, blas: bool) -> None:
+        self.arena = Arena(device, problem)
+        self._stage = lambda data: Staged(device, problem, data, blas=blas)
+        self._held: dict[Hashable, Staged] = {}
+
+    def hold(self, key: Hashable, build: Callable[[], Data]) -> Staged:
+        if key not in self._held:
+            self._drop()
+            self._held[key] = self._stage(build())
+        return self._held[key]
+
+    def _drop(self) -> None:
+        self.arena.spoil()
+        while self._held:
+            self._held.popitem()[1].close()
+
+    def close(self) -> None:
+        self._drop()
+        self.arena.close()
+
+
+class Checker:
+    def __init__(
+        self,
+        device: Device,
+        problem: Problem,
+        watch: Watch,
+        *,
+        seed: int,
+        timeout_s: float,
+        blas: bool,
+    ) -> None:
+        self._device, self._problem, self._watch = device, problem, watch
+        self._seed, self._timeout_s = seed, timeout_s
+        # Half of a library's solutions may need both, so neither evicts the other.
+        self._main, self._narrow = (_Station(device, problem, blas) for _ in range(2))
+        self.arena = self._main.arena
+        self.mode: str | None = None
+        """With `arena`, where the last launch had its tensors: a fault is explained by them."""
+
+    def close(self) -> None:
+        self._main.close()
+        self._narrow.close()
+
+    def check(self, solution: Solution, probe: str, init: str | None, bounds: str) -> Verdict:
+        modes = ("GuardPageFront", "GuardPageBack") if bounds == "GuardPageAll" else (bounds,)
+        verdicts = []
+        for mode in modes:
+            if probe == REPEAT:
+                verdict = self._repeat(solution, mode)
+            else:
+                staged = self._main.hold((probe, init), lambda: self._data(probe, init))
+                verdict = self._judge(self._main.arena, staged, solution, mode, strict=False)
+            if verdict.status.failed:
+                return verdict
+            verdicts.append(verdict)
+        return max(verdicts, key=lambda v: (v.status == Status.LESS_PRECISE, v.max_error or 0))
+
+    def _data(self, probe: str, init: str | None) -> Data:
+        if probe == CASE:
+            return self._problem.case_data(Init.parse(init), self._seed)
+        return self._problem.probe(probe, self._seed)
+
+    def _check_narrow(self, solution: Solution, like: Scalars, mode: str) -> Verdict:
+        scalars = self._problem.narrow_scalars(like)
+        key = tuple(scalars.items())
+        staged = self._narrow.hold(key, lambda: self._problem.narrow_probe(scalars, self._seed))
+        return self._judge(self._narrow.arena, staged, solution, mode, strict=True)
+
+    def _repeat(self, solution: Solution, mode: str) -> Verdict:
+        """On the narrow probe, where rounding can be no excuse for a launch that differs."""
+        scalars = self._problem.scalars(self._seed)
+        for launch in range(1, _MOST_REPEATS + 1):
+            verdict = self._check_narrow(solution, scalars, mode)
+            if launch == 1:
+                start = time.monotonic()  # After the data was built.
+            if verdict.status.failed:
+                return verdict._replace(detail=f"on repeat {launch}: {verdict.detail}")
+            if launch >= _LEAST_REPEATS and time.monotonic() - start > _REPEAT_BUDGET_S:
+                break
+        return verdict
+
+    def _judge(
+        self, arena: Arena, staged: Staged, solution: Solution, mode: str, *, strict: bool
+    ) -> Verdict:
+        self.arena, self.mode = arena, mode
+        addresses, watched = arena.load(staged, solution, mode)
+
+        def comparisons(*, loose: bool) -> list[Comparison]:
+            pairs = zip(staged.outputs, staged.comparisons(loose=loose), strict=True)
+            return [each._replace(address=addresses[tensor.name]) for tensor, each in pairs]
+
+        with self._watch.allow(PREPARE_LIMIT_S):
+            launch = solution.bind(addresses, staged.scalars)
+        tight = comparisons(loose=False)
+        try:
+            with self._watch.allow(self._timeout_s):
+                launch()
+                tallies, changes = self._device.inspect(tight, [each.range for each in watched])
+        except Exception:
+            arena.spoil()
+            raise
+
+        error = _relative_error(staged, tallies)
+        changed = [(w, at) for w, at in zip(watched, changes, strict=True) if at is not None]
+        if changed:
+            arena.spoil()
+            where, offset = max(changed, key=lambda pair: pair[0].is_slack)
+            if where.is_slack:
+                place = arena.describe(where.range.address + offset)
+                return Verdict(Status.OUT_OF_BOUNDS, f"wrote to {place}", error)
+            return Verdict(
+                Status.WRONG, f"changed its input {where.tensor} at byte {offset:,}", error
+            )
+
+        broken = [i for i, tally in enumerate(tallies) if tally.wrong or tally.gaps_written]
+        if not broken:
+            if staged.unproved:
+                detail = f"the data proves nothing of {staged.unproved:,} elements"
+                return Verdict(
+                    Status.INCONCLUSIVE, f"{detail}: they may overflow or lose all bits", error
+                )
+            return Verdict(Status.OK, "", error)
+
+        worst = max(broken, key=lambda i: tallies[i].gaps_written)
+        status = Status.OUT_OF_BOUNDS if tallies[worst].gaps_written else Status.WRONG
+        if status == Status.WRONG and not strict:
+            loose, _ = self._device.inspect(comparisons(loose=True), [])
+            if not any(tally.wrong for tally in loose):
+                return self._earn_less_precise(staged, solution, mode, tallies)
+        tensor = staged.outputs[worst]
+        detail, wrong_map = locate(self._device, tensor, tight[worst], staged.poison[tensor.name])
+        return Verdict(status, detail, error, wrong_map)
+
+    def _earn_less_precise(
+        self, staged: Staged, solution: Solution, mode: str, tallies: list[Tally]
+    ) -> Verdict:
+        """Errors within the loose bound may still be a dropped K tail; the narrow probe tells."""
+        verdict = self._check_narrow(solution, staged.scalars, mode)
+        if verdict.status.failed:
+            return verdict._replace(detail=f"on data that cannot round, {verdict.detail}")
+        count = sum(tally.wrong for tally in tallies)
+        detail = f"{count:,} elements are rounded more than their types explain"
+        return Verdict(Status.LESS_PRECISE, detail, _relative_error(staged, tallies))
+
+
+def _relative_error(staged: Staged, tallies: list[Tally]) -> float:
+    pairs = zip(staged.outputs, tallies, strict=True)
+    return max(tally.error / (staged.scale[tensor.name] or 1) for tensor, tally in pairs)

@@ -1,0 +1,103 @@
+"""One problem on one library: the steps that are still missing, from screen to confirmation."""
+
+from collections.abc import Callable, Sequence
+
+from kernelsweep.driver.evidence import Check, Evidence
+from kernelsweep.driver.messages import Step
+from kernelsweep.ops.base import EXACT, Problem
+from kernelsweep.store.shard import Case, Method
+from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
+
+FINALISTS = 8
+CHECK_ALL_BELOW = 100
+SCREEN_BOUNDS = "NaN"
+_MOST_CANDIDATES = 8 * FINALISTS
+
+RunSteps = Callable[[Sequence[Step]], None]
+"""Runs steps and adds their records to the evidence."""
+
+
+class Contest:
+    """Every choice follows from the evidence alone, so a resumed contest makes the same ones."""
+
+    def __init__(
+        self, problem: Problem, cases: Sequence[Case], method: Method, evidence: Evidence
+    ) -> None:
+        self.problem, self.cases, self.evidence, self._method = problem, cases, evidence, method
+        self.default: str | None = None
+        self._finalists: dict[str, bool] = {}
+        """With whether each is admitted: the default is timed even if it is not."""
+
+    def screen_steps(self, names: Sequence[str]) -> list[Step]:
+        self.default = names[0]
+        return [
+            Step(self.problem.key, Stage.SCREEN, (name,), EXACT, None, SCREEN_BOUNDS)
+            for name in names
+            if name not in self.evidence.screened
+        ]
+
+    def admit(self, names: Sequence[str], run: RunSteps) -> None:
+        evidence, default = self.evidence, names[0]
+        allow = self._method.allow_less_precise
+        eligible = {Status.OK, Status.INCONCLUSIVE}
+        if allow or evidence.screened[default][0] == Status.LESS_PRECISE:
+            eligible.add(Status.LESS_PRECISE)
+        ranked = sorted(
+            (time_us, name)
+            for name in names[1:]
+            for status, time_us in [evidence.screened[name]]
+            if status in eligible and time_us is not None
+        )
+        candidates = [name for _, name in ranked]
+        everyone = self._method.check == "all" or len(names) < CHECK_ALL_BELOW
+        batch = max(1, len(candidates)) if everyone else FINALISTS
+
+        def admitted(name: str) -> bool:
+            return evidence.is_admitted(name, default, allow_less_precise=allow)
+
+        passed: list[str] = []
+        for start in range(0, _MOST_CANDIDATES, batch):
+            tried = candidates[start : start + batch]
+            self._examine(names if everyone else [default, *tried], run)
+            passed += filter(admitted, tried)
+            # Another batch builds every data set again, which is worth it only if most failed.
+            if len(passed) >= FINALISTS // 2 or start + batch >= len(candidates):
+                break
+        self._finalists = {default: admitted(default), **dict.fromkeys(passed[:FINALISTS], True)}
+        # A screen can hold 100,000 entries, and a shard many screens.
+        evidence.screened = {name: evidence.screened[name] for name in self._finalists}
+
+    def _examine(self, names: Sequence[str], run: RunSteps) -> None:
+        """A check at a time for all solutions, so that each data set is built once."""
+        evidence = self.evidence
+        probes: list[Check] = [(probe, None, "GuardPageAll") for probe in self.problem.probes]
+        cases: list[Check] = [(CASE, init, bounds) for init, bounds in self.cases]
+        for check in (*probes, (REPEAT, None, SCREEN_BOUNDS), *cases):
+            run(
+                [
+                    Step(self.problem.key, Stage.ADMIT, (name,), *check)
+                    for name in names
+                    if check not in evidence.checks[name]
+                    and evidence.can_launch(name)
+                    # One failure ends the probes. The sweep's own cases are all wanted.
+                    and (check[0] == CASE or not evidence.standing(name).failed)
+                ]
+            )
+
+    def is_admitted(self, name: str) -> bool:
+        return self._finalists.get(name, False)
+
+    def round_steps(self) -> list[Step]:
+        """One more round for each init mode that lacks one."""
+        steps = []
+        for init in dict.fromkeys(init for init, _ in self.cases):
+            entrants = {
+                name: admitted
+                for name, admitted in self._finalists.items()
+                if self.evidence.can_time(name, init)
+            }
+            number = self.evidence.next_round(init, entrants, self._method.rounds)
+            if number is not None:
+                key = self.problem.key
+                steps.append(Step(key, Stage.CONFIRM, tuple(entrants), TIME, init, None, number))
+        return steps

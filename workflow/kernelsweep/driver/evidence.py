@@ -1,0 +1,87 @@
+"""What the records say so far of one problem on one library, and who may win by it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from kernelsweep.ops.base import EXACT
+from kernelsweep.store.words import CASE, REPEAT, Stage, Status
+
+Check = tuple[str, str | None, str | None]
+"""A probe, an init mode and a bounds-check mode."""
+
+COLUMNS = ("problem", "library", "seed", "solution", "stage", "probe", "init", "bounds_check")
+COLUMNS += ("round", "status", "time_us", "admitted")  # type: ignore[assignment]
+
+# Launching such a solution again would cost two workers, or two timeouts, and teach nothing.
+_ENDS_A_SOLUTION = (Status.CRASHED, Status.TIMEOUT, Status.ERROR)
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.declined: set[tuple[str, str]] = set()
+        """The cases recorded for the problem as a whole, with no solution."""
+        self.screened: dict[str, tuple[Status, float | None]] = {}
+        self.checks: dict[str, dict[Check, Status]] = defaultdict(dict)
+        self.rounds: dict[str, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
+        """By init mode and round: the solutions that it ran, and whether each was admitted."""
+        self.untimeable: set[str] = set()
+
+    def add(self, record: Mapping[str, Any]) -> None:
+        solution, status = record["solution"], Status(record["status"])
+        if solution is None:
+            self.declined.add((record["init"], record["bounds_check"]))
+        elif record["stage"] == Stage.SCREEN:
+            self.screened[solution] = status, record["time_us"]
+        elif record["stage"] == Stage.ADMIT:
+            self.checks[solution][record["probe"], record["init"], record["bounds_check"]] = status
+        else:
+            self.rounds[record["init"]][record["round"]][solution] = record["admitted"]
+            if record["time_us"] is None:
+                self.untimeable.add(solution)
+
+    def _statuses(self, solution: str) -> list[Status]:
+        return [self.screened[solution][0], *self.checks.get(solution, {}).values()]
+
+    def standing(self, solution: str) -> Status:
+        """Its first failure, else `less_precise` if it ever was, else `ok`."""
+        statuses = self._statuses(solution)
+        lesser = Status.LESS_PRECISE if Status.LESS_PRECISE in statuses else Status.OK
+        return next((status for status in statuses if status.failed), lesser)
+
+    def can_launch(self, solution: str) -> bool:
+        ended = any(status in _ENDS_A_SOLUTION for status in self._statuses(solution))
+        return not ended and self.screened[solution][0] != Status.UNSUPPORTED
+
+    def imprecise_checks(self, solution: str) -> set[tuple[str, str | None]]:
+        checks = self.checks.get(solution, {})
+        return {check[:2] for check, status in checks.items() if status == Status.LESS_PRECISE}
+
+    def is_admitted(self, solution: str, default: str, *, allow_less_precise: bool) -> bool:
+        """For a solution that has been through every probe and case."""
+        if self.standing(solution).failed or self.screened[solution][1] is None:
+            return False
+        # A library may decline other values of alpha and beta, but not the problem's own.
+        passed = {c[0] for c, s in self.checks[solution].items() if s != Status.UNSUPPORTED}
+        if not {EXACT, REPEAT} <= passed:
+            return False
+        return allow_less_precise or self.imprecise_checks(solution) <= self.imprecise_checks(
+            default
+        )
+
+    def can_time(self, solution: str, init: str) -> bool:
+        cases = [s for c, s in self.checks[solution].items() if c[:2] == (CASE, init)]
+        return (
+            self.screened[solution][1] is not None
+            and self.can_launch(solution)
+            and solution not in self.untimeable
+            and any(status != Status.UNSUPPORTED for status in cases)
+        )
+
+    def next_round(self, init: str, entrants: Mapping[str, bool], wanted: int) -> int | None:
+        """None once the last `wanted` rounds all ran just these entrants, side by side."""
+        numbers = sorted(self.rounds[init])
+        latest = [self.rounds[init][number] for number in numbers[-wanted:]]
+        if not entrants or latest == [entrants] * wanted:
+            return None
+        return numbers[-1] + 1 if numbers else 0

@@ -1,0 +1,83 @@
+"""What a supervisor and its worker say to each other."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.words import Stage, Status
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first message. With no library, the worker only serves `Touch`."""
+
+    device: DeviceInfo
+    library: LibrarySpec | None
+    seed: int = 0
+    timeout_s: float = 10
+
+
+class Ready(NamedTuple):
+    identity: dict[str, str]
+
+
+class Listing(NamedTuple):
+    """Asks for the names of a problem's solutions, the default first."""
+
+    problem: str
+    solutions: str | tuple[str, ...]
+
+
+class Touch(NamedTuple):
+    """Asks for a read of the first or the last byte of a guarded buffer, or one further out."""
+
+    back: bool
+    outside: bool
+
+
+class Step(NamedTuple):
+    """Asks for an `Outcome` per solution. Only a confirming round has more than one."""
+
+    problem: str
+    stage: Stage
+    solutions: tuple[str, ...]
+    probe: str
+    init: str | None = None
+    bounds_check: str | None = None
+    round: int | None = None
+
+
+@dataclass
+class Outcome:
+    """The part of a record that a worker knows. `store.schema` describes the fields."""
+
+    solution: str | None
+    status: Status
+    detail: str = ""
+    max_error: float | None = None
+    wrong_map: str | None = None
+    workspace_bytes: int | None = None
+    time_us: float | None = None
+    samples_us: list[float] | None = None
+    host_us: float | None = None
+    cpu_us: float | None = None
+    calibration_us: float | None = None
+    rotation_bytes: int | None = None
+    core_mhz: float | None = None
+    memory_mhz: float | None = None
+    process: int | None = None
+
+
+class Fault(NamedTuple):
+    """A worker's last words."""
+
+    status: Status
+    detail: str
+
+
+class Broken(NamedTuple):
+    """The worker cannot go on, and no solution is to blame."""
+
+    reason: str
+    library_missing: bool = False

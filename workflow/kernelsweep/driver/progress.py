@@ -1,0 +1,37 @@
+"""Telling the user how far a shard is, and how long is left."""
+
+import time
+from collections.abc import Callable
+
+_EVERY_S = 5
+
+
+class Progress:
+    def __init__(self, say: Callable[[str, float], None]) -> None:
+        """`say` takes a description and the finished fraction of the shard."""
+        self._say, self._last = say, time.monotonic()
+        self._text, self._start, self._width = "", 0.0, 0.0
+
+    def section(self, text: str, start: float, width: float) -> None:
+        """The work that follows takes the shard from `start` to `start + width`."""
+        self._text, self._start, self._width = text, start, width
+
+    def step(self, done: int, total: int) -> None:
+        if time.monotonic() - self._last >= _EVERY_S:
+            self._last = time.monotonic()
+            fraction = self._start + self._width * done / max(1, total)
+            self._say(f"{self._text}, {done:,} of {total:,}" if total else self._text, fraction)
+
+
+def time_left(elapsed_s: float, fraction: float) -> str:
+    if fraction < 0.01:
+        return "starting"
+    left = elapsed_s * (1 - fraction) / fraction
+    amount = (
+        f"{left:.0f} s"
+        if left < 100
+        else f"{left / 60:.0f} min"
+        if left < 6000
+        else f"{left / 3600:.1f} h"
+    )
+    return f"{fraction:.0%} done, about {amount} left"

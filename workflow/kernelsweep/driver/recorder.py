@@ -1,0 +1,69 @@
+"""Turning outcomes into records."""
+
+import time
+from collections.abc import Sequence
+
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.command import command, library_options
+from kernelsweep.driver.contest import Contest
+from kernelsweep.driver.messages import Outcome, Step
+from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.store.shard import Method
+from kernelsweep.store.words import Record, Stage, Status
+
+_LONGEST_DETAIL = 2000
+
+
+class Recorder:
+    def __init__(
+        self, run: str, device: DeviceInfo, library: FoundLibrary, method: Method, contest: Contest
+    ) -> None:
+        self._contest, problem = contest, contest.problem
+        self._options = library_options(device.kind, library.spec, method)
+        self._constant = {
+            "run": run,
+            "op": problem.op,
+            "problem": problem.key,
+            "library": library.spec.label,
+            "seed": method.seed,
+            "flops": float(problem.flops),
+            "bytes_moved": float(problem.bytes_moved),
+            "device": device.model,
+            "device_id": device.id,
+            "driver": device.driver,
+            "library_version": library.identity["version"],
+            "library_build": library.identity["build"],
+        }
+
+    def records(self, step: Step, outcomes: Sequence[Outcome]) -> list[Record]:
+        return [self._record(step, outcome) for outcome in outcomes]
+
+    def _record(self, step: Step, outcome: Outcome) -> Record:
+        contest, name = self._contest, outcome.solution
+        record = {
+            **self._constant,
+            **vars(outcome),
+            "detail": outcome.detail[:_LONGEST_DETAIL],
+            "is_default": name is not None and name == contest.default,
+            "stage": step.stage,
+            "probe": step.probe,
+            "init": step.init,
+            "bounds_check": step.bounds_check,
+            "round": step.round,
+            "admitted": None,
+            "measured_at": time.time_ns() // 1000,
+            "command": command(
+                step.problem,
+                self._options,
+                solution=name,
+                probe=step.probe if name else None,
+                init=step.init,
+                bounds_check=step.bounds_check,
+            ),
+        }
+        if step.stage == Stage.CONFIRM and name in contest.evidence.screened:
+            record["admitted"] = contest.is_admitted(name)
+            # A time checks nothing, so it must not read as a pass for a solution that failed.
+            if outcome.status == Status.OK:
+                record["status"] = contest.evidence.standing(name)
+        return record

@@ -1,0 +1,131 @@
+"""Keeping a library's work going through faults, and pinning each fault on one solution."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
+from kernelsweep.driver.watch import NO_SOLUTION
+from kernelsweep.errors import RunError, UnsupportedError
+from kernelsweep.store.words import Status
+
+_STEPS_PER_MESSAGE = 256
+_MOST_KILLS_IN_A_ROW = 5
+
+
+class Supervisor:
+    def __init__(
+        self,
+        setup: Setup,
+        identity: Mapping[str, str],
+        *,
+        lease: int | None = None,
+        echo: bool = False,
+    ) -> None:
+        self._setup, self._identity = setup, identity
+        self._start = lambda: WorkerProcess(setup, lease=lease, echo=echo)
+        self._workers: list[WorkerProcess] = []
+        """The one in use, then any spare."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.retire()
+
+    def retire(self) -> None:
+        """The next request goes to a fresh process."""
+        while self._workers:
+            self._workers.pop().close()
+
+    def list_solutions(self, listing: Listing) -> list[str] | Outcome:
+        """Names, or the outcome for the problem as a whole."""
+        answer: list[str] | Outcome
+        for _attempt in range(2):
+            try:
+                answer = self._ask_alone(listing)
+                break
+            except WorkerDiedError as death:
+                answer = Outcome(None, death.status, f"while listing solutions: {death.detail}")
+        return answer
+
+    def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
+        done = 0
+        while done < len(steps):
+            try:
+                for outcomes in self._ask(steps[done : done + _STEPS_PER_MESSAGE]):
+                    yield steps[done], outcomes
+                    done += 1
+            except WorkerDiedError as death:
+                yield steps[done], self._settle(steps[done], death)
+                done += 1
+
+    def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
+        """Finish the step in which a worker died."""
+        blamed: list[Outcome] = []
+        acquitted: set[str] = set()
+        while True:
+            if not death.from_outside and death.suspect != NO_SOLUTION:
+                name = step.solutions[death.suspect]
+                try:
+                    outcomes: list[Outcome] = self._ask_alone(step._replace(solutions=(name,)))
+                except WorkerDiedError as again:
+                    blamed.append(Outcome(name, again.status, again.detail))
+                else:
+                    if len(step.solutions) == 1:
+                        note = f"a first try ended with {death.detail}, but it did not repeat"
+                        outcomes[0].detail = "; ".join(filter(None, [outcomes[0].detail, note]))
+                        return blamed + outcomes
+                    if name in acquitted:
+                        blamed.append(
+                            Outcome(name, death.status, f"{death.detail}, twice, but not alone")
+                        )
+                    acquitted.add(name)
+                guilty = {outcome.solution for outcome in blamed}
+                step = step._replace(solutions=tuple(s for s in step.solutions if s not in guilty))
+            if not step.solutions:
+                return blamed
+            try:
+                return [*blamed, *self._ask_alone(step)]
+            except WorkerDiedError as again:
+                death = again
+
+    def _ask_alone(self, request: Listing | Step) -> Any:
+        """Raises `WorkerDiedError` only for a death that has a suspect."""
+        for _ in range(_MOST_KILLS_IN_A_ROW):
+            try:
+                return next(self._ask([request]))
+            except WorkerDiedError as death:
+                if not death.from_outside and death.suspect != NO_SOLUTION:
+                    raise
+                last = death
+        detail = f"{last.detail}, {_MOST_KILLS_IN_A_ROW} times in a row (out of memory?)"
+        if last.suspect == NO_SOLUTION:
+            raise RunError(f"workers keep dying on {request.problem}: {detail}")
+        # Nobody kills by hand this often at this very launch, and the run must be able to end.
+        raise WorkerDiedError(Status.ERROR, detail, last.suspect, from_outside=False)
+
+    def _ask(self, requests: Sequence[Listing | Step]) -> Iterator[Any]:
+        self._workers = self._workers or [self._start()]
+        try:
+            # A spare must be past its start-up before anything is timed.
+            for index in range(len(self._workers)):
+                self._require_same_library(index)
+            index = 0
+            yield from self._workers[0].ask(requests)
+        except WorkerDiedError as death:
+            dead = self._workers.pop(index)
+            # The repeat will most likely kill another, so start its successor at the same time.
+            if not self._workers and not death.from_outside:
+                self._workers = [self._start(), self._start()]
+            dead.close()
+            raise
+
+    def _require_same_library(self, index: int) -> None:
+        label = self._setup.library.label if self._setup.library else ""
+        try:
+            identity = self._workers[index].wait_until_ready()
+        except UnsupportedError as error:
+            raise RunError(f"library {label} no longer loads: {error}") from None
+        if identity != self._identity:
+            raise RunError(f"library {label} changed during the run; run again to start a new one")

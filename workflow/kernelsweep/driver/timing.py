@@ -1,0 +1,100 @@
+"""Timing one solution over a rotation: a cheap look, or samples for a confirming round."""
+
+import functools
+import math
+import statistics
+
+from kernelsweep.devices.base import Device, Launch, Sample, round_up
+from kernelsweep.driver.rotation import MOST_COPIES, Rotation
+from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
+from kernelsweep.libraries.base import Solution
+
+# Device events add a few microseconds to a sample, which is 1% of this.
+_SAMPLE_US = 500
+_LOOK_US, _MOST_LOOK_LAUNCHES, _LOOK_SAMPLES = 100, 12, 3
+# Above this, the gaps between plain launches are lost in the noise.
+_LONGEST_CAPTURED_US = 5000
+
+
+class Timer:
+    def __init__(
+        self,
+        device: Device,
+        rotation: Rotation,
+        solution: Solution,
+        watch: Watch,
+        *,
+        index: int,
+        timeout_s: float,
+    ) -> None:
+        self._device, self._rotation, self._solution = device, rotation, solution
+        self._watch, self._index, self._timeout_s = watch, index, timeout_s
+        self._bound: dict[int, Launch] = {}
+        self._count = 1
+        self._graph: Launch | None = None
+        self._plain_host_us: float | None = None
+        self.samples: list[Sample] = []
+        """Per launch."""
+
+    def _launches(self, copies: list[int]) -> list[Launch]:
+        rotation = self._rotation
+        with self._watch.allow(PREPARE_LIMIT_S, self._index):
+            for copy in set(copies) - self._bound.keys():
+                self._bound[copy] = self._solution.bind(rotation.addresses(copy), rotation.scalars)
+        return [self._bound[copy] for copy in copies]
+
+    def _launches_for(self, duration_us: float, each_us: float, most: int) -> int:
+        if self._rotation.restores:
+            most = min(most, self._rotation.copies)
+        return min(most, math.ceil(duration_us / max(each_us, 0.1)))
+
+    def sample(self) -> Sample:
+        if self._graph:
+            copies, launches = list(range(self._rotation.copies)), [self._graph]
+        else:
+            copies = self._rotation.take(self._count)
+            launches = self._launches(copies)
+        self._rotation.restore(copies)
+        with self._watch.allow(self._timeout_s, self._index):
+            total = self._device.time(launches)
+        per_launch = functools.partial(_share, count=self._count)
+        host_us = self._plain_host_us or total.host_us / self._count
+        return Sample(total.time_us / self._count, host_us, per_launch(total.cpu_us))
+
+    def look(self, best_us: float) -> None:
+        """One launch, and a few more only if the solution could be a finalist."""
+        self.samples = [first] = [self.sample()]
+        # A lone launch carries all of the events' overhead.
+        if first.time_us < 1.25 * best_us + 4:
+            self._count = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)
+            self.samples = [self.sample() for _ in range(_LOOK_SAMPLES)]
+
+    def plan(self) -> float:
+        """Size the samples and capture their graph. Returns a sample's length in microseconds."""
+        self.sample()  # The first launch in a process loads the kernel.
+        each_us = self.sample().time_us
+        self._count = self._launches_for(_SAMPLE_US, each_us, MOST_COPIES)
+        if (
+            self._solution.capturable
+            and not self._device.is_host
+            and each_us < _LONGEST_CAPTURED_US
+        ):
+            # A replay hides what the library's call costs the host, so take that first.
+            self._plain_host_us = self.sample().host_us
+            # Whole turns, so that each replay starts on the copy that has rested longest.
+            copies = self._rotation.copies
+            count = round_up(self._count, copies)
+            launches = self._launches([index % copies for index in range(count)])
+            with self._watch.allow(PREPARE_LIMIT_S, self._index):
+                self._graph = self._device.capture(launches)
+            if self._graph:
+                self._count = count
+        return each_us * self._count
+
+    def median(self, field: str) -> float | None:
+        values = [getattr(sample, field) for sample in self.samples]
+        return None if None in values else float(statistics.median(values))
+
+
+def _share(total: float | None, count: int) -> float | None:
+    return None if total is None else total / count

@@ -1,0 +1,110 @@
+"""The disposable process in which solutions run. Its start-up time is the price of each fault."""
+
+import ctypes
+import os
+import resource
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from kernelsweep.devices import open_device
+from kernelsweep.devices.base import Unchanged
+from kernelsweep.driver.bench import Bench
+from kernelsweep.driver.messages import Broken, Fault, Listing, Ready, Setup, Step, Touch
+from kernelsweep.driver.watch import Watch
+from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
+from kernelsweep.libraries import open_library
+from kernelsweep.ops import problem_from_key
+from kernelsweep.store.words import Status
+
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class Worker:
+    def __init__(self, connection: Connection, watch: Watch, setup: Setup) -> None:
+        self._connection, self._watch, self._setup = connection, watch, setup
+        self._bench: Bench | None = None
+        self._touched: int | None = None
+        self._device = open_device(setup.device)
+        self._device.on_memory_fault(self._report_address)
+        self._library = open_library(setup.library, self._device) if setup.library else None
+
+    def serve(self) -> None:
+        self._connection.send(Ready(self._library.identity() if self._library else {}))
+        try:
+            while True:
+                for request in self._connection.recv():
+                    self._watch.clear()
+                    self._connection.send(self._answer(request))
+        except DeviceFaultError as fault:
+            self._report(str(fault), out_of_bounds=fault.out_of_bounds)
+
+    def _answer(self, request: Listing | Step | Touch) -> object:
+        if isinstance(request, Touch):
+            return self._touch(request)
+        if self._bench is None or self._bench.problem.key != request.problem:
+            if self._bench:
+                self._bench.close()
+            assert self._library is not None
+            problem = problem_from_key(request.problem)
+            self._bench = Bench(self._device, self._library, problem, self._setup, self._watch)
+        if isinstance(request, Listing):
+            return self._bench.list_solutions(request.solutions)
+        return self._bench.run(request)
+
+    def _touch(self, touch: Touch) -> None:
+        # Neighbours on both sides: a guard that works only by being alone is no guard.
+        buffer = [self._device.allocate_guarded(1) for _ in range(3)][1]
+        first, last = (
+            buffer.address - touch.outside,
+            buffer.address + buffer.nbytes - 1 + touch.outside,
+        )
+        self._touched = last if touch.back else first
+        self._device.inspect([], [Unchanged(self._touched, 1)])
+
+    def _report_address(self, address: int) -> None:
+        checker = self._bench.checker if self._bench else None
+        place = checker.arena.describe(address) if checker and checker.mode else None
+        detail = f"SIGSEGV at {place or f'address {address:#x}'}"
+        self._report(detail, out_of_bounds=place is not None or address == self._touched)
+
+    def _report(self, detail: str, *, out_of_bounds: bool) -> None:
+        if self._bench and (mode := self._bench.checker.mode) and mode.startswith("Guard"):
+            detail += f" under {mode}"
+        self._connection.send(
+            Fault(Status.OUT_OF_BOUNDS if out_of_bounds else Status.CRASHED, detail)
+        )
+        os._exit(1)
+
+
+def main() -> None:
+    die_with_parent()  # An endless loop would otherwise hold the device for ever.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    np.seterr(all="ignore")
+    connection, watch = Connection(int(sys.argv[1])), Watch(int(sys.argv[2]))
+    try:
+        setup = connection.recv()
+        try:
+            worker = Worker(connection, watch, setup)
+        except UnsupportedError as error:
+            connection.send(Broken(str(error), library_missing=True))
+        else:
+            worker.serve()
+    except (EOFError, ConnectionError):
+        pass  # The supervisor has gone.
+    except (OSError, LibraryError, MemoryError) as error:
+        connection.send(Broken(f"{type(error).__name__}: {error}"))
+    except Exception:
+        connection.send(Broken(traceback.format_exc()))
+
+
+if __name__ == "__main__":
+    main()

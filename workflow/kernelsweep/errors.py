@@ -1,0 +1,42 @@
+"""The errors that cross module boundaries, each with the outcome that it leads to."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInputError(Exception):
+    """The user's input is at fault. Shown without a traceback; exit status 2."""
+
+
+class RunError(Exception):
+    """Measuring cannot go on, and no solution is to blame. Exit status 1."""
+
+
+class UnsupportedError(Exception):
+    """A library or a mode declines a problem. Recorded as `unsupported`."""
+
+
+class LibraryError(Exception):
+    """A library or a compiler reported a failure and left the process sound: `error`."""
+
+
+class DeviceFaultError(Exception):
+    """The device can run nothing more in this process: `out_of_bounds` or `crashed`."""
+
+    def __init__(self, detail: str, *, out_of_bounds: bool) -> None:
+        super().__init__(detail)
+        self.out_of_bounds = out_of_bounds
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a one-line message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def unknown(what: str, given: object, valid: Iterable[str]) -> str:
+    """The message for a name outside a closed set, with the nearest valid one."""
+    names = {name.lower(): name for name in valid}
+    nearest = difflib.get_close_matches(str(given).lower()[:60], names, n=1, cutoff=0.5)
+    hint = f"did you mean {names[nearest[0]]!r}?" if nearest else None
+    return f"unknown {what} {shown(given)}; {hint or 'choose from ' + ', '.join(names.values())}"

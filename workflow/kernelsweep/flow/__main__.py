@@ -1,0 +1,48 @@
+"""The rules' shell lines: `python -m kernelsweep.flow JOB RUN LOG [SHARD]`. Not a public interface."""
+
+import sys
+from contextlib import redirect_stderr, suppress
+from io import StringIO
+from pathlib import Path
+from typing import TextIO
+
+from kernelsweep.store.run import Run
+from kernelsweep.terminal import plain_errors, say
+
+
+class _Tee(StringIO):
+    """The user sees progress and errors as they come, and the log keeps them."""
+
+    def __init__(self, terminal: TextIO, log: Path) -> None:
+        super().__init__()
+        self._terminal, self._log = terminal, log
+
+    def write(self, text: str) -> int:
+        with suppress(OSError), self._log.open("a") as file:
+            file.write(text)
+        with suppress(OSError):
+            self._terminal.write(text)
+            self._terminal.flush()
+        return len(text)
+
+
+def main(job: str, name: str, log: str, shard: str = "") -> None:
+    with redirect_stderr(_Tee(sys.stderr, Path(log))), plain_errors():
+        run = Run(name)
+        # Imported by job: a GPU node may lack DuckDB and Polars.
+        if job == "measure":
+            from kernelsweep.flow.shard_job import measure_shard
+
+            measure_shard(run, shard, say)
+        elif job == "analyse":
+            from kernelsweep.analysis.tables import analyse
+
+            analyse(run)
+        else:
+            from kernelsweep.report.build import build_report
+
+            build_report(run)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

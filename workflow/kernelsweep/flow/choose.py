@@ -1,0 +1,45 @@
+"""Which run a sweep's records go to."""
+
+import itertools
+import re
+from datetime import datetime
+from pathlib import Path
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.run import Run
+from kernelsweep.terminal import say
+
+
+def choose_run(sweep: str, environment: Environment) -> Run:
+    """The sweep's latest run while the environment is the same, else a new one."""
+    described = [(Description.read(run), run) for run in Run.all()]
+    own = [pair for pair in described if pair[0].sweep == sweep]
+    if not own:
+        return new_run(sweep)
+    description, latest = max(own, key=lambda pair: pair[0].started)
+    changes = environment.changes_from(description.environment)
+    if not changes:
+        return latest
+    say("\n  ".join([f"Starting a new run, because since run {latest.name}:", *changes]))
+    return new_run(sweep)
+
+
+def new_run(sweep: str) -> Run:
+    stem = re.sub("[^A-Za-z0-9_]+", "-", Path(sweep).stem).strip("-_")[:40] or "run"
+    name = f"{stem}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(run for run in map(Run, names) if not run.folder.exists())
+
+
+def continued_environment(run: Run, environment: Environment) -> Environment:
+    """`environment` with the labels that the run already has. Refuses a changed one."""
+    if not run.description.exists():
+        return environment
+    old = Description.read(run).environment
+    if changes := environment.changes_from(old):
+        advice = "give another run name, or none, to start a new run"
+        raise BadInputError(
+            f"run {run.name} has another environment ({'; '.join(changes)}); {advice}"
+        )
+    return environment.joined(old)

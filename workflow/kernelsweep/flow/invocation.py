@@ -1,0 +1,135 @@
+"""One start of Snakemake: all is checked and planned first, and written only when jobs start."""
+
+import atexit
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from kernelsweep import devices
+from kernelsweep.bundle import DEFAULT_SWEEP
+from kernelsweep.cache import digest
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.command import library_options
+from kernelsweep.driver.survey import FoundLibrary, find_libraries
+from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.flow.choose import choose_run, continued_environment, new_run
+from kernelsweep.store import locks
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.run import RESULTS, Run
+from kernelsweep.store.versions import METHOD
+from kernelsweep.sweep.shards import plan_shards
+from kernelsweep.sweep.sweep import Sweep, Wanted
+from kernelsweep.terminal import plain_errors, say
+
+CONFIG_KEYS = ("sweep", "run", "new")
+SUMMARY_FILE = "summary.txt"
+
+
+def device_identity(info: DeviceInfo) -> dict[str, str]:
+    return {"kind": info.kind, "model": info.model, "driver": info.driver, "method": str(METHOD)}
+
+
+def start(config: Mapping[str, object], arguments: Sequence[str], *, dry: bool) -> "Invocation":
+    """`arguments` are the words after --config: Snakemake turns run=1.10 into the number 1.1."""
+    settings = {key: str(value) for key, value in config.items()}
+    settings |= dict(argument.partition("=")[::2] for argument in arguments)
+    with plain_errors():
+        for key in settings:
+            if key not in CONFIG_KEYS:
+                raise BadInputError(f"--config: {unknown('key', key, CONFIG_KEYS)}")
+        new = settings.get("new", "").lower() in ("true", "yes", "1")
+        return Invocation(
+            settings.get("sweep", DEFAULT_SWEEP), settings.get("run"), new=new, dry=dry
+        )
+
+
+class Invocation:
+    def __init__(self, file: str, name: str | None, *, new: bool, dry: bool) -> None:
+        named = None if name is None else Run.named(name)
+        sweep = Sweep.load(file)
+        wanted = sweep.expand()
+        try:
+            found = devices.discover(sweep.device)
+        except BadInputError as error:
+            sweep.document.fail(("device",), str(error))
+        libraries = find_libraries(found[0], sweep.libraries)
+        identities = {library.spec.label: library.identity for library in libraries}
+        environment = Environment(device_identity(found[0]), identities)
+
+        self._dry = dry
+        self._locks: dict[str, IO[bytes]] = {}
+        self._lock(f"sweep-{digest(sweep.name)}", "another kernelsweep is running this sweep")
+        self.run = named or (new_run(sweep.name) if new else choose_run(sweep.name, environment))
+        self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
+        self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
+        self._sweep, self._environment = sweep.name, continued_environment(self.run, environment)
+
+        self.devices = len(found)
+        specs = [library.spec for library in libraries]
+        self._shards = plan_shards(self.run, wanted, specs, sweep.method, self.devices)
+        self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0]))
+        left = sum(len(shard.tasks) for shard in self._shards)
+        say(
+            f"Run {self.run.name}: {len(wanted):,} problems ({left:,} left to measure), "
+            f"{self._plan.request.cases:,} cases; {', '.join(identities)} "
+            f"on {self.devices} x {found[0].model}"
+        )
+        if not dry:
+            # Not `onsuccess`, which Snakemake skips when there is nothing to be done.
+            atexit.register(self._summarise)
+
+    def _lock(self, name: str, holder: str) -> None:
+        if not self._dry:
+            self._locks[name] = locks.take(name, lambda: say(f"Waiting: {holder}."))
+
+    def _next_plan(self, request: Request) -> Plan:
+        old = Plan.read(self.run) if self.run.plan.exists() else None
+        if old and not self._shards and old.request == request and old.is_complete(self.run):
+            return old
+        return Plan(old.number + 1 if old else 1, [shard.name for shard in self._shards], request)
+
+    @property
+    def shards(self) -> list[str]:
+        return [shard.name for shard in self._shards]
+
+    @property
+    def measured(self) -> Path:
+        return self._plan.marker(self.run)
+
+    def commit(self) -> None:
+        with plain_errors():
+            started = datetime.now(UTC).isoformat()
+            Description(self._sweep, started, self._environment).write(self.run)
+            for shard in self._shards:
+                shard.write(self.run.shard_file(shard.name))
+            self._plan.write(self.run)
+            self.run.mark_latest(RESULTS)
+        self._locks.pop(locks.drivers_lock(self.run)).close()
+
+    def _summarise(self) -> None:
+        summary = self.run.report / SUMMARY_FILE
+        if not self.measured.exists():
+            if self.run.plan.exists():
+                say(f"Run {self.run.name} is not finished. The same command goes on from here.")
+        elif summary.exists() and summary.stat().st_mtime >= self.measured.stat().st_mtime:
+            print(summary.read_text(), end="")
+        else:
+            print(f"Measured into {self.run.folder}. Next: kernelsweep report {self.run.name}")
+
+
+def _request(
+    sweep: Sweep,
+    wanted: Mapping[str, Wanted],
+    libraries: Sequence[FoundLibrary],
+    device: DeviceInfo,
+) -> Request:
+    lists = {cases: i for i, cases in enumerate(dict.fromkeys(w.cases for w in wanted.values()))}
+    return Request(
+        sweep.method,
+        [library.spec.label for library in libraries],
+        [[list(case) for case in cases] for cases in lists],
+        [[key, each.calls, lists[each.cases]] for key, each in wanted.items()],
+        {x.spec.label: library_options(device.kind, x.spec, sweep.method) for x in libraries},
+    )

@@ -1,0 +1,42 @@
+"""The registry of libraries. One is imported only in the worker that runs it."""
+
+import pkgutil
+from typing import NamedTuple
+
+from kernelsweep.devices.base import Device
+from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries.base import Library, LibrarySpec
+
+KERNEL = "kernel"
+"""The `name` of a spec for a user's kernel file."""
+
+
+class Entry(NamedTuple):
+    devices: tuple[str, ...]
+    target: str
+    takes_path: bool = True
+
+
+LIBRARIES = {
+    "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt"),
+    "onednn": Entry(("cpu",), "onednn:OneDnn"),
+    "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", takes_path=False),
+    KERNEL: Entry(("cpu", "cuda"), "kernel_file.library:KernelFile"),
+}
+
+
+def vendor_libraries(device_kind: str | None = None) -> list[str]:
+    return [
+        name
+        for name, entry in LIBRARIES.items()
+        if name != KERNEL and device_kind in (None, *entry.devices)
+    ]
+
+
+def open_library(spec: LibrarySpec, device: Device) -> Library:
+    entry = LIBRARIES[spec.name]
+    if device.info.kind not in entry.devices:
+        runs_on = " or ".join(entry.devices)
+        raise UnsupportedError(f"it runs on device {runs_on}, not on {device.info.kind}")
+    library: Library = pkgutil.resolve_name(f"{__name__}.{entry.target}")(spec, device)
+    return library

@@ -1,0 +1,83 @@
+"""The library interface: list solutions, name the default, and prepare one from its name.
+
+Any method may raise `UnsupportedError` or `LibraryError`.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from kernelsweep.devices.base import Device, Launch
+from kernelsweep.ops.base import Problem, Scalars
+
+WORKSPACE = "workspace"
+Addresses = Mapping[str, int]
+"""By tensor name, and `WORKSPACE`."""
+
+
+@dataclass(frozen=True)
+class LibrarySpec:
+    """A sweep's entry under `libraries`, with paths made absolute."""
+
+    name: str
+    label: str
+    path: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Solution:
+    bind: Callable[[Addresses, Scalars], Launch]
+    """Does all that can be done ahead, so that only the library's own call is timed."""
+    workspace: int = 0
+    alignment: Mapping[str, int] = field(default_factory=dict)
+    """In bytes, for the tensors that need more than their element's."""
+    capturable: bool = True
+
+
+class Catalogue(ABC):
+    """A library's solutions for one problem."""
+
+    @abstractmethod
+    def heuristic(self) -> list[str]:
+        """The library's own short list. The first is its default; there is at least one."""
+
+    def all(self) -> list[str]:
+        return self.heuristic()
+
+    @abstractmethod
+    def prepare(self, name: str) -> Solution: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the solutions hold."""
+
+
+class Library(ABC):
+    """Lives in a worker of its own, which was started with the spec's `env`."""
+
+    uses_host_blas: ClassVar[bool] = False
+    """If so, references must be computed without NumPy's BLAS."""
+    variables: ClassVar[tuple[str, ...]] = ()
+    """Prefixes of the environment variables that change what the library does."""
+
+    version: str
+    build: str
+    """A digest of the code, since builds under test often share a version."""
+
+    def __init__(self, spec: LibrarySpec, device: Device) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def open(self, problem: Problem) -> Catalogue: ...
+
+    def identity(self) -> dict[str, str]:
+        """If any of this changes, earlier records no longer describe the library."""
+        variables = {
+            name: value
+            for name, value in sorted(os.environ.items())
+            if name.startswith(self.variables) and "LOG" not in name and "VERBOSE" not in name
+        }
+        return {"version": self.version, "build": self.build, **variables, **self.spec.env}

@@ -1,0 +1,1 @@
+"""cuBLASLt: its default, its heuristic list and its configuration space."""

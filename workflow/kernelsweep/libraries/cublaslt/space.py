@@ -1,0 +1,143 @@
+"""cuBLASLt's algorithm configurations: their names, and all that are valid for a problem."""
+
+import ctypes
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from ctypes import byref, c_int, c_size_t, c_uint16, c_uint32, c_void_p
+from typing import NamedTuple
+
+from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries.cublaslt.api import Algo, Capability, HeuristicResult
+from kernelsweep.libraries.shared_object import SharedObject
+
+SPLITS = (2, 3, 4, 6, 8, 12, 16, 32)
+"""Split-K is any integer to the library, so this one axis is sampled."""
+
+_CLUSTERS = (0, *range(2, 52))
+_REDUCTIONS = (1, 2, 4)
+
+
+class Config(NamedTuple):
+    """In the order and words of PyTorch's TunableOp, which can pin a solution by these numbers."""
+
+    id: int
+    tile: int = 0
+    stages: int = 0
+    splitk: int = 1
+    red: int = 0
+    swizzle: int = 0
+    custom: int = 0
+    inner: int = 0
+    cluster: int = 0
+
+    def __str__(self) -> str:
+        return _NAME.format(*self)
+
+    @classmethod
+    def parse(cls, name: str) -> "Config":
+        if not (found := _PATTERN.fullmatch(name)):
+            raise UnsupportedError(f"a cuBLASLt solution is named like {cls(66)}")
+        return cls(*map(int, found.groups()))
+
+
+_NAME = "_".join(f"{field}_{{}}" for field in Config._fields)
+_PATTERN = re.compile(_NAME.replace("{}", r"(-?\d{1,9})"))
+# Each field's cublasLtMatmulAlgoConfigAttributes_t, and its C type.
+_ATTRIBUTES: Sequence[tuple[int, type[c_int] | type[c_uint16]]] = (
+    *((number, c_int) for number in (0, 1, 6, 2, 3, 4, 5)),
+    *((number, c_uint16) for number in (7, 8)),
+)
+
+
+class Space:
+    def __init__(
+        self, api: SharedObject, handle: c_void_p, types: Sequence[int], problem: Sequence[c_void_p]
+    ) -> None:
+        """`types` is compute, scale, A, B, C, D; `problem` is the descriptor and four layouts."""
+        self._api, self._handle, self._types = api, handle, types
+        self._result = HeuristicResult()
+        # Most combinations fail the check, so this path takes a status and not an exception.
+        self._check = functools.partial(api.raw.cublasLtMatmulAlgoCheck, handle, *problem)
+        self._initial = functools.cache(self._initialise)
+        self.capability = functools.cache(self._capability)
+
+    def _initialise(self, algo_id: int) -> tuple[ctypes.Array[ctypes.c_uint64], Config]:
+        algo = Algo()
+        self._api.MatmulAlgoInit(self._handle, *self._types, algo_id, algo)
+        return algo, self.config(algo)
+
+    def _capability(self, algo_id: int, which: Capability) -> list[int]:
+        get = functools.partial(
+            self._api.MatmulAlgoCapGetAttribute, self._initial(algo_id)[0], which
+        )
+        size = c_size_t(4)
+        if which in (Capability.TILE_IDS, Capability.STAGES_IDS):
+            get(None, 0, byref(size))
+        values = (c_uint32 * (size.value // 4))()
+        if size.value:
+            get(values, size.value, byref(size))
+        return list(values) or [0]
+
+    def config(self, algo: ctypes.Array[ctypes.c_uint64]) -> Config:
+        values = [kind() for _, kind in _ATTRIBUTES]
+        for (number, _), value in zip(_ATTRIBUTES, values, strict=True):
+            size = ctypes.sizeof(value)
+            self._api.MatmulAlgoConfigGetAttribute(algo, number, byref(value), size, None)
+        return Config(*(value.value for value in values))
+
+    def algo(self, config: Config) -> ctypes.Array[ctypes.c_uint64]:
+        initial, before = self._initial(config.id)
+        algo = Algo.from_buffer_copy(initial)
+        for field, (wanted, present) in enumerate(zip(config, before, strict=True)):
+            if wanted != present:
+                self._set(algo, field, wanted)
+        return algo
+
+    def _set(self, algo: ctypes.Array[ctypes.c_uint64], field: int, value: int) -> None:
+        number, kind = _ATTRIBUTES[field]
+        self._api.MatmulAlgoConfigSetAttribute(
+            algo, number, byref(kind(value)), ctypes.sizeof(kind)
+        )
+
+    def workspace(self, algo: ctypes.Array[ctypes.c_uint64]) -> int | None:
+        """The bytes that it needs, or None if it cannot solve the problem."""
+        return None if self._check(algo, byref(self._result)) else int(self._result.workspace)
+
+    def configs(self, workspace_limit: int) -> Iterator[Config]:
+        ids, count = (c_int * 1024)(), c_int()
+        self._api.MatmulAlgoGetIds(self._handle, *self._types, len(ids), ids, byref(count))
+        for algo_id in ids[: count.value]:
+            for kernel in self._kernels(algo_id):
+                for config in self._variants(kernel):
+                    needed = self.workspace(self.algo(config))
+                    if needed is not None and needed <= workspace_limit:
+                        yield config
+
+    def _kernels(self, algo_id: int) -> Iterator[Config]:
+        """The valid tiles, stages, custom options and cluster shapes, without split-K."""
+        axes = itertools.product(
+            self.capability(algo_id, Capability.TILE_IDS),
+            self.capability(algo_id, Capability.STAGES_IDS),
+            range(self.capability(algo_id, Capability.CUSTOM_OPTION_MAX)[0] + 1),
+        )
+        cluster_field = Config._fields.index("cluster")
+        for tile, stages, custom in axes:
+            base = Config(algo_id, tile, stages, custom=custom)
+            algo = self.algo(base)
+            for cluster in _CLUSTERS:
+                self._set(algo, cluster_field, cluster)
+                if self.workspace(algo) is not None:
+                    yield base._replace(cluster=cluster)
+
+    def _variants(self, kernel: Config) -> Iterator[Config]:
+        splits = [(1, 0)]
+        if self.capability(kernel.id, Capability.SPLITK_SUPPORT)[0]:
+            mask = self.capability(kernel.id, Capability.REDUCTION_SCHEME_MASK)[0]
+            splits += itertools.product(SPLITS, [red for red in _REDUCTIONS if red & mask])
+        swizzles = (
+            (0, 1) if self.capability(kernel.id, Capability.CTA_SWIZZLING_SUPPORT)[0] else (0,)
+        )
+        for (splitk, red), swizzle in itertools.product(splits, swizzles):
+            yield kernel._replace(splitk=splitk, red=red, swizzle=swizzle)

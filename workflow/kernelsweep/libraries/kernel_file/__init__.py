@@ -1,0 +1,1 @@
+"""A user's own kernel file with its parameter grid."""

@@ -1,0 +1,80 @@
+"""Building a kernel file for the CPU with the system's C compiler."""
+
+import ctypes
+import functools
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelsweep.cache import cached, digest
+from kernelsweep.devices import host
+from kernelsweep.devices.base import Launch
+from kernelsweep.errors import LibraryError, UnsupportedError
+
+_COMPILE_LIMIT_S = 120
+_FLAGS = ("-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic")
+_FLAGS += ("-Werror=implicit-function-declaration",)  # type: ignore[assignment]
+
+# ctypes cannot pass _Float16 or complex values, so arguments go by pointer as they do on a GPU.
+_ENTRY = """
+#line 1 "the call of gemm"
+#define KS_AT(type, index) (*(type *)ks_arguments[index])
+void ks_entry(void **ks_arguments) {
+    gemm(KS_AT(TYPE_A *, 0), KS_AT(TYPE_B *, 1), KS_AT(TYPE_C *, 2), KS_AT(TYPE_D *, 3),
+         KS_AT(TYPE_COMPUTE, 4), KS_AT(TYPE_COMPUTE, 5), %s);
+}
+""" % ", ".join(f"KS_AT(long, {index})" for index in range(6, 18))
+
+
+class HostCompiler:
+    def __init__(self) -> None:
+        self._command = shlex.split(os.environ.get("CC") or "cc")
+        try:
+            answer = subprocess.run([*self._command, "--version"], capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            raise UnsupportedError(f"no C compiler answers to {self._command[0]}; set CC") from None
+        version = answer.stdout.decode(errors="replace").partition("\n")[0]
+        self.version = " ".join([version, *self._command[1:]])
+
+    def build(self, source: str, folder: Path) -> ctypes.CDLL:
+        # -march=native, and a home folder may be shared between unlike machines.
+        name = digest(source, _ENTRY, self.version, _FLAGS, host.processor_model())
+        path = cached(f"{name}.so", functools.partial(self._compile, source + _ENTRY, folder))
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            raise LibraryError(f"does not load: {error}") from None
+
+    def _compile(self, source: str, folder: Path) -> bytes:
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "kernel.so")
+            try:
+                result = subprocess.run(
+                    [*self._command, *_FLAGS, "-x", "c", "-", "-o", output, "-lm"],
+                    input=source.encode(),
+                    capture_output=True,
+                    timeout=_COMPILE_LIMIT_S,
+                    cwd=folder,
+                    env={**os.environ, "LC_ALL": "C"},
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise LibraryError(f"does not compile within {_COMPILE_LIMIT_S} s") from None
+            messages = result.stderr.decode(errors="replace").strip()
+            if result.returncode < 0 or "No space left on device" in messages:
+                # Not the kernel's fault, so it must not become a record.
+                raise OSError(f"the compiler was stopped: {messages or result.returncode}")
+            if result.returncode:
+                raise LibraryError(f"does not compile: {messages}")
+            return output.read_bytes()
+
+
+def host_launcher(library: ctypes.CDLL, arguments: Sequence[bytes]) -> Launch:
+    values = [ctypes.create_string_buffer(argument, 32) for argument in arguments]
+    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+    entry = library.ks_entry
+    entry.restype = None
+    return lambda _keep_alive=values: entry(pointers)  # type: ignore[misc]

@@ -1,0 +1,75 @@
+"""A kernel file's text, and the macros that it is compiled with."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernelsweep.cache import digest
+from kernelsweep.data.dtypes import DType
+from kernelsweep.devices.sources import kernel_source
+from kernelsweep.errors import UnsupportedError
+from kernelsweep.ops.gemm import Gemm
+
+RESERVED_MACRO = re.compile(r"TRANS_[AB]|TYPE_([ABCD]|COMPUTE)|KS_.*")
+
+_NATIVE = {"f32": "float", "tf32": "float", "f64": "double"}
+_NATIVE |= {"i32": "int", "i8": "signed char", "i8x4": "int"}
+_HOST_NATIVE = {"f16": "_Float16", "c64": "float _Complex", "c128": "double _Complex"}
+_LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+
+
+class KernelSource:
+    """Read once, so that an edit during a run cannot change what a worker compiles."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._text = _read(path)
+        except OSError as error:
+            raise UnsupportedError(f"cannot read {path}: {error.strerror}") from None
+        self.digest = digest(self._text, *self._headers(path, self._text, {path}))
+
+    def _headers(self, path: Path, text: str, seen: set[Path]) -> list[str]:
+        texts = []
+        for name in _LOCAL_INCLUDE.findall(text):
+            for header in ((folder / name).resolve() for folder in (path.parent, self.path.parent)):
+                if header not in seen and header.is_file():
+                    seen.add(header)
+                    inner = _read(header)
+                    texts += [inner, *self._headers(header, inner, seen)]
+        return texts
+
+    def translation_unit(self, gemm: Gemm, parameters: Mapping[str, str], *, host: bool) -> str:
+        lines = [f"/* {self.digest} */", kernel_source("types.h")]
+        for role, dtype in gemm.types._asdict().items():
+            lines += _type_macros(role.upper(), dtype, host=host)
+        macros = {
+            "TRANS_A": int(gemm.trans[0] != "N"),
+            "TRANS_B": int(gemm.trans[1] != "N"),
+            "KS_LANES": gemm.types.a.lanes,
+            **parameters,
+        }
+        lines += [f"#define {name} {value}" for name, value in macros.items()]
+        return "\n".join([*lines, f"#line 1 {json.dumps(self.path.name)}", self._text, ""])
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace")
+
+
+def _type_macros(role: str, dtype: DType, *, host: bool) -> list[str]:
+    native = (_NATIVE | _HOST_NATIVE if host else _NATIVE).get(dtype.name)
+    if native:
+        ctype, load, store = native, "(x)", f"(({native})(x))"
+    elif dtype.kind == "complex" or role == "COMPUTE":
+        raise UnsupportedError(f"a kernel file on a GPU cannot compute in {dtype.name}")
+    else:
+        ctype = "unsigned short" if dtype.size == 2 else "unsigned char"
+        load = f"ks_decode(x, KS_FORMAT_{dtype.name})"
+        store = f"(({ctype})ks_encode(x, KS_FORMAT_{dtype.name}))"
+    return [
+        f"#define TYPE_{role} {ctype}",
+        f"#define KS_LOAD_{role}(x) {load}",
+        f"#define KS_STORE_{role}(x) {store}",
+    ]

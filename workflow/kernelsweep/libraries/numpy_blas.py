@@ -1,0 +1,75 @@
+"""The BLAS behind NumPy: one solution, on every platform."""
+
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+
+from kernelsweep.cache import digest, file_digest
+from kernelsweep.data.dtypes import Array
+from kernelsweep.devices.base import Device, Launch
+from kernelsweep.devices.cpu import host_array
+from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
+from kernelsweep.ops.base import Problem, Scalars
+from kernelsweep.ops.gemm import Gemm
+
+_TYPES = ("f32", "f64", "c64", "c128")
+_SOLUTION = "matmul"
+
+
+def host_operand(gemm: Gemm, x: str, addresses: Addresses) -> Array:
+    """An operand in host memory as (batch, columns, rows)."""
+    tensor = gemm.tensor(x)
+    return tensor.view(host_array(addresses[x], tensor.nbytes).view(tensor.dtype.storage))
+
+
+class NumpyBlas(Library):
+    uses_host_blas = True
+    variables = ("OPENBLAS_", "MKL_", "NPY_")
+
+    def __init__(self, spec: LibrarySpec, device: Device) -> None:
+        super().__init__(spec, device)
+        found = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+        names = [f"{p['internal_api']} {p['version']} {p.get('architecture', '')}" for p in found]
+        self.version = ", ".join([f"NumPy {np.__version__}", *map(str.strip, names)])
+        self.build = digest(*(file_digest(Path(pool["filepath"])) for pool in found))
+
+    def open(self, problem: Problem) -> Catalogue:
+        if not isinstance(problem, Gemm):
+            raise UnsupportedError(f"NumPy has no {problem.op}")
+        if len(set(problem.types)) > 1 or problem.types.a.name not in _TYPES:
+            raise UnsupportedError(f"NumPy's BLAS has {', '.join(_TYPES)}, not {problem.types}")
+        return _Matmul(problem)
+
+
+class _Matmul(Catalogue):
+    def __init__(self, gemm: Gemm) -> None:
+        self._gemm = gemm
+
+    def heuristic(self) -> list[str]:
+        return [_SOLUTION]
+
+    def prepare(self, name: str) -> Solution:
+        if name != _SOLUTION:
+            raise UnsupportedError(f"NumPy's only solution is {_SOLUTION}")
+        return Solution(self._bind, capturable=False)
+
+    def _bind(self, addresses: Addresses, scalars: Scalars) -> Launch:
+        gemm = self._gemm
+        a, b, c, d = (host_operand(gemm, x, addresses) for x in ("a", "b", "c", gemm.output))
+        a, b = (
+            x if op == "N" else x.swapaxes(1, 2) for x, op in zip((a, b), gemm.trans, strict=True)
+        )
+        conjugate_a, conjugate_b = (op == "C" for op in gemm.trans)
+        alpha, beta = scalars["alpha"], scalars["beta"]
+
+        def launch() -> None:
+            addend = beta * c if beta != 0 else None
+            np.matmul(b.conj() if conjugate_b else b, a.conj() if conjugate_a else a, out=d)
+            if alpha != 1:
+                np.multiply(d, alpha, out=d)
+            if addend is not None:
+                np.add(d, addend, out=d)
+
+        return launch

@@ -1,0 +1,114 @@
+"""The op interface: all that sweeps and the driver know of GEMM or any other op."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from kernelsweep.data.dtypes import Array, Scalar
+from kernelsweep.data.expected import Expected
+from kernelsweep.data.fill import fill, generator
+from kernelsweep.data.modes import Init
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.parameters import Parameter
+
+Scalars = Mapping[str, Scalar]
+
+EXACT = "exact"
+"""The probe that every op has, and that the screen uses."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """What one launch is given."""
+
+    arrays: Mapping[str, Array]
+    """By tensor. An input that is left out must not matter, and is poisoned."""
+    scalars: Scalars = field(default_factory=dict)
+    exact: bool = False
+    """Built so that no step but the last one rounds."""
+
+
+class ParameterError(ValueError):
+    """Values that are each valid but do not make a problem."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
+class Problem(ABC):
+    """An op with its sizes, layouts and dtypes. A subclass is an op."""
+
+    op: ClassVar[str]
+    parameters: ClassVar[Mapping[str, Parameter]]
+    operands: ClassVar[tuple[str, ...]]
+    """The tensor names that an init mode can be given for."""
+
+    workspace: int
+    """The most scratch memory that a solution may ask for, in bytes."""
+
+    @classmethod
+    @abstractmethod
+    def build(cls, values: Mapping[str, Any]) -> Self:
+        """From a parsed value for every parameter. Raises `ParameterError`."""
+
+    @classmethod
+    @abstractmethod
+    def read_key(cls, words: list[str]) -> dict[str, object]:
+        """The unparsed parameter values in the words of `key` after the op's name."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Short, readable and canonical; defaults are left out."""
+
+    @property
+    @abstractmethod
+    def tensors(self) -> tuple[Tensor, ...]: ...
+
+    @property
+    @abstractmethod
+    def flops(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def bytes_moved(self) -> int:
+        """With each element that matters read or written once."""
+
+    @property
+    @abstractmethod
+    def probes(self) -> tuple[str, ...]:
+        """The names of the data sets that a winner must pass, `EXACT` first."""
+
+    @abstractmethod
+    def probe(self, name: str, seed: int) -> Data: ...
+
+    @abstractmethod
+    def narrow_scalars(self, scalars: Scalars) -> Scalars:
+        """Scalars for `narrow_probe` that send a solution down the same branches as `scalars`."""
+
+    @abstractmethod
+    def narrow_probe(self, scalars: Scalars, seed: int) -> Data:
+        """Data on which even a solution that rounds more by design must be exact."""
+
+    @abstractmethod
+    def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
+        """By output.
+
+        `loose` allows the extra rounding of a `less_precise` solution. With `blas` false, NumPy's
+        BLAS is under test and must not be used.
+        """
+
+    def scalars(self, seed: int) -> Scalars:
+        return {}
+
+    def case_data(self, init: Init, seed: int) -> Data:
+        """A case's own data. Raises `UnsupportedError` if a mode has no meaning for a dtype."""
+        named = dict(init.operands)
+        arrays = {
+            t.name: fill(init.mode(t.name), t.dtype, t.shape, generator(seed, self.key, t.name))
+            for t in self.tensors
+            if t.role != "out" or t.name in named
+        }
+        return Data(arrays, self.scalars(seed))

@@ -1,0 +1,160 @@
+"""Data on which a sound GEMM has exactly one right answer."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kernelsweep.data.dtypes import Array, Scalar
+from kernelsweep.data.fill import choose, generator
+from kernelsweep.ops.base import EXACT, Data, Scalars
+
+if TYPE_CHECKING:
+    from kernelsweep.ops.gemm.problem import Gemm
+
+# (alpha, beta) that no solution can have a shortcut for, and that add at most two bits to a sum.
+_GENERAL: dict[str, tuple[Scalar, Scalar]] = {
+    "int": (-2, 3),
+    "float": (-0.5, 1.5),
+    "complex": (-0.5 + 1j, 1.5 - 0.5j),
+}
+_C_VALUES = (-3, -2, -1, 1, 2, 3)
+
+
+def names(gemm: Gemm) -> tuple[str, ...]:
+    inputs = ("full_range",) if gemm.types.a.kind == "int" else ("mantissa_a", "mantissa_b")
+    return (EXACT, "scaled", "beta_zero", "alpha_zero", *inputs)
+
+
+def build(gemm: Gemm, name: str, seed: int) -> Data:
+    alpha, beta = _GENERAL[gemm.types.a.kind]
+    if name == EXACT:
+        # The problem's own branches (alpha 1, beta 0 or 1), except that the product must show.
+        own = narrow_scalars(gemm, gemm.scalars(seed))
+        return _dense(gemm, own["alpha"] or alpha, own["beta"], seed)
+    if name == "scaled":
+        return _dense(gemm, alpha, beta, seed)
+    if name == "beta_zero":
+        return _dense(gemm, alpha, 0, seed)
+    if name == "alpha_zero":
+        arrays = {x: _draw(gemm, x, (-1, 1), seed) for x in "ab"}
+        return Data({**arrays, "c": _full_mantissa(gemm, "c", seed)}, _scalars(0, 1), exact=True)
+    if name == "full_range":
+        limit = min(int(gemm.types.a.largest), math.isqrt(2**30 // max(1, gemm.k)), 2**14)
+        values = range(-128, 128) if gemm.types.a.precision == 7 else range(-limit, limit + 1)
+        return Data({x: _draw(gemm, x, values, seed) for x in "ab"}, _scalars(1, 0))
+    full, hot = ("a", "b") if name == "mantissa_a" else ("b", "a")
+    arrays = {full: _full_mantissa(gemm, full, seed), hot: _one_hot(gemm, hot, seed)}
+    return Data(arrays, _scalars(1, 0), exact=True)
+
+
+def narrow_scalars(gemm: Gemm, scalars: Scalars) -> Scalars:
+    general = _scalars(*_GENERAL[gemm.types.a.kind])
+    return {name: value if value in (0, 1) else general[name] for name, value in scalars.items()}
+
+
+def _scalars(alpha: Scalar, beta: Scalar) -> Scalars:
+    return {"alpha": alpha, "beta": beta}
+
+
+def _draw(gemm: Gemm, x: str, values: range | tuple[int, ...], seed: int) -> Array:
+    tensor = gemm.tensor(x)
+    return choose(values, tensor.dtype, tensor.shape, generator(seed, gemm.key, x, "probe"))
+
+
+def _with_c(gemm: Gemm, arrays: dict[str, Array], scalars: Scalars, seed: int) -> Data:
+    if scalars["beta"] != 0:
+        arrays["c"] = _draw(gemm, "c", _C_VALUES, seed)
+    return Data(arrays, scalars, exact=True)
+
+
+def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
+    """Integers, none of them zero, so that every term shows in the sum.
+
+    With values up to r, any partial sum in any order is a whole number up to terms * r**2. It is
+    exact if that fits the accumulator's significand, with two bits spare for alpha and beta * C.
+    Complex products hold two terms each, and the three-multiplication method doubles them again.
+    """
+    types = gemm.types
+    terms = max(1, gemm.k) * types.a.lanes * (8 if types.a.kind == "complex" else 1)
+    limit = min(3, math.isqrt(2 ** (types.compute.precision - 2) // terms))
+    if limit == 0:
+        return cancelling(gemm, _scalars(alpha, beta), seed)
+    values = tuple(value for value in range(-limit, limit + 1) if value)
+
+    # The sums have mean zero, so ten standard deviations hold them all.
+    deviation = math.sqrt(terms) * sum(value**2 for value in values) / len(values)
+    if types.a.kind == "float":
+        shrink = 2.0 ** -max(0, math.ceil(math.log2(16 * deviation / types.d.largest)))
+        alpha *= shrink
+        if beta not in (0, 1):
+            # As large as the product, or a narrow output would round beta * C away.
+            beta *= shrink * 2.0 ** max(0, math.floor(math.log2(deviation)) - 2)
+    arrays = {x: _draw(gemm, x, values, seed) for x in "ab"}
+    return _with_c(gemm, arrays, _scalars(alpha, beta), seed)
+
+
+def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
+    """Dense data whose partial sums stay tiny, so that it is exact even in bf16.
+
+    At even k, A holds the steps of a walk x[i] on -1..1 and B holds ones; at odd k the roles are
+    exchanged. A sum over any run of k telescopes to the difference of the walks' ends. Each walk
+    starts below and ends above all its other points, so that a dropped head or tail of K changes
+    every element. Random signs per row, column and k make misplaced elements show.
+    """
+    k_signs = _signs(generator(seed, gemm.key, "k"), (gemm.k,))
+    arrays = {}
+    for parity, x in enumerate("ab"):
+        rng = generator(seed, gemm.key, x, "cancelling")
+        lines = _lines(gemm, x)
+        steps = len(range(parity, gemm.k, 2))
+        walk = rng.integers(-1, 2, (*lines, steps + 1), np.int8)
+        walk[..., 0] = -2
+        walk[..., -1] = rng.integers(2, 4, lines, np.int8)
+        values = np.ones((*lines, gemm.k), np.int8)
+        values[..., parity::2] = np.diff(walk)
+        values *= k_signs
+        values *= _signs(rng, (*lines, 1))
+        arrays[x] = _stored(gemm, x, values)
+    return _with_c(gemm, arrays, scalars, seed)
+
+
+def _signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    return rng.choice(np.array([-1, 1], np.int8), shape)
+
+
+def _lines(gemm: Gemm, x: str) -> tuple[int, int]:
+    """The shape of an operand's set of vectors along K."""
+    return gemm.tensor(x).shape[0], gemm.m if x == "a" else gemm.n
+
+
+def _stored(gemm: Gemm, x: str, lines: Array) -> Array:
+    """Small real integers, given as (batch, line, k), as the operand stores them."""
+    dtype = gemm.tensor(x).dtype
+    k_is_fastest = gemm.trans[0] != "N" if x == "a" else gemm.trans[1] == "N"
+    values = lines if k_is_fastest else lines.swapaxes(1, 2)
+    parts = np.zeros((*values.shape, dtype.parts), dtype.part)
+    parts[..., 0] = values.astype(np.float32)
+    return dtype.pack(parts)
+
+
+def _one_hot(gemm: Gemm, x: str, seed: int) -> Array:
+    lines = _lines(gemm, x)
+    values = np.zeros((*lines, gemm.k), np.int8)
+    if gemm.k:
+        hot = generator(seed, gemm.key, x, "one-hot").integers(gemm.k, size=(*lines, 1))
+        np.put_along_axis(values, hot, 1, axis=2)
+    return _stored(gemm, x, values)
+
+
+def _full_mantissa(gemm: Gemm, x: str, seed: int) -> Array:
+    """Values in +-[1, 2) whose last bit is set, so that any narrower type changes each one."""
+    tensor = gemm.tensor(x)
+    if tensor.dtype.kind == "int":
+        return _draw(gemm, x, range(-127, 128), seed)
+    rng = generator(seed, gemm.key, x, "mantissa")
+    one = 2 ** (tensor.dtype.precision - 1)
+    values = (rng.integers(one, 2 * one, 4096) | 1) / one * _signs(rng, (4096,))
+    return choose(values.tolist(), tensor.dtype, tensor.shape, rng)

@@ -1,0 +1,47 @@
+"""What a run is bound to. Records from two environments never share a run."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from kernelsweep.store.run import Run
+from kernelsweep.store.versions import read_json, write_json
+
+
+@dataclass(frozen=True)
+class Environment:
+    device: Mapping[str, str]
+    """Kind, model, driver and the version of the method."""
+    libraries: Mapping[str, Mapping[str, str]]
+    """Each label's identity."""
+
+    def changes_from(self, old: "Environment") -> list[str]:
+        """A label that only one side has is no change: it has no records to mix with."""
+        shared = [label for label in self.libraries if label in old.libraries]
+        pairs = [("device", old.device, self.device)]
+        pairs += [(f"library {x}", old.libraries[x], self.libraries[x]) for x in shared]
+        return [
+            f"{what}: {key} changed from {before.get(key) or 'none'} to {now.get(key) or 'none'}"
+            for what, before, now in pairs
+            for key in {**before, **now}
+            if before.get(key) != now.get(key)
+        ]
+
+    def joined(self, old: "Environment") -> Self:
+        return replace(self, libraries={**old.libraries, **self.libraries})
+
+
+@dataclass(frozen=True)
+class Description:
+    sweep: str
+    started: str
+    """When the run was last started or continued, in ISO 8601 and UTC."""
+    environment: Environment
+
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        content = read_json(run.description)
+        return cls(content["sweep"], content["started"], Environment(**content["environment"]))
+
+    def write(self, run: Run) -> None:
+        write_json(run.description, asdict(self))

@@ -1,0 +1,60 @@
+"""Reading a run's records, wherever each shard has them, and compacting finished shards."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.files import replacing
+from kernelsweep.store.journal import read_journal
+from kernelsweep.store.run import Run
+from kernelsweep.store.schema import SCHEMA, require_known_schema
+
+
+def _journalled(run: Run, shard: str) -> pa.Table:
+    batches = [batch for path in run.journals(shard) for batch in read_journal(path)]
+    return pa.Table.from_batches(batches, SCHEMA)
+
+
+def _checked(path: Path) -> Path:
+    try:
+        require_known_schema(pq.read_schema(path), path)
+    except pa.ArrowInvalid as error:
+        raise BadInputError(f"{path}: damaged: {error}") from None
+    return path
+
+
+def sources(run: Run, shards: Iterable[str] | None = None) -> tuple[list[Path], pa.Table]:
+    """The Parquet files of finished shards, and the records of the others."""
+    files, tables = [], [SCHEMA.empty_table()]
+    for shard in run.started_shards() if shards is None else shards:
+        # Journals first: a driver may compact and delete them while they are being read.
+        table = None
+        if not run.is_finished(shard):
+            with suppress(FileNotFoundError):
+                table = _journalled(run, shard)
+        if run.is_finished(shard):
+            files.append(_checked(run.parquet(shard)))
+        elif table is not None:
+            tables.append(table)
+    return files, pa.concat_tables(tables)
+
+
+def read_records(
+    run: Run, shards: Iterable[str] | None = None, columns: Sequence[str] = SCHEMA.names
+) -> pa.Table:
+    files, unfinished = sources(run, shards)
+    tables = [pq.ParquetFile(path).read(list(columns)) for path in files]
+    return pa.concat_tables([*tables, unfinished.select(list(columns))])
+
+
+def compact(run: Run, shard: str) -> None:
+    """The Parquet file's arrival is what finishes a shard; journals beside it are ignored."""
+    if not run.is_finished(shard):
+        with replacing(run.parquet(shard)) as scratch:
+            pq.write_table(_journalled(run, shard), scratch, compression="zstd")
+    for path in run.journals(shard):
+        path.unlink()

@@ -1,0 +1,67 @@
+"""A shard file: all that one driver needs to know."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from kernelsweep.cache import digest
+from kernelsweep.store.versions import read_json, write_json
+
+Case = tuple[str, str]
+"""An init mode and a bounds-check mode."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """The sweep's settings that say how to measure."""
+
+    solutions: str | tuple[str, ...] = "search"
+    check: str = "finalists"
+    allow_less_precise: bool = False
+    rounds: int = 5
+    seed: int = 0
+    timeout_s: float = 10
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        names = content["solutions"]
+        return cls(**{**content, "solutions": names if isinstance(names, str) else tuple(names)})
+
+    def goal(self, cases: tuple[Case, ...]) -> str:
+        """Names what it takes to finish a problem with these cases."""
+        settings = self.solutions, self.check, self.allow_less_precise, self.rounds, self.seed
+        return digest(settings, sorted(cases))
+
+
+class Task(NamedTuple):
+    problem: str
+    cases: tuple[Case, ...]
+    libraries: tuple[str, ...]
+    """The labels that have not finished it."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    method: Method
+    libraries: list[dict[str, Any]]
+    """Each a `LibrarySpec`'s fields."""
+    tasks: list[Task]
+    earlier: list[str]
+    """The shards that may hold records of these problems."""
+
+    def write(self, path: Path) -> None:
+        # Thousands of problems share a few lists of cases.
+        lists = {cases: i for i, cases in enumerate(dict.fromkeys(t.cases for t in self.tasks))}
+        tasks = [(task.problem, lists[task.cases], task.libraries) for task in self.tasks]
+        content = {"method": asdict(self.method), "libraries": self.libraries}
+        write_json(path, {**content, "cases": list(lists), "tasks": tasks, "earlier": self.earlier})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        content = read_json(path)
+        lists = [tuple((init, bounds) for init, bounds in cases) for cases in content["cases"]]
+        tasks = [Task(key, lists[index], tuple(labels)) for key, index, labels in content["tasks"]]
+        method = Method.from_json(content["method"])
+        return cls(path.stem, method, content["libraries"], tasks, content["earlier"])

@@ -1,0 +1,98 @@
+"""The JSON schema that editors use. `python -m` prints it; sweeps/sweep.schema.json is a copy."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES, TENSILE_INIT_MODES
+from kernelsweep.libraries import vendor_libraries
+from kernelsweep.ops import OPS
+from kernelsweep.ops.base import Problem
+from kernelsweep.ops.parameters import REQUIRED, any_case
+from kernelsweep.sweep.axes import RANGE_KEYS
+from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
+
+Schema = dict[str, Any]
+
+
+def _object(properties: Mapping[str, Any], *required: str) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def sweep_schema() -> Schema:
+    definitions: dict[str, Schema] = {}
+
+    def axis(name: str, *forms: Mapping[str, Any]) -> Schema:
+        definitions[name] = {
+            "anyOf": [*forms, {"type": "array", "minItems": 1, "items": _reference(name)}]
+        }
+        return _reference(name)
+
+    def ordinal(count: int) -> Schema:
+        return {"type": "integer", "minimum": 0, "maximum": count - 1}
+
+    def op_keys(op: type[Problem]) -> Schema:
+        return {
+            key: {
+                "description": parameter.description,
+                **axis(
+                    f"{op.op}.{key}",
+                    parameter.schema,
+                    *[_reference("range")] * parameter.takes_range,
+                ),
+            }
+            for key, parameter in op.parameters.items()
+        }
+
+    def entry(op: type[Problem]) -> Schema:
+        calls = {
+            "type": "integer",
+            "minimum": 0,
+            "description": "How often each problem is called.",
+        }
+        own = {"op": any_case([op.op]), "calls": calls, "exclude": _reference("exclude")}
+        required = [
+            key for key, parameter in op.parameters.items() if parameter.default is REQUIRED
+        ]
+        return _object(own | op_keys(op), "op", *required)
+
+    definitions["range"] = _object(
+        {key: {"type": "integer"} for key in RANGE_KEYS}, "start", "stop"
+    )
+    definitions["mode"] = {"anyOf": [any_case(INIT_MODES), ordinal(len(TENSILE_INIT_MODES))]}
+    per_operand = {"type": "object", "additionalProperties": _reference("mode")}
+    cases = {
+        "init": axis("init", _reference("mode"), per_operand),
+        "bounds_check": axis("bounds_check", any_case(BOUNDS_MODES), ordinal(len(BOUNDS_MODES))),
+    }
+    libraries = VendorEntry.model_json_schema(), KernelEntry.model_json_schema()
+    detailed = {
+        **cases,
+        "exclude": axis("exclude", *(_object(op_keys(op) | cases) for op in OPS.values())),
+        "problems": axis("problems", *map(entry, OPS.values())),
+        "libraries": axis("libraries", any_case(vendor_libraries()), *libraries),
+    }
+    schema = SweepFile.model_json_schema()
+    for key, detail in detailed.items():
+        schema["properties"][key] = {
+            "description": schema["properties"][key]["description"],
+            **detail,
+        }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **schema,
+        "$defs": definitions,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(sweep_schema(), indent=1))

@@ -1,0 +1,140 @@
+"""The keys of a sweep file, other than an op's own, and of its entries under `libraries`."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+
+from kernelsweep.data.modes import DEFAULT_INIT_MODE
+from kernelsweep.devices import DEVICE_CHOICES
+from kernelsweep.driver.search import SETTINGS
+from kernelsweep.errors import shown, unknown
+from kernelsweep.libraries import vendor_libraries
+from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
+from kernelsweep.store.shard import Method
+from kernelsweep.sweep.document import Document, Place
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _one_of(what: str, names: Iterable[str]) -> tuple[Any, ...]:
+    return BeforeValidator(lambda v: parse_choice(v, what, names)), WithJsonSchema(any_case(names))
+
+
+def _text(value: object) -> str:
+    if value is None or isinstance(value, list | dict):
+        raise ValueError(f"expected one value, got {shown(value)}")
+    text = str(int(value) if isinstance(value, bool) else value)
+    if not text.isprintable():
+        raise ValueError(f"{shown(text)} holds a line break or another control character")
+    return text
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _solutions(value: object) -> str | tuple[str, ...]:
+    if isinstance(value, list) and value:
+        return tuple(dict.fromkeys(map(_text, value)))
+    return parse_choice(value, "solutions setting", SETTINGS)
+
+
+def _identifier(value: str) -> str:
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", value):
+        raise ValueError(f"{shown(value)} is not a name: use letters, digits and '_'")
+    return value
+
+
+_VALUE = {"type": ["string", "number", "boolean"]}
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_VALUE)]
+Name = Annotated[str, BeforeValidator(_identifier)]
+Texts = Annotated[
+    list[Text],
+    Field(min_length=1),
+    BeforeValidator(_listed),
+    WithJsonSchema({"anyOf": [_VALUE, {"type": "array", "items": _VALUE}]}),
+]
+Whole = BeforeValidator(parse_whole_number)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class _Entry(_Strict):
+    label: Annotated[Text, Field(min_length=1)] | None = None
+    """The library's name in records and reports. Unique in a sweep."""
+    env: dict[Name, Text] = {}
+    """Environment variables for its workers."""
+
+
+class VendorEntry(_Entry):
+    name: Annotated[str, *_one_of("library", vendor_libraries())]
+    path: Text | None = None
+    """The shared library to load, relative to the sweep file."""
+
+
+class KernelEntry(_Entry):
+    kernel: Text
+    """A C or CUDA file that defines gemm(), relative to the sweep file."""
+    parameters: dict[Name, Texts] = {}
+    """Macros and their values. Each combination is a solution; the first is the default."""
+    grid: Texts = []
+    """On a GPU, up to three expressions for the number of blocks."""
+    block: Texts = []
+    """On a GPU, up to three expressions for the threads in a block."""
+
+
+class SweepFile(_Strict):
+    """A kernelsweep sweep."""
+
+    device: Annotated[str, *_one_of("device", DEVICE_CHOICES)] = "auto"
+    """`auto` takes a GPU if there is one."""
+    problems: Annotated[list[Any], Field(min_length=1), BeforeValidator(_listed)]
+    """Each entry is the product of its axes."""
+    exclude: Annotated[list[Any], BeforeValidator(_listed)] = []
+    """A case is left out if it matches every key of one of these."""
+    init: Any = DEFAULT_INIT_MODE
+    """Init modes, by name or ordinal, or as a mapping from operand to mode."""
+    bounds_check: Any = "Disable"
+    """Bounds-check modes, by name or ordinal."""
+    libraries: Annotated[list[Any], Field(min_length=1), BeforeValidator(_listed)] = []
+    """All that are present, if left out."""
+    solutions: Annotated[
+        str | tuple[str, ...],
+        BeforeValidator(_solutions),
+        WithJsonSchema({"anyOf": [any_case(SETTINGS), {"type": "array", "items": _VALUE}]}),
+    ] = Method.solutions
+    """Which solutions to screen, or a list of their names. The default is always among them."""
+    check: Annotated[str, *_one_of("check setting", ("finalists", "all"))] = Method.check
+    """`all` puts every solution through every case, however many there are."""
+    allow_less_precise: bool = Method.allow_less_precise
+    """Let a solution win although it rounds more than the default."""
+    rounds: Annotated[int, Field(ge=5, le=1000), Whole] = Method.rounds
+    """Fresh processes in which the finalists are timed."""
+    seed: Annotated[int, Field(ge=0), Whole] = Method.seed
+    """For all data, samples and orders."""
+    timeout_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] = Method.timeout_s
+    """For one launch. Compiling has its own limit."""
+
+
+def validate(model: type[Model], document: Document, place: Place, value: object) -> Model:
+    if not isinstance(value, dict):
+        keys = ", ".join(name for name, field in model.model_fields.items() if field.is_required())
+        document.fail(place, f"expected a mapping with the key {keys}, got {shown(value)}")
+    # First, since a misspelt key is also a missing one, and this message is the useful one.
+    for key in value:
+        if key not in model.model_fields:
+            document.fail((*place, key), unknown("key", key, model.model_fields))
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "missing":
+            cause = "must be given"
+        elif first["type"] != "value_error":
+            cause = f"{cause[0].lower()}{cause[1:]}; got {shown(first['input'])}"
+        document.fail((*place, *(x for x in first["loc"] if x != "[key]")), cause)

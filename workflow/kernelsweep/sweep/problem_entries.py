@@ -1,0 +1,125 @@
+"""An entry under `problems`: its axes, its exclusions, and the problems that they give."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernelsweep.data.modes import Init, parse_bounds_mode
+from kernelsweep.errors import shown, unknown
+from kernelsweep.ops import OPS
+from kernelsweep.ops.base import ParameterError, Problem
+from kernelsweep.ops.parameters import REQUIRED, parse_choice, parse_whole_number
+from kernelsweep.store.shard import Case
+from kernelsweep.sweep.axes import Axis, parse_at, read_axis
+from kernelsweep.sweep.document import Document, Place
+
+CASE_KEYS = {"init": lambda value: str(Init.parse(value)), "bounds_check": parse_bounds_mode}
+_OWN_KEYS = ("op", "calls", "exclude")
+
+Exclusion = Mapping[str, Axis]
+
+
+def _mapping(document: Document, place: Place, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict) or not value:
+        document.fail(place, f"expected a mapping such as {{m: 64, ...}}, got {shown(value)}")
+    return value
+
+
+def _axis(document: Document, place: Place, op: type[Problem], value: object) -> Axis:
+    parameter = op.parameters[str(place[-1])]
+    return read_axis(document, place, value, parameter.parse, takes_range=parameter.takes_range)
+
+
+def read_exclusions(
+    document: Document, place: Place, value: object, ops: Sequence[type[Problem]]
+) -> list[Exclusion]:
+    owners = {key: op for op in ops for key in op.parameters}
+    exclusions = []
+    for index, item in enumerate(value if isinstance(value, list) else [value]):
+        exclusion = {}
+        for key, given in _mapping(document, (*place, index), item).items():
+            inner = (*place, index, key)
+            if key in CASE_KEYS:
+                exclusion[key] = read_axis(document, inner, given, CASE_KEYS[key])
+            elif key in owners:
+                exclusion[key] = _axis(document, inner, owners[key], given)
+            else:
+                document.fail(inner, unknown("key", key, [*owners, *CASE_KEYS]))
+        exclusions.append(exclusion)
+    return exclusions
+
+
+@dataclass(frozen=True)
+class Entry:
+    document: Document
+    place: Place
+    op: type[Problem]
+    axes: Mapping[str, Axis]
+    calls: int
+    exclusions: list[Exclusion]
+
+    @classmethod
+    def read(cls, document: Document, place: Place, value: object) -> "Entry":
+        given = _mapping(document, place, value)
+        if "op" not in given:
+            document.fail(place, f"op must be given; choose from {', '.join(OPS)}")
+        name = parse_at(document, (*place, "op"), lambda v: parse_choice(v, "op", OPS), given["op"])
+        op = OPS[name]
+        for key in given:
+            if key in CASE_KEYS:
+                document.fail((*place, key), f"{key} belongs at the top level of the sweep")
+            if key not in op.parameters and key not in _OWN_KEYS:
+                document.fail((*place, key), unknown("key", key, [*op.parameters, *_OWN_KEYS]))
+        for key, parameter in op.parameters.items():
+            if parameter.default is REQUIRED and key not in given:
+                document.fail(place, f"{key} must be given")
+        return cls(
+            document,
+            place,
+            op,
+            {
+                key: _axis(document, (*place, key), op, given[key])
+                for key in op.parameters
+                if key in given
+            },
+            parse_at(document, (*place, "calls"), parse_whole_number, given.get("calls", 1)),
+            read_exclusions(document, (*place, "exclude"), given.get("exclude", []), [op]),
+        )
+
+    @property
+    def count(self) -> int:
+        """Before exclusions."""
+        return math.prod(axis.count for axis in self.axes.values())
+
+    def expand(
+        self, cases: tuple[Case, ...], shared: Sequence[Exclusion]
+    ) -> Iterator[tuple[Problem, tuple[Case, ...]]]:
+        exclusions = [*shared, *self.exclusions]
+        defaults = {key: parameter.default for key, parameter in self.op.parameters.items()}
+        remaining = {(): cases}
+        for row in itertools.product(*(axis.values() for axis in self.axes.values())):
+            values = defaults | dict(zip(self.axes, row, strict=True))
+            # Before building, so that a combination that makes no problem can be excluded.
+            hits = tuple(i for i, each in enumerate(exclusions) if _matches(each, values))
+            if hits not in remaining:
+                remaining[hits] = _without(cases, [exclusions[i] for i in hits])  # type: ignore[index]
+            if kept := remaining[hits]:  # type: ignore[index]
+                try:
+                    yield self.op.build(values), kept
+                except ParameterError as error:
+                    self.document.fail((*self.place, error.name), str(error))
+
+
+def _matches(exclusion: Exclusion, values: Mapping[str, Any]) -> bool:
+    keys = exclusion.keys() - CASE_KEYS.keys()
+    return all(key in values and values[key] in exclusion[key] for key in keys)
+
+
+def _without(cases: tuple[Case, ...], exclusions: Sequence[Exclusion]) -> tuple[Case, ...]:
+    def excludes(exclusion: Exclusion, case: Case) -> bool:
+        pairs = zip(CASE_KEYS, case, strict=True)
+        return all(mode in exclusion[key] for key, mode in pairs if key in exclusion)
+
+    return tuple(case for case in cases if not any(excludes(each, case) for each in exclusions))

@@ -1,0 +1,126 @@
+"""A sweep file, checked and ready to expand."""
+
+import itertools
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelsweep.bundle import ready_sweeps
+from kernelsweep.data.modes import Init, parse_bounds_mode
+from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.shard import Case, Method
+from kernelsweep.sweep.axes import read_axis
+from kernelsweep.sweep.document import Document
+from kernelsweep.sweep.library_entries import read_library
+from kernelsweep.sweep.models import SweepFile, validate
+from kernelsweep.sweep.problem_entries import Entry, Exclusion, read_exclusions
+
+MOST_CASES = 10_000_000
+
+
+class Wanted(NamedTuple):
+    """What a sweep asks of one problem."""
+
+    cases: tuple[Case, ...]
+    calls: int
+    flops: int
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    """Ties runs to the sweep: a ready sweep's name, or a path from the current folder."""
+    document: Document
+    device: str
+    method: Method
+    libraries: list[tuple[str, LibrarySpec]]
+    """Each with its place in the file. Empty means all that are present."""
+    entries: list[Entry]
+    cases: tuple[Case, ...]
+    exclusions: list[Exclusion]
+
+    @classmethod
+    def load(cls, given: str) -> "Sweep":
+        """Cheap whatever the sweep's size: nothing is expanded yet."""
+        name, path = _find(given)
+        document = Document.load(path)
+        file = validate(SweepFile, document, (), document.data)
+        entries = [Entry.read(document, ("problems", i), e) for i, e in enumerate(file.problems)]
+        ops = list(dict.fromkeys(entry.op for entry in entries))
+
+        def parse_init(value: object) -> str:
+            init, operands = Init.parse(value), [x for op in ops for x in op.operands]
+            for operand, _ in init.operands:
+                if operand not in operands:
+                    raise ValueError(unknown("operand", operand, operands))
+            return str(init)
+
+        inits = read_axis(document, ("init",), file.init, parse_init)
+        bounds = read_axis(document, ("bounds_check",), file.bounds_check, parse_bounds_mode)
+        count = sum(entry.count for entry in entries) * inits.count * bounds.count
+        if count > MOST_CASES:
+            largest = max(entries, key=lambda entry: entry.count)
+            cause = f"the sweep has {count:,} cases before exclusions; the limit is {MOST_CASES:,}"
+            document.fail(largest.place, cause)
+        return cls(
+            name,
+            document,
+            file.device,
+            Method(**{field.name: getattr(file, field.name) for field in fields(Method)}),
+            _libraries(document, file, path.parent),
+            entries,
+            tuple(itertools.product(inits.values(), bounds.values())),
+            read_exclusions(document, ("exclude",), file.exclude, ops),
+        )
+
+    def expand(self) -> dict[str, Wanted]:
+        """By problem key. A problem that several entries give has their calls added up."""
+        wanted: dict[str, Wanted] = {}
+        for entry in self.entries:
+            counted: set[str] = set()
+            for problem, cases in entry.expand(self.cases, self.exclusions):
+                key = problem.key
+                before = wanted.get(key, Wanted((), 0, problem.flops))
+                both = tuple(dict.fromkeys(before.cases + cases)) if before.cases else cases
+                wanted[key] = Wanted(
+                    both, before.calls + entry.calls * (key not in counted), before.flops
+                )
+                counted.add(key)
+        if not wanted:
+            self.document.fail(("exclude",), "every case is excluded")
+        return wanted
+
+
+def _find(given: str) -> tuple[str, Path]:
+    path, ready = Path(given), ready_sweeps()
+    try:
+        if given in ready and not path.is_file():
+            return given, ready[given]
+        if not path.exists():
+            hint = (
+                ""
+                if path.suffix or "/" in given
+                else f", and {unknown('ready sweep', given, ready)}"
+            )
+            raise BadInputError(f"{given}: no such file{hint}")
+    except OSError as error:
+        raise BadInputError(f"{shown(given)}: {error.strerror}") from None
+    resolved, here = path.resolve(), Path.cwd()
+    for name, bundled in ready.items():
+        if resolved == bundled.resolve():
+            return name, path
+    return str(resolved.relative_to(here) if resolved.is_relative_to(here) else resolved), path
+
+
+def _libraries(document: Document, file: SweepFile, folder: Path) -> list[tuple[str, LibrarySpec]]:
+    by_label: dict[str, tuple[str, LibrarySpec]] = {}
+    for index, value in enumerate(file.libraries):
+        place = ("libraries", index)
+        spec = read_library(document, place, value, folder)
+        if spec.label in by_label:
+            document.fail(
+                place, f"two libraries are labelled {shown(spec.label)}; give one a label"
+            )
+        by_label[spec.label] = document.where(place), spec
+    return list(by_label.values())

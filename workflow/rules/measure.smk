@@ -1,0 +1,22 @@
+# Journals and Parquet files are not declared: Snakemake deletes a failed job's outputs.
+rule driver:
+    output:
+        touch("results/{run}/done/shard-{shard}"),
+    log:
+        "results/{run}/logs/shard-{shard}.log",
+    # Devices limit these jobs, not --cores.
+    threads: 0
+    resources:
+        devices=1,
+    params:
+        python=sys.executable,
+    shell:
+        "{params.python:q} -P -m kernelsweep.flow measure {wildcards.run} {log} {wildcards.shard}"
+
+
+rule measured:
+    input:
+        expand("results/{{run}}/done/shard-{shard}", shard=SHARDS),
+    output:
+        touch("results/{run}/done/plan-{number}"),
+    localrule: True

@@ -1,0 +1,24 @@
+rule analyse:
+    input:
+        MEASURED,
+    output:
+        directory("results/{run}/analysis"),
+    log:
+        "results/{run}/logs/analyse.log",
+    params:
+        python=sys.executable,
+    shell:
+        "{params.python:q} -P -m kernelsweep.flow analyse {wildcards.run} {log}"
+
+
+rule report:
+    input:
+        "results/{run}/analysis",
+    output:
+        multiext("reports/{run}/", "index.html", "best.csv", "failures.csv", "summary.txt"),
+    log:
+        "results/{run}/logs/report.log",
+    params:
+        python=sys.executable,
+    shell:
+        "{params.python:q} -P -m kernelsweep.flow report {wildcards.run} {log}"
