@@ -14,11 +14,6 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
-def printable(text: str) -> str:
-    """Users' and libraries' text, unable to move the cursor."""
-    return "".join(c if c.isprintable() else " " for c in text)
-
-
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:

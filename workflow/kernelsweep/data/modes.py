@@ -49,13 +49,16 @@ class Init:
     operands: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def parse(cls, value: object) -> "Init":
+    def parse(cls, value: object, operands: Sequence[str] | None = None) -> "Init":
         """From a mode, a mapping of operands to modes, or the text that `str` gives."""
         if isinstance(value, str) and "=" in value:
             value = dict(item.partition("=")[::2] for item in value.split(","))
         if not isinstance(value, Mapping):
             return cls(parse_init_mode(value))
         modes = {str(name).lower(): parse_init_mode(mode) for name, mode in value.items()}
+        for name in modes:
+            if operands is not None and name not in operands:
+                raise ValueError(unknown("operand", name, operands))
         return cls(operands=tuple(sorted(modes.items())))
 
     def mode(self, operand: str) -> str:

@@ -34,9 +34,11 @@ def lease(
         locks = [_open_lock(device) for device in devices]
         for lock in locks:
             stack.callback(os.close, lock)
-        while not (taken := _first_free(devices, locks)):
+        if not (taken := _first_free(devices, locks)):
             on_wait()
+        while not taken:
             time.sleep(_RETRY_S)
+            taken = _first_free(devices, locks)
         yield taken
 
 

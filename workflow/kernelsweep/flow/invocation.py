@@ -24,7 +24,6 @@ from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
 CONFIG_KEYS = ("sweep", "run", "new")
-SUMMARY_FILE = "summary.txt"
 
 
 def device_identity(info: DeviceInfo) -> dict[str, str]:
@@ -109,7 +108,7 @@ class Invocation:
         self._locks.pop(locks.drivers_lock(self.run)).close()
 
     def _summarise(self) -> None:
-        summary = self.run.report / SUMMARY_FILE
+        summary = self.run.summary
         if not self.measured.exists():
             if self.run.plan.exists():
                 say(f"Run {self.run.name} is not finished. The same command goes on from here.")

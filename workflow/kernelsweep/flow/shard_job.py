@@ -1,6 +1,5 @@
 """The driver as a Snakemake job: measure one shard, going on from whatever was recorded."""
 
-import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -64,8 +63,10 @@ def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], No
         whole = (finished + running * fraction) / len(planned)
         say(f"shard {shard.name}: {text} | run {time_left(time.time() - started, whole)}")
 
-    waiting = functools.cache(lambda: say(f"shard {shard.name}: waiting for a free device"))
-    with lease(found, waiting) as (device, held):
+    with lease(found, lambda: say(f"shard {shard.name}: waiting for a free device")) as (
+        device,
+        held,
+    ):
         say(f"shard {shard.name}: {len(shard.tasks):,} problems on {device.id}")
         require_guard_pages(device, held)
         earlier = _earlier_records(run, shard)

@@ -14,13 +14,18 @@ KERNEL = "kernel"
 class Entry(NamedTuple):
     devices: tuple[str, ...]
     target: str
+    how_to_get: str = ""
     takes_path: bool = True
 
 
 LIBRARIES = {
-    "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt"),
-    "onednn": Entry(("cpu",), "onednn:OneDnn"),
-    "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", takes_path=False),
+    "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt", "pip install 'kernelsweep[cuda]'"),
+    "onednn": Entry(
+        ("cpu",),
+        "onednn:OneDnn",
+        "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give a sweep the path of libdnnl.so.3",
+    ),
+    "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", "pip install numpy", takes_path=False),
     KERNEL: Entry(("cpu", "cuda"), "kernel_file.library:KernelFile"),
 }
 

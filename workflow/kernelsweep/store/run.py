@@ -70,6 +70,15 @@ class Run:
     def analysis(self) -> Path:
         return self.folder / "analysis"
 
+    @property
+    def summary(self) -> Path:
+        """The lines that end the run in the terminal."""
+        return self.report / "summary.txt"
+
+    @property
+    def is_latest(self) -> bool:
+        return (RESULTS / LATEST).resolve() == self.folder.resolve()
+
     def shard_file(self, shard: str) -> Path:
         return self.folder / "shards" / f"{shard}.json"
 

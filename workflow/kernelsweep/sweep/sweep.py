@@ -49,14 +49,8 @@ class Sweep:
         entries = [Entry.read(document, ("problems", i), e) for i, e in enumerate(file.problems)]
         ops = list(dict.fromkeys(entry.op for entry in entries))
 
-        def parse_init(value: object) -> str:
-            init, operands = Init.parse(value), [x for op in ops for x in op.operands]
-            for operand, _ in init.operands:
-                if operand not in operands:
-                    raise ValueError(unknown("operand", operand, operands))
-            return str(init)
-
-        inits = read_axis(document, ("init",), file.init, parse_init)
+        operands = [name for op in ops for name in op.operands]
+        inits = read_axis(document, ("init",), file.init, lambda v: str(Init.parse(v, operands)))
         bounds = read_axis(document, ("bounds_check",), file.bounds_check, parse_bounds_mode)
         count = sum(entry.count for entry in entries) * inits.count * bounds.count
         if count > MOST_CASES:

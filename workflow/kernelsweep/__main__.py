@@ -1,0 +1,3 @@
+from kernelsweep.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""From records to rankings, winners and failures. Knows nothing but records and the plan."""

@@ -1,0 +1,112 @@
+"""Ranking the finalists, and choosing a winner only where it beats the default beyond the noise.
+
+A round is one process, and it is the unit of evidence: samples within a process share its luck.
+Solutions are compared round by round on log times, which cancels drift between rounds.
+"""
+
+import math
+
+import polars as pl
+from scipy.special import stdtrit
+
+ROW = ["problem", "init", "library"]
+ENTRANT = [*ROW, "solution"]
+
+FALSE_WIN_RATE = 0.05
+"""For a row as a whole: it is shared out among the default's rivals."""
+LEAST_GAIN = 0.01
+"""Where buffers happen to lie moves a time by this much in every round alike."""
+
+# An empty problem can take no time that the clock can see.
+_LOG_TIME = pl.col("time_us").clip(lower_bound=1e-3).log()
+
+
+def rank(rounds: pl.DataFrame, wanted_rounds: int) -> pl.DataFrame:
+    """A row per entrant that has all its rounds, the fastest first, with `is_best` and `tied`."""
+    rounds = rounds.filter(pl.len().over(ENTRANT) == wanted_rounds)
+    entrants = rounds.group_by(ENTRANT).agg(
+        pl.col("time_us", "host_us").median(),
+        pl.col("admitted").all(),
+        pl.col(
+            "is_default", "status", "workspace_bytes", "flops", "bytes_moved", "command"
+        ).first(),
+        fastest_round_us=pl.col("time_us").min(),
+        slowest_round_us=pl.col("time_us").max(),
+    )
+    sound_default = pl.col("is_default") & pl.col("admitted")
+    entrants = _compare(entrants, rounds, sound_default, wanted_rounds)
+    default_us = pl.col("time_us").filter(sound_default).first().over(ROW)
+    beats_default = pl.col("faster").fill_null(False) & (pl.col("time_us") < default_us)
+    may_win = pl.col("admitted") & (default_us.is_null() | pl.col("is_default") | beats_default)
+    entrants = entrants.with_columns(may_win=may_win).sort(*ROW, "time_us", "solution")
+    entrants = entrants.with_columns(
+        is_best=pl.col("may_win") & (pl.col("may_win").cum_sum().over(ROW) == 1)
+    )
+    entrants = _compare(entrants.drop("faster", "slower"), rounds, pl.col("is_best"), wanted_rounds)
+    return (
+        entrants.with_columns(tied=pl.col("admitted") & ~pl.col("slower").fill_null(True))
+        .drop("faster", "slower", "may_win")
+        .sort(*ROW, "time_us", "solution")
+    )
+
+
+def _compare(
+    entrants: pl.DataFrame, rounds: pl.DataFrame, is_reference: pl.Expr, count: int
+) -> pl.DataFrame:
+    """Add whether each entrant is `faster` or `slower` than its row's reference: paired t-tests."""
+    reference = rounds.join(entrants.filter(is_reference).select(ENTRANT), on=ENTRANT, how="semi")
+    gain = pl.col("reference") - _LOG_TIME
+    gains = (
+        rounds.join(reference.select(*ROW, "round", reference=_LOG_TIME), on=[*ROW, "round"])
+        .group_by(ENTRANT)
+        .agg(gain=gain.mean(), error=gain.std() / math.sqrt(count))
+        .with_columns(rivals=(pl.len().over(ROW) - 1).clip(lower_bound=1))
+    )
+    critical = stdtrit(count - 1, 1 - FALSE_WIN_RATE / gains["rivals"].to_numpy())
+    margin = pl.lit(pl.Series(critical, dtype=pl.Float64)) * pl.col("error") + math.log1p(
+        LEAST_GAIN
+    )
+    verdicts = gains.select(
+        *ENTRANT, faster=pl.col("gain") > margin, slower=pl.col("gain") < -margin
+    )
+    return entrants.join(verdicts, on=ENTRANT, how="left")
+
+
+def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
+    """A row for each of `defaults`, in the sweep's order."""
+    default = ranking.filter("is_default").select(*ROW, default_us="time_us")
+    winner = ranking.filter("is_best").select(
+        *ROW,
+        best_solution="solution",
+        best_us="time_us",
+        best_status="status",
+        tflops=pl.col("flops") / pl.col("time_us") / 1e6,
+        gb_per_s=pl.col("bytes_moved") / pl.col("time_us") / 1e3,
+    )
+    replaced = pl.col("best_solution") != pl.col("default_solution")
+    default_sound = pl.col("default_status").is_in(["ok", "less_precise"])
+    note = (
+        pl.when(pl.col("best_solution").is_not_null())
+        .then(pl.when(~default_sound).then(pl.format("the default is {}", "default_status")))
+        .when(pl.col("declined").is_not_null())
+        .then("declined")
+        .when(pl.col("default_solution").is_null() | default_sound)
+        .then(pl.lit("not confirmed"))
+        .otherwise(pl.lit("no solution was admitted"))
+    )
+    return (
+        defaults.join(default, on=ROW, how="left")
+        .join(winner, on=ROW, how="left")
+        .with_columns(
+            speedup=pl.when(replaced)
+            .then(pl.col("default_us") / pl.col("best_us"))
+            .when(~replaced)
+            .then(1.0),
+            saved_us=pl.when(default_sound).then(
+                (pl.col("default_us") - pl.col("best_us")) * pl.col("calls")
+            ),
+            note=note,
+        )
+        .sort("position")
+        .drop("position", "declined")
+    )

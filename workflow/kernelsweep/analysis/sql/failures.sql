@@ -1,0 +1,10 @@
+-- `less_precise` is listed only where it was found in admission: a screen can find it in tens of
+-- thousands of split-K configurations, by design. A timed round only repeats an earlier verdict.
+SELECT
+    problem, init, bounds_check, library, solution, status, detail, command,
+    is_default, stage, probe, max_error, wrong_map
+FROM looks
+WHERE
+    (failed OR (status = 'less_precise' AND stage = 'admit'))
+    AND NOT (stage = 'confirm' AND time_us IS NOT NULL)
+ORDER BY NOT failed, NOT is_default, problem, library, solution, measured_at;

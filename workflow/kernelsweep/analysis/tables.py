@@ -1,0 +1,69 @@
+"""The analysis stage: a run's records in, the small tables that reports are made from out."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import polars as pl
+
+from kernelsweep.analysis import ranking
+from kernelsweep.analysis.database import connect, sql_file
+from kernelsweep.files import replacing
+from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.run import Run
+from kernelsweep.store.words import FAILURES
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Kept under results/<run>/analysis, and always made afresh from the records."""
+
+    best: pl.DataFrame
+    ranking: pl.DataFrame
+    failures: pl.DataFrame
+    rejected: pl.DataFrame
+    counts: pl.DataFrame
+
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        return cls(*(pl.read_parquet(run.analysis / f"{f.name}.parquet") for f in fields(cls)))
+
+    def write(self, run: Run) -> None:
+        for name, table in vars(self).items():
+            with replacing(run.analysis / f"{name}.parquet") as scratch:
+                table.write_parquet(scratch)
+
+
+def _planned(request: Request) -> pl.DataFrame:
+    inits = [list(dict.fromkeys(init for init, _ in cases)) for cases in request.case_lists]
+    rows = [
+        (problem, init, library, calls)
+        for problem, calls, index in request.problems
+        for init in inits[index]
+        for library in request.libraries
+    ]
+    return pl.DataFrame(rows, ["problem", "init", "library", "calls"], orient="row").with_row_index(
+        "position"
+    )
+
+
+def analyse(run: Run) -> None:
+    request = Plan.read(run).request
+    method = request.method
+    settings = {
+        "seed": [method.seed],
+        "rounds": [method.rounds],
+        "failures": [list(map(str, FAILURES))],
+    }
+    with connect([run]) as database:
+
+        def table(name: str) -> pl.DataFrame:
+            return database.sql(sql_file(name)).pl()
+
+        database.register("planned", _planned(request).to_arrow())
+        database.register("settings", pl.DataFrame(settings).to_arrow())
+        database.execute(sql_file("views"))
+        ranked = ranking.rank(table("rounds"), method.rounds)
+        database.register("winners", ranked.filter("is_best").to_arrow())
+        database.register("admitted", ranked.filter("admitted").to_arrow())
+        best = ranking.best(table("defaults"), ranked)
+        Tables(best, ranked, table("failures"), table("rejected"), table("counts")).write(run)

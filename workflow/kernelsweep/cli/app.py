@@ -1,0 +1,148 @@
+"""The commands and their options. Each imports its work late, so that --help is quick."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from kernelsweep.terminal import plain_errors
+
+app = typer.Typer(
+    help="Which solution is fastest, and is it right?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or a ready sweep's name.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"kernelsweep {version('kernelsweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    file: File = "default",
+    snakemake_options: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- SNAKEMAKE OPTIONS]")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start or continue this run.")
+    ] = None,
+    new: Annotated[
+        bool, typer.Option("--new", help="Start afresh although nothing changed.")
+    ] = False,
+    cores: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For Snakemake; all by default.")
+    ] = None,
+) -> None:
+    """Measure a sweep and build its report."""
+    from kernelsweep.cli.sweeps import run_sweep
+
+    run_sweep(file, run, new=new, cores=cores, options=snakemake_options or [])
+
+
+@app.command()
+def init(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the ready sweeps, or copy one here."""
+    from kernelsweep.cli.sweeps import copy_ready_sweep, list_ready_sweeps
+
+    if name is None:
+        list_ready_sweeps()
+    else:
+        copy_ready_sweep(name)
+
+
+@app.command()
+def plan(
+    file: File, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Check a sweep and count its problems, cases and shards. Runs nothing."""
+    from kernelsweep.cli.sweeps import print_plan
+
+    print_plan(file, as_json=as_json)
+
+
+@app.command()
+def report(run: Annotated[str, typer.Argument(metavar="[RUN]")] = "latest") -> None:
+    """Build a run's report from its records. Needs no device."""
+    from kernelsweep.cli.results import report_run
+
+    report_run(run)
+
+
+@app.command()
+def query(sql: Annotated[str, typer.Argument(metavar="SQL")]) -> None:
+    """Print CSV for a DuckDB query over the view `records` of all runs."""
+    from kernelsweep.cli.results import print_query
+
+    print_query(sql)
+
+
+@app.command()
+def driver(
+    problem: Annotated[
+        list[str], typer.Argument(help="A problem's key, such as: gemm 64x64x128 NT f32")
+    ],
+    library: Annotated[
+        str | None,
+        typer.Option(help="An entry as under `libraries`; all that are present by default."),
+    ] = None,
+    solution: Annotated[
+        list[str] | None, typer.Option(help="Only this one and the default. Repeatable.")
+    ] = None,
+    probe: Annotated[
+        str | None, typer.Option(help="Only this look at it, as in a record's `probe`.")
+    ] = None,
+    init: Annotated[
+        str, typer.Option(help="A mode, or one per operand: a=One,b=SerialIdx.")
+    ] = "Uniform",
+    bounds_check: Annotated[str, typer.Option(help="A bounds-check mode.")] = "Disable",
+    device: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds for one launch.")] = 10,
+) -> None:
+    """Check and time one problem without Snakemake. Stores nothing; exits 1 if a solution fails."""
+    from kernelsweep.cli.driver import drive
+    from kernelsweep.store.shard import Method
+
+    method = Method(
+        solutions=tuple(solution) if solution else Method.solutions, seed=seed, timeout_s=timeout
+    )
+    if not drive(
+        " ".join(problem), device, library, method, probe=probe, init=init, bounds=bounds_check
+    ):
+        raise typer.Exit(1)
+
+
+@app.command()
+def doctor() -> None:
+    """Say what was found, what is missing and how to get it."""
+    from kernelsweep.cli.doctor import examine
+
+    if not examine():
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    try:
+        with plain_errors():
+            app(prog_name="kernelsweep")
+    except BrokenPipeError:
+        raise SystemExit(128 + signal.SIGPIPE) from None

@@ -1,0 +1,110 @@
+"""`kernelsweep driver`: one problem without Snakemake."""
+
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+from kernelsweep import devices
+from kernelsweep.data.modes import Init, parse_bounds_mode
+from kernelsweep.driver.contest import SCREEN_BOUNDS
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.measure import Measurement
+from kernelsweep.driver.messages import Outcome, Step
+from kernelsweep.driver.progress import Progress
+from kernelsweep.driver.survey import FoundLibrary, find_libraries, require_guard_pages
+from kernelsweep.errors import BadInputError
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import EXACT
+from kernelsweep.ops.parameters import parse_choice
+from kernelsweep.store.shard import Method, Task
+from kernelsweep.store.words import CASE, REPEAT, TIME, Record, Stage, Status
+from kernelsweep.sweep.document import Document
+from kernelsweep.sweep.library_entries import read_library
+from kernelsweep.terminal import say
+from kernelsweep.text import duration, printable, text_table
+
+_MOST_ROWS = 30
+
+
+def drive(
+    key: str,
+    device: str,
+    library: str | None,
+    method: Method,
+    *,
+    probe: str | None,
+    init: str,
+    bounds: str,
+) -> bool:
+    """Whether no solution failed."""
+    problem = problem_from_key(key)
+    try:
+        case = str(Init.parse(init, problem.operands)), parse_bounds_mode(bounds)
+        device = parse_choice(device, "device", devices.DEVICE_CHOICES)
+        probe = probe and parse_choice(probe, "probe", [*problem.probes, REPEAT, CASE, TIME])
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+    if probe and not (library and isinstance(method.solutions, tuple)):
+        raise BadInputError("--probe needs --library and --solution")
+    wanted = []
+    if library:
+        document = Document("--library", library)
+        wanted.append(("--library", read_library(document, (), document.data, Path())))
+
+    found = devices.discover(device)
+    libraries = find_libraries(found[0], wanted)
+    with lease(found, lambda: say("Waiting for a free device.")) as (info, held):
+        print(f"{problem.key} on {info.model}")
+        require_guard_pages(info, held)
+        records: list[Record] = []
+        progress = Progress(lambda text, _: say(text))
+        measurement = Measurement("", info, held, method, records.extend, progress, echo=True)
+        if probe:
+            stage = Stage.SCREEN if (probe, case[1]) == (EXACT, SCREEN_BOUNDS) else Stage.ADMIT
+            step = Step(problem.key, Stage.CONFIRM if probe == TIME else stage, (), probe, *case)
+            return _look(measurement, libraries[0], step)
+        labels = tuple(each.spec.label for each in libraries)
+        measurement.measure([Task(problem.key, (case,), labels)], libraries, lambda *_: [])
+    _print_contest(records)
+    return not any(record["status"].failed for record in records)
+
+
+def _look(measurement: Measurement, library: FoundLibrary, step: Step) -> bool:
+    steps = [step._replace(solutions=(name,)) for name in measurement.method.solutions]
+    with measurement.supervisor(library) as supervisor:
+        outcomes = [outcome for _, answers in supervisor.run(steps) for outcome in answers]
+    for outcome in outcomes:
+        _print_outcome(outcome, checked=step.probe != TIME)
+    return not any(outcome.status.failed for outcome in outcomes)
+
+
+def _print_outcome(outcome: Outcome, *, checked: bool) -> None:
+    facts = [str(outcome.status) if checked or outcome.status != Status.OK else "not checked"]
+    if outcome.time_us is not None:
+        facts.append(duration(outcome.time_us))
+    if outcome.max_error is not None:
+        facts.append(f"error {outcome.max_error:.3g}")
+    lines = [f"{outcome.solution}: {', '.join(facts)}", *outcome.detail.splitlines()]
+    lines += outcome.wrong_map.split("/") if outcome.wrong_map else []
+    print("\n  ".join(map(printable, lines)))
+
+
+def _print_contest(records: list[Record]) -> None:
+    by_solution: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in records:
+        by_solution[record["library"], record["solution"] or "-"].append(record)
+    rows = []
+    for (library, name), own in by_solution.items():
+        worst = max(own, key=lambda r: (r["status"].failed, r["status"] == Status.LESS_PRECISE))
+        times = [
+            r["time_us"] for r in own if r["stage"] == Stage.CONFIRM and r["time_us"] is not None
+        ]
+        time_us = statistics.median(times) if times else None
+        label = name + " (default)" * worst["is_default"]
+        cells = [library, label, worst["status"], duration(time_us), worst["detail"][:300]]
+        rows.append(((time_us is None, time_us, not worst["status"].failed), cells))
+    rows.sort(key=lambda row: row[0])
+    header = ["library", "solution", "status", "time", "detail"]
+    print(text_table(header, [cells for _, cells in rows[:_MOST_ROWS]], (3,)))
+    if len(rows) > _MOST_ROWS:
+        print(f"... and {len(rows) - _MOST_ROWS:,} more that were screened")

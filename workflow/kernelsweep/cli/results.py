@@ -1,0 +1,36 @@
+"""The commands that read results: report and query."""
+
+import sys
+
+import duckdb
+
+from kernelsweep.analysis.database import connect
+from kernelsweep.errors import BadInputError
+from kernelsweep.report.csv_text import write_csv
+from kernelsweep.store.run import Run
+
+
+def report_run(name: str) -> None:
+    from kernelsweep.analysis.tables import analyse
+    from kernelsweep.report.build import build_report
+
+    run = Run.existing(name)
+    analyse(run)
+    build_report(run)
+    print(run.summary.read_text(), end="")
+
+
+def print_query(sql: str) -> None:
+    with connect(Run.all()) as database:
+        try:
+            relation = database.sql(sql)
+            if relation is None:
+                raise BadInputError("the query returns no table; try: SELECT * FROM records")
+            rows = (
+                row
+                for batch in relation.arrow()
+                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            )
+            write_csv(sys.stdout, relation.columns, rows)
+        except duckdb.Error as error:
+            raise BadInputError(str(error)) from None

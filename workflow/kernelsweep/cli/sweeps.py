@@ -1,0 +1,87 @@
+"""The commands that take a sweep: run, plan and init."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from kernelsweep import devices
+from kernelsweep.bundle import PROFILE, SCHEMA_FILE, SNAKEFILE, ready_sweeps
+from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.libraries import KERNEL
+from kernelsweep.store.run import Run
+from kernelsweep.sweep.shards import shard_count
+from kernelsweep.sweep.sweep import Sweep
+
+
+def run_sweep(
+    file: str, name: str | None, *, new: bool, cores: int | None, options: list[str]
+) -> NoReturn:
+    """Becomes Snakemake, so that a signal to this process is a signal to the workflow."""
+    if name is not None and new:
+        raise BadInputError("give --run or --new, not both")
+    if {"--config", "-C"} & {option.partition("=")[0] for option in options}:
+        raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
+    # Snakemake checks these again, but takes over a second to start.
+    Sweep.load(file)
+    config = [
+        f"sweep={file}",
+        f"new={new}",
+        *([] if name is None else [f"run={Run.named(name).name}"]),
+    ]
+    verbose = {"-n", "--dry-run", "--dryrun", "--verbose", "-p", "--printshellcmds"} & set(options)
+    arguments = [
+        *(sys.executable, "-P", "-m", "snakemake"),
+        *("--config", *config),
+        *([] if verbose else ["--quiet", "rules", "progress", "host", "reason"]),
+        *("--snakefile", str(SNAKEFILE), "--workflow-profile", str(PROFILE)),
+        *("--cores", str(cores or "all"), *options),
+    ]
+    os.execv(sys.executable, arguments)
+
+
+def print_plan(file: str, *, as_json: bool) -> None:
+    sweep = Sweep.load(file)
+    wanted = sweep.expand()
+    try:
+        found = devices.discover(sweep.device)
+    except BadInputError:
+        found = []  # A sweep for a GPU can be counted on a laptop.
+    counts = {
+        "problems": len(wanted),
+        "cases": sum(len(each.cases) for each in wanted.values()),
+        "shards": shard_count(len(wanted), len(found) or 1),
+        "devices": len(found),
+    }
+    if as_json:
+        print(json.dumps({**counts, "device": found[0].model if found else None}))
+        return
+    for what, count in counts.items():
+        print(f"{what:9}{count:>12,}")
+    print(found[0].model if found else f"(device {sweep.device} is not present here)")
+
+
+def list_ready_sweeps() -> None:
+    for name, path in ready_sweeps().items():
+        print(f"{name:10}{path.read_text().partition(chr(10))[0].removeprefix('# ')}")
+    print("\nRun one with: kernelsweep run NAME\nCopy one here with: kernelsweep init NAME")
+
+
+def copy_ready_sweep(name: str) -> None:
+    ready = ready_sweeps()
+    if name not in ready:
+        raise BadInputError(unknown("ready sweep", name, ready))
+    kernels = [
+        Path(str(spec.path))
+        for _, spec in Sweep.load(str(ready[name])).libraries
+        if spec.name == KERNEL
+    ]
+    sources = [ready[name], *kernels]
+    for source in sources:
+        if Path(source.name).exists():
+            raise BadInputError(f"{source.name} is already here; move it away to get a fresh copy")
+    for source in (*sources, *([] if Path(SCHEMA_FILE.name).exists() else [SCHEMA_FILE])):
+        Path(source.name).write_bytes(source.read_bytes())
+        print(f"Wrote {source.name}")
+    print(f"Edit it, then: kernelsweep run {ready[name].name}")

@@ -1,0 +1,1 @@
+"""The HTML page, the CSV files and the closing summary."""

@@ -1,0 +1,73 @@
+"""The report stage: a run's analysis in, reports/<run>/ out."""
+
+from pathlib import Path
+
+import jinja2
+import polars as pl
+
+from kernelsweep.analysis import ranking
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.driver.command import command
+from kernelsweep.files import replacing, write_atomically
+from kernelsweep.report.csv_text import write_csv
+from kernelsweep.report.findings import gather
+from kernelsweep.report.summary import summary
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import LATEST, REPORTS, Run
+from kernelsweep.text import counted, duration
+
+BEST_COLUMNS = [
+    *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
+    *("speedup", "calls", "saved_us", "tflops", "gb_per_s", "default_status", "best_status"),
+    *("note", "command"),
+]
+FAILURE_COLUMNS = [
+    *("problem", "init", "bounds_check", "library", "solution", "status", "detail", "command"),
+    *("is_default", "stage", "probe", "max_error"),
+]
+
+
+def build_report(run: Run) -> None:
+    tables, plan = Tables.read(run), Plan.read(run)
+    findings, complete = gather(tables), plan.is_complete(run)
+    commands = [
+        command(problem, plan.request.commands[library], solution=solution, init=init)
+        for problem, init, library, solution in tables.best.select(
+            *ranking.ROW, "best_solution"
+        ).rows()
+    ]
+    _write_table(
+        run.report / "best.csv",
+        tables.best.with_columns(command=pl.Series(commands)).select(BEST_COLUMNS),
+    )
+    _write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("kernelsweep.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"duration": duration, "counted": counted}
+    page = templates.get_template("index.html").render(
+        run=run.name,
+        description=Description.read(run),
+        request=plan.request,
+        findings=findings,
+        complete=complete,
+        anchors={problem["key"]: f"p{index}" for index, problem in enumerate(findings.problems)},
+        least_gain=ranking.LEAST_GAIN,
+    )
+    write_atomically(run.report / "index.html", page)
+    write_atomically(run.summary, summary(run, tables.best, findings, complete=complete))
+    if run.is_latest or not (REPORTS / LATEST).exists():
+        run.mark_latest(REPORTS)
+
+
+def _write_table(path: Path, table: pl.DataFrame) -> None:
+    real = pl.col(pl.Float64)
+    table = table.with_columns(pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep())
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, table.columns, table.iter_rows())

@@ -1,0 +1,102 @@
+"""The tables regrouped by what a reader wants first: what is wrong, then what can be saved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from kernelsweep.analysis.tables import Tables
+
+Row = dict[str, Any]
+PAIR = ["problem", "library"]
+
+MOST_GROUPS = 200
+"""Of failures, and of problems, on the page. The CSV files have everything."""
+_SOLUTIONS_PER_GROUP = 4
+
+
+@dataclass(frozen=True)
+class Findings:
+    failed_solutions: int
+    failed_defaults: int
+    failure_groups: list[Row]
+    """By problem and library, those with a failed default first."""
+    savings: list[Row]
+    """By library and init mode."""
+    gains: list[Row]
+    """The rows whose winner beats a sound default, the largest saving first."""
+    problems: list[Row]
+    problem_count: int
+
+
+def gather(tables: Tables) -> Findings:
+    failed = tables.failures.filter(pl.col("status") != "less_precise")
+    failed = failed.unique([*PAIR, "solution"], keep="first", maintain_order=True)
+    best = tables.best
+    gains = best.filter(pl.col("saved_us") > 0).sort(
+        "saved_us", descending=True, maintain_order=True
+    )
+    savings = (
+        best.drop_nulls("saved_us")
+        .group_by("library", "init", maintain_order=True)
+        .agg(
+            problems=pl.len(),
+            improved=(pl.col("saved_us") > 0).sum(),
+            default_us=(pl.col("default_us") * pl.col("calls")).sum(),
+            saved_us=pl.col("saved_us").sum(),
+        )
+        .with_columns(share=(pl.col("saved_us") / pl.col("default_us")).fill_nan(0))
+    )
+    groups = _failure_groups(failed, best)
+    # What the top of the page links to comes first, then the rest in the sweep's order.
+    linked = [*(group["problem"] for group in groups), *gains["problem"], *best["problem"]]
+    shown = list(dict.fromkeys(linked))[:MOST_GROUPS]
+    return Findings(
+        failed_solutions=failed.height,
+        failed_defaults=failed.filter("is_default").height,
+        failure_groups=groups,
+        savings=savings.to_dicts(),
+        gains=gains.head(MOST_GROUPS).to_dicts(),
+        problems=_problems(tables, shown),
+        problem_count=best["problem"].n_unique(),
+    )
+
+
+def _failure_groups(failed: pl.DataFrame, best: pl.DataFrame) -> list[Row]:
+    winners = best.drop_nulls("best_solution").unique(PAIR, keep="first", maintain_order=True)
+    groups = (
+        failed.group_by(PAIR, maintain_order=True)
+        .agg(
+            total=pl.len(),
+            default_failed=pl.col("is_default").any(),
+            examples=pl.struct(pl.exclude(PAIR)).head(_SOLUTIONS_PER_GROUP),
+        )
+        .head(MOST_GROUPS)
+    )
+    winners = winners.select(*PAIR, "best_solution", "best_us", "default_us")
+    return groups.join(winners, on=PAIR, how="left", maintain_order="left").to_dicts()
+
+
+def _problems(tables: Tables, shown: list[str]) -> list[Row]:
+    def by(table: pl.DataFrame, *keys: str) -> dict[Any, list[Row]]:
+        wanted = table.filter(pl.col("problem").is_in(shown))
+        return wanted.rows_by_key(list(keys), named=True, include_key=True)
+
+    ranking = by(tables.ranking, *PAIR, "init")
+    rejected, counts = by(tables.rejected, *PAIR), by(tables.counts, *PAIR)
+    problems = []
+    for key, rows in by(tables.best, "problem").items():
+        libraries: dict[str, Row] = {}
+        for row in rows:
+            pair = key, row["library"]
+            blank = {"rejected": rejected.get(pair, []), "counts": counts.get(pair, []), "rows": []}
+            row["ranking"] = ranking.get((*pair, row["init"]), [])
+            libraries.setdefault(row["library"], blank)["rows"].append(row)
+        timed = [
+            row for row in rows if row["best_us"] is not None and row["init"] == rows[0]["init"]
+        ]
+        fastest = min(timed, key=lambda row: row["best_us"], default=None)
+        problems.append(
+            {"key": key, "calls": rows[0]["calls"], "libraries": libraries, "fastest": fastest}
+        )
+    return problems

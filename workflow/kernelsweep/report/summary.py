@@ -1,0 +1,79 @@
+"""The few lines that end a run in the terminal."""
+
+import polars as pl
+
+from kernelsweep.report.findings import Findings
+from kernelsweep.store.run import Run
+from kernelsweep.text import counted, duration, printable, text_table
+
+_MOST_ROWS, _MOST_FAILURES, _LONGEST_DETAIL = 12, 4, 200
+
+
+def summary(run: Run, best: pl.DataFrame, findings: Findings, *, complete: bool) -> str:
+    query = (
+        "SELECT library, status, count(*) AS records FROM records "
+        f"WHERE run = '{run.name}' GROUP BY ALL"
+    )
+    lines = [
+        "",
+        *([] if complete else ["This run is not finished, so rows are missing.", ""]),
+        *_table(best),
+        "",
+        *_failures(findings),
+        "",
+        f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",
+        "Next:",
+        "  kernelsweep init                 list the ready sweeps; copy one with: init NAME",
+        "  kernelsweep run my-sweep.yaml    measure your own shapes",
+        f'  kernelsweep query "{query}"',
+    ]
+    if findings.failure_groups:
+        lines.append(f"  {findings.failure_groups[0]['examples'][0]['command']}")
+    return "\n".join(lines) + "\n"
+
+
+def _table(best: pl.DataFrame) -> list[str]:
+    # One init mode of each problem and library, the rows that matter most.
+    picked = (
+        best.with_row_index()
+        .sort(pl.col("best_us").is_null(), -pl.col("saved_us"), maintain_order=True)
+        .unique(["problem", "library"], keep="first", maintain_order=True)
+        .head(_MOST_ROWS)
+        .sort("index")
+    )
+    rows = [
+        [
+            row["problem"],
+            row["library"],
+            duration(row["default_us"]),
+            duration(row["best_us"]),
+            f"{row['speedup']:.2f}x" if row["speedup"] else "-",
+            "the default"
+            if row["best_solution"] and row["best_solution"] == row["default_solution"]
+            else row["best_solution"] or f"({row['note'][:70]})",
+        ]
+        for row in picked.iter_rows(named=True)
+    ]
+    header = ["problem", "library", "default", "best", "speedup", "best solution"]
+    rest = best.height - picked.height
+    return [
+        text_table(header, rows, (2, 3, 4)),
+        *([f"... and {counted(rest, 'more row')}"] * bool(rest)),
+    ]
+
+
+def _failures(findings: Findings) -> list[str]:
+    if not findings.failed_solutions:
+        return ["No solution failed."]
+    failed = counted(findings.failed_solutions, "solution")
+    lines = [f"{failed} FAILED, {counted(findings.failed_defaults, 'default')} among them:"]
+    examples = [
+        (group, each) for group in findings.failure_groups for each in group["examples"][:2]
+    ]
+    for group, each in examples[:_MOST_FAILURES]:
+        name = f"{group['library']} {each['solution'] or ''}{' (default)' * each['is_default']}"
+        lines.append(f"  {group['problem']}: {name} is {each['status']}")
+        lines.append(f"    {' '.join(each['detail'].split())[:_LONGEST_DETAIL]}")
+        if each["is_default"] and group["best_solution"]:
+            lines.append(f"    use instead: {group['best_solution']}")
+    return [printable(line) for line in lines]
