@@ -40,7 +40,7 @@ class Tensor:
     def view(self, image: Array) -> Array:
         """The tensor's elements within a flat array of `span` items."""
         strides = [step * image.itemsize for step in self.strides]
-        return np.lib.stride_tricks.as_strided(image, self.shape, strides)
+        return np.ndarray(self.shape, image.dtype, image.view(np.uint8), 0, strides)
 
     def image(self, elements: Array, gap_byte: int) -> Array:
         """`elements` laid out as in memory. Their items may be of any type."""

@@ -30,7 +30,8 @@ class Timer:
         self._device, self._rotation, self._solution = device, rotation, solution
         self._watch, self._index, self._timeout_s = watch, index, timeout_s
         self._bound: dict[int, Launch] = {}
-        self._count = 1
+        self.launches = 1
+        """In one sample."""
         self._graph: Launch | None = None
         self._plain_host_us: float | None = None
         self.samples: list[Sample] = []
@@ -52,28 +53,28 @@ class Timer:
         if self._graph:
             copies, launches = list(range(self._rotation.copies)), [self._graph]
         else:
-            copies = self._rotation.take(self._count)
+            copies = self._rotation.take(self.launches)
             launches = self._launches(copies)
         self._rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
             total = self._device.time(launches)
-        per_launch = functools.partial(_share, count=self._count)
-        host_us = self._plain_host_us or total.host_us / self._count
-        return Sample(total.time_us / self._count, host_us, per_launch(total.cpu_us))
+        per_launch = functools.partial(_share, count=self.launches)
+        host_us = self._plain_host_us or total.host_us / self.launches
+        return Sample(total.time_us / self.launches, host_us, per_launch(total.cpu_us))
 
     def look(self, best_us: float) -> None:
         """One launch, and a few more only if the solution could be a finalist."""
         self.samples = [first] = [self.sample()]
         # A lone launch carries all of the events' overhead.
         if first.time_us < 1.25 * best_us + 4:
-            self._count = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)
+            self.launches = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)
             self.samples = [self.sample() for _ in range(_LOOK_SAMPLES)]
 
     def plan(self) -> float:
         """Size the samples and capture their graph. Returns a sample's length in microseconds."""
         self.sample()  # The first launch in a process loads the kernel.
         each_us = self.sample().time_us
-        self._count = self._launches_for(_SAMPLE_US, each_us, MOST_COPIES)
+        self.launches = self._launches_for(_SAMPLE_US, each_us, MOST_COPIES)
         if (
             self._solution.capturable
             and not self._device.is_host
@@ -83,13 +84,13 @@ class Timer:
             self._plain_host_us = self.sample().host_us
             # Whole turns, so that each replay starts on the copy that has rested longest.
             copies = self._rotation.copies
-            count = round_up(self._count, copies)
+            count = round_up(self.launches, copies)
             launches = self._launches([index % copies for index in range(count)])
             with self._watch.allow(PREPARE_LIMIT_S, self._index):
                 self._graph = self._device.capture(launches)
             if self._graph:
-                self._count = count
-        return each_us * self._count
+                self.launches = count
+        return each_us * self.launches
 
     def median(self, field: str) -> float | None:
         values = [getattr(sample, field) for sample in self.samples]

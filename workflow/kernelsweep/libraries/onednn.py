@@ -112,6 +112,8 @@ class OneDnn(Library):
             raise UnsupportedError(f"oneDNN has no matmul for {problem.types}")
         if problem.batch_mode == "pointers":
             raise UnsupportedError("oneDNN takes no arrays of pointers")
+        if problem.k == 0:
+            raise UnsupportedError("with k = 0, oneDNN may do nothing and leave D as it was")
         return _Matmuls(self, problem)
 
 

@@ -41,5 +41,5 @@ def evaluate(expression: str, names: Mapping[str, int]) -> int:
 
 
 def dimensions(expressions: Sequence[str], names: Mapping[str, int]) -> tuple[int, int, int]:
-    x, y, z = (evaluate(expression, names) for expression in (*expressions, "1", "1")[:3])
+    x, y, z = (evaluate(expression, names) for expression in (*expressions, "1", "1", "1")[:3])
     return x, y, z

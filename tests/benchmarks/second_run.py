@@ -1,0 +1,43 @@
+"""Does each winner hold when it and the default are timed again, in five new processes?
+
+python tests/benchmarks/second_run.py reports/example/best.csv
+"""
+
+import statistics
+import sys
+from collections import defaultdict
+
+from winners import gpu_and_library, rows
+
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.messages import Setup, Step
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.store.words import TIME, Stage
+
+ALLOWED_LOSS = 1.02
+
+device, library = gpu_and_library()
+changed = [row for row in rows() if row["best_solution"] != row["default_solution"]]
+times = defaultdict(list)
+with lease([device], lambda: None):
+    for number in range(100, 105):
+        steps = [
+            Step(r["problem"], Stage.CONFIRM, (r["default_solution"], r["best_solution"]), TIME, r["init"], None, number)
+            for r in changed
+        ]
+        with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+            for step, outcomes in supervisor.run(steps):
+                for outcome in outcomes:
+                    times[step.problem, step.init, outcome.solution].append(outcome.time_us)
+
+print(f"{'problem':48}{'first speedup':>14}{'default us':>12}{'best us':>10}{'speedup':>9}")
+ratios = []
+for row in changed:
+    default, best = (
+        statistics.median(times[row["problem"], row["init"], row[f"{which}_solution"]])
+        for which in ("default", "best")
+    )
+    ratios.append(best / default)
+    print(f"{row['problem']:48}{float(row['speedup']):14.3f}{default:12.2f}{best:10.2f}{default / best:9.3f}")
+print(f"{len(changed)} winners; the worst takes {max(ratios):.3f} of its default's time")
+sys.exit(max(ratios) > ALLOWED_LOSS)

@@ -1,0 +1,88 @@
+"""Every device's comparison and scan against values worked out by hand."""
+
+import numpy as np
+import pytest
+from harness import DEVICES
+
+from kernelsweep import devices
+from kernelsweep.data.dtypes import DTYPES
+from kernelsweep.data.expected import Claim
+from kernelsweep.devices.base import Comparison, Unchanged
+from kernelsweep.driver.survey import require_guard_pages
+from kernelsweep.errors import RunError
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return devices.open_device(devices.discover(request.param)[0])
+
+
+def upload(device, array):
+    address = device.allocate(array.nbytes).address
+    device.upload(address, np.ascontiguousarray(array))
+    return address
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_comparison(device, name):
+    dtype = DTYPES[name]
+    #        got, reference, low, high, claim, broken
+    rows = [
+        (2, 2, 2, 2, Claim.BETWEEN, 0),
+        (-3, -2, -3, -1, Claim.BETWEEN, 0),
+        (4, 2, 1, 3, Claim.BETWEEN, 1),
+        (1, 1, 0, 0, Claim.GAP, 0),
+        (96, 1, 0, 0, Claim.GAP, 1),
+        (96, 1, 1, 1, Claim.NOTHING, 0),
+        (96, 0, 0, 0, Claim.NOT_FINITE, 1),
+    ]
+    if dtype.kind != "int":
+        tiny = dtype.smallest_subnormal
+        rows += [
+            (np.nan, 2, 1, 3, Claim.BETWEEN, 1),
+            (np.inf, 2, 1, 3, Claim.BETWEEN, 1),
+            (np.nan, 0, 0, 0, Claim.NOT_FINITE, 0),
+            (-0.0, 0, 0, 0, Claim.BETWEEN, 0),
+            (tiny, 0, 0, 0, Claim.BETWEEN, 1),
+            (2 * tiny, tiny, tiny, 3 * tiny, Claim.BETWEEN, 0),
+        ]
+    repeats = 40_001  # More than one pass of a GPU's grid.
+    *values, claims, broken = (np.tile(column, repeats) for column in np.array(rows, float).T)
+    images = [dtype.round_parts(np.repeat(each, dtype.parts)) for each in values]
+    got, *expected = (upload(device, each) for each in (*images, claims.astype(np.uint8)))
+    mask = device.allocate(len(claims)).address
+
+    [tally], _ = device.inspect([Comparison(got, dtype, len(claims), *expected, mask)], [])
+    assert tally == (broken.sum() - repeats, repeats, 2)
+    assert (device.download(mask, len(claims)) == broken).all()
+
+
+def test_scan_finds_the_first_changed_byte(device):
+    size = 3_000_001
+    original = np.full(size, 7, np.uint8)
+    changed = original.copy()
+    changed[[1000, 1001, 2_500_000, size - 1]] = 9
+    now, before = upload(device, changed), upload(device, original)
+    cases = [(0, size, 1000), (0, 1000, None), (1001, 5, 0), (1002, size - 1002, 2_500_000 - 1002)]
+    cases += [(2_500_016, size - 2_500_016, size - 2_500_017), (5, 0, None)] * 4
+    ranges = [
+        Unchanged(now + start, count, before + start if copy else 0, 7)
+        for start, count, _ in cases
+        for copy in (True, False)
+    ]
+    assert device.inspect([], ranges)[1] == [first for *_, first in cases for _ in range(2)]
+
+
+def test_guard_pages_pass_their_self_test(device):
+    assert require_guard_pages(device.info) is None
+
+
+def test_the_self_test_fails_without_guard_pages(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from kernelsweep.devices.base import Buffer\n"
+        "from kernelsweep.devices.cpu import CpuDevice\n"
+        "CpuDevice.allocate_guarded = lambda s, n: Buffer(s.allocate(3 << 12).address + 4096, n, id)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    with pytest.raises(RunError, match="a read outside the buffer did not fault"):
+        require_guard_pages(devices.discover("cpu")[0])

@@ -1,0 +1,89 @@
+"""Running the product as its users do, and the driver alone where Snakemake would only add time."""
+
+import csv
+import io
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kernelsweep import devices
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.measure import Measurement
+from kernelsweep.driver.progress import Progress
+from kernelsweep.driver.survey import find_libraries
+from kernelsweep.store.shard import Task
+from kernelsweep.sweep.sweep import Sweep
+
+ROOT = Path(__file__).parents[1]
+PLANTED = ROOT / "tests" / "kernels" / "planted.c"
+KERNELSWEEP = [sys.executable, "-m", "kernelsweep"]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+HOST_LIBRARIES = ["onednn", "numpy"] if platform.machine() == "x86_64" else ["numpy"]
+needs_onednn = pytest.mark.skipif("onednn" not in HOST_LIBRARIES, reason="oneDNN has no wheel here")
+
+
+def planted(*faults, device="cpu", **more):
+    geometry = {"grid": 1, "block": 1} if device != "cpu" else {}
+    return {"kernel": str(PLANTED), "parameters": {"FAULT": list(faults)}, **geometry, **more}
+
+
+def gemm(m=13, n=9, k=21, **more):
+    return {"op": "gemm", "m": m, "n": n, "k": k, **more}
+
+
+def write_sweep(path="sweep.yaml", **keys):
+    Path(path).write_text(yaml.safe_dump({"device": "cpu", **keys}, sort_keys=False))
+    return str(path)
+
+
+def measure(**keys):
+    """The records of a sweep, from real workers."""
+    sweep = Sweep.load(write_sweep(**keys))
+    found = devices.discover(sweep.device)
+    libraries = find_libraries(found[0], sweep.libraries)
+    labels = tuple(library.spec.label for library in libraries)
+    tasks = [Task(key, wanted.cases, labels) for key, wanted in sweep.expand().items()]
+    records = []
+    with lease(found, lambda: None) as (device, held):
+        quiet = Progress(lambda *_: None)
+        Measurement("test", device, held, sweep.method, records.extend, quiet).measure(
+            tasks, libraries, lambda *_: []
+        )
+    return records
+
+
+def where(records, **wanted):
+    return [r for r in records if all(r[key] == value for key, value in wanted.items())]
+
+
+def statuses(records, **wanted):
+    return {str(record["status"]) for record in where(records, **wanted)}
+
+
+def kernelsweep(*arguments, expect=0, command=KERNELSWEEP, **options):
+    result = subprocess.run(
+        [*command, *arguments], capture_output=True, text=True, timeout=280, **options
+    )
+    assert result.returncode == expect, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def query(sql):
+    return list(csv.DictReader(io.StringIO(kernelsweep("query", sql).stdout)))
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def require(present, reason):
+    """Skip on a user's machine, but never in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
