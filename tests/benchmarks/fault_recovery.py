@@ -29,14 +29,28 @@ library = identify(device, LibrarySpec("kernel", "planted", str(kernel), {}, opt
 print(device.model)
 
 worst = 0
-with lease([device], lambda: None), Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+with (
+    lease([device], lambda: None),
+    Supervisor(Setup(device, library.spec), library.identity) as supervisor,
+):
     for fault in FAULTS:
         steps = [
-            Step("gemm 13x9x21 NN f32", Stage.ADMIT, (f"FAULT={name}",), "exact", None, "GuardPageBack")
+            Step(
+                "gemm 13x9x21 NN f32",
+                Stage.ADMIT,
+                (f"FAULT={name}",),
+                "exact",
+                None,
+                "GuardPageBack",
+            )
             for name in ("sound", fault, "sound")
         ]
-        before, faulted, after = ((time.monotonic(), outcome) for _, [outcome] in supervisor.run(steps))
-        assert [x[1].status for x in (before, faulted, after)] == ["ok", "out_of_bounds", "ok"], faulted
+        before, faulted, after = (
+            (time.monotonic(), outcome) for _, [outcome] in supervisor.run(steps)
+        )
+        assert [x[1].status for x in (before, faulted, after)] == ["ok", "out_of_bounds", "ok"], (
+            faulted
+        )
         worst = max(worst, after[0] - before[0])
         print(f"{fault:15}{after[0] - before[0]:5.2f} s  {faulted[1].status}: {faulted[1].detail}")
 sys.exit(worst > LIMIT_S)

@@ -74,14 +74,18 @@ with lease([info], lambda: None):
             with profile() as profiler:
                 for _ in range(2 * SAMPLES):
                     timer.sample()
-            events = [e for e in profiler.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+            events = [
+                e for e in profiler.events() if e.device_type == torch.autograd.DeviceType.CUDA
+            ]
             totals = busy_us_per_sample(events)
             cupti = statistics.median(totals[SAMPLES:]) / timer.launches
             kernels = (len(events) / len(totals) - 1) / timer.launches
             reported = float(row[f"{which}_us"])
             verdicts.append((agrees(reported, cupti), agrees(own, cupti)))
             mark = "" if all(verdicts[-1]) else "  <- apart"
-            print(f"{row['problem']:48}{which:8}{reported:10.2f}{own:10.2f}{cupti:10.2f}{kernels:8.1f}{mark}")
+            print(
+                f"{row['problem']:48}{which:8}{reported:10.2f}{own:10.2f}{cupti:10.2f}{kernels:8.1f}{mark}"
+            )
         rotation.close()
         catalogue.close()
 report, timer = map(sum, zip(*verdicts, strict=True))

@@ -22,7 +22,15 @@ times = defaultdict(list)
 with lease([device], lambda: None):
     for number in range(100, 105):
         steps = [
-            Step(r["problem"], Stage.CONFIRM, (r["default_solution"], r["best_solution"]), TIME, r["init"], None, number)
+            Step(
+                r["problem"],
+                Stage.CONFIRM,
+                (r["default_solution"], r["best_solution"]),
+                TIME,
+                r["init"],
+                None,
+                number,
+            )
             for r in changed
         ]
         with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
@@ -38,6 +46,9 @@ for row in changed:
         for which in ("default", "best")
     )
     ratios.append(best / default)
-    print(f"{row['problem']:48}{float(row['speedup']):14.3f}{default:12.2f}{best:10.2f}{default / best:9.3f}")
+    print(
+        f"{row['problem']:48}{float(row['speedup']):14.3f}"
+        f"{default:12.2f}{best:10.2f}{default / best:9.3f}"
+    )
 print(f"{len(changed)} winners; the worst takes {max(ratios):.3f} of its default's time")
 sys.exit(max(ratios) > ALLOWED_LOSS)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import DEVICES
 
+from harness import DEVICES
 from kernelsweep import devices
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.expected import Claim
@@ -81,7 +81,7 @@ def test_the_self_test_fails_without_guard_pages(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "from kernelsweep.devices.base import Buffer\n"
         "from kernelsweep.devices.cpu import CpuDevice\n"
-        "CpuDevice.allocate_guarded = lambda s, n: Buffer(s.allocate(3 << 12).address + 4096, n, id)\n"
+        "CpuDevice.allocate_guarded = lambda s, n: Buffer(s.allocate(8192).address + 64, n, id)\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with pytest.raises(RunError, match="a read outside the buffer did not fault"):

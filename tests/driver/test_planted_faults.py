@@ -1,6 +1,7 @@
 """Each planted fault is caught, pinned on its own solution and kept from winning."""
 
 import pytest
+
 from harness import DEVICES, gemm, measure, planted, statuses, where
 
 STRAYS = [
@@ -17,7 +18,10 @@ EXPECTED = {
     "reads_c": ("wrong", "got nan"),
     "accumulates_into_d": ("wrong", "got nan"),
     "unwritten": ("wrong", "in row 0-12, column 8; at row 0, column 8: got nan (poison"),
-    "ld_gap": ("out_of_bounds", "gaps between the elements of d: 1 written, the first at offset 13"),
+    "ld_gap": (
+        "out_of_bounds",
+        "gaps between the elements of d: 1 written, the first at offset 13",
+    ),
     "changes_a": ("wrong", "changed its input a at byte 0"),
     "short_a": ("less_precise", "rounded more"),
     "short_b": ("less_precise", "rounded more"),
@@ -76,7 +80,9 @@ def test_each_bounds_mode_sees_what_it_promises():
         }
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f16", "f8_e4m3", "c64", "i8", {"a": "f16", "compute": "f16"}])
+@pytest.mark.parametrize(
+    "dtype", ["bf16", "f16", "f8_e4m3", "c64", "i8", {"a": "f16", "compute": "f16"}]
+)
 def test_narrow_outputs_hide_no_fault(dtype):
     faults = ["k_tail", "no_alpha", "no_beta", "unwritten"]
     problem = gemm(1, 8, 11529, dtype=dtype)
@@ -117,12 +123,16 @@ def test_flushed_subnormals_are_less_precise():
 
 
 def test_full_range_integers_show_saturation():
-    records = measure(problems=[gemm(k=64, dtype="i8")], libraries=[planted("saturates")], init="Random")
+    records = measure(
+        problems=[gemm(k=64, dtype="i8")], libraries=[planted("saturates")], init="Random"
+    )
     assert {r["probe"] for r in where(records, stage="admit", status="wrong")} == {"full_range"}
 
 
 def test_a_wrong_default_is_timed_but_not_admitted():
     records = measure(problems=[gemm()], libraries=[planted("k_tail", "sound")])
     rounds = where(records, solution="FAULT=k_tail", stage="confirm")
-    assert [(r["status"], r["admitted"], r["is_default"]) for r in rounds] == [("wrong", False, True)] * 5
+    assert [(r["status"], r["admitted"], r["is_default"]) for r in rounds] == [
+        ("wrong", False, True)
+    ] * 5
     assert all(r["time_us"] > 0 for r in rounds)

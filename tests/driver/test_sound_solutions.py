@@ -3,8 +3,18 @@
 import random
 
 import pytest
-from harness import DEVICES, HOST_LIBRARIES, gemm, measure, needs_onednn, planted, statuses, where, write_sweep
 
+from harness import (
+    DEVICES,
+    HOST_LIBRARIES,
+    gemm,
+    measure,
+    needs_onednn,
+    planted,
+    statuses,
+    where,
+    write_sweep,
+)
 from kernelsweep import devices
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
@@ -14,7 +24,9 @@ from kernelsweep.store.words import CASE, Stage
 from kernelsweep.sweep.sweep import Sweep
 
 F8, B8 = "f8_e4m3_fnuz", "f8_e5m2_fnuz"
-NO_INTEGER_MEANING = {"NaN", "Inf", "DenormMin", "DenormMax"} | {m for m in INIT_MODES if "Trig" in m}
+NO_INTEGER_MEANING = {"NaN", "Inf", "DenormMin", "DenormMax"} | {
+    m for m in INIT_MODES if "Trig" in m
+}
 # The sizes below keep m and n in 9..14 and k in 33..40. Then SerialIdx gives sums of 33 or more
 # products of numbers in the hundreds, beyond f16 and fp8; SerialDim gives up to 40**3 / 3, beyond
 # e4m3; and Max squared overflows every output of its own type.
@@ -68,19 +80,21 @@ def expected_status(types, key, mode):
     if types.startswith("i") and mode in NO_INTEGER_MEANING:
         return "unsupported"
     # Where C is as wide as the accumulator, adding to its extreme values overflows.
-    wide_c = "beta=" in key and (types.startswith("i") or "d=f32" in types)
+    wide_c = "beta=" in key and (types.startswith("i") or "d=f32" in types or "d=bf16" in types)
     extreme = {"Max", "BadInput", "BadOutput"} if types.startswith("i") else {"Max"}
     return "inconclusive" if mode in INCONCLUSIVE[types] | (extreme if wide_c else set()) else "ok"
 
 
 def check_every_case(device, library, problems):
-    """By problem: each outcome of every solution in every case. Timing them all would add nothing."""
+    """By problem: each outcome of every solution in every case. Timing would add nothing."""
     sweep = Sweep.load(write_sweep(device=device, problems=problems, libraries=[library]))
     info = devices.discover(device)[0]
     [found] = find_libraries(info, sweep.libraries)
     with Supervisor(Setup(info, found.spec), found.identity) as supervisor:
         for key in sweep.expand():
-            names = supervisor.list_solutions(Listing(key, "heuristic" if device != "cpu" else "all"))
+            names = supervisor.list_solutions(
+                Listing(key, "heuristic" if device != "cpu" else "all")
+            )
             steps = [
                 Step(key, Stage.ADMIT, (name,), CASE, init, bounds)
                 for init in INIT_MODES
@@ -100,7 +114,9 @@ def surprises(types, looks):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_kernel_file_in_every_mode_and_dtype(device):
-    on_this_device = [t for t in INCONCLUSIVE if device == "cpu" or not (t[0] == "c" or "compute" in t)]
+    on_this_device = [
+        t for t in INCONCLUSIVE if device == "cpu" or not (t[0] == "c" or "compute" in t)
+    ]
     problems = [random_problem(types, 0) for types in on_this_device]
     results = list(check_every_case(device, planted("sound_backwards", device=device), problems))
     assert [len(looks) for looks in results] == [23 * 5] * len(on_this_device)
@@ -117,10 +133,23 @@ def test_real_libraries_in_every_mode(library):
 
 
 SEED_PROBLEMS = [
-    *(gemm(4, 4, 6, trans=t, lda=a, ldb=b, batch=2) for t, a, b in [("NN", 4, 6), ("NT", 4, 4), ("TN", 6, 6), ("TT", 6, 4)]),
+    *(
+        gemm(4, 4, 6, trans=t, lda=a, ldb=b, batch=2)
+        for t, a, b in [("NN", 4, 6), ("NT", 4, 4), ("TN", 6, 6), ("TT", 6, 4)]
+    ),
     gemm(234, 123, 634),
     *(
-        gemm(234, 123, 634, trans=t, lda=245 if t[0] == "N" else 768, ldb=768, ldc=249, ldd=249, batch=12)
+        gemm(
+            234,
+            123,
+            634,
+            trans=t,
+            lda=245 if t[0] == "N" else 768,
+            ldb=768,
+            ldc=249,
+            ldd=249,
+            batch=12,
+        )
         for t in ("NN", "NT", "TN", "TT")
     ),
 ]
@@ -130,7 +159,9 @@ SEED_PROBLEMS = [
 def test_tensiles_nine_fixed_problems_are_exact(device):
     problems = [{**problem, "beta": 1.5} for problem in SEED_PROBLEMS]
     library = {"cpu": HOST_LIBRARIES[0], "cuda": "cublaslt"}[device]
-    records = measure(device=device, problems=problems, libraries=[library], init="Random", solutions="heuristic")
+    records = measure(
+        device=device, problems=problems, libraries=[library], init="Random", solutions="heuristic"
+    )
     checks = [record for record in records if record["stage"] != "confirm"]
     assert len({record["problem"] for record in checks}) == 9
     assert {(record["status"], record["max_error"]) for record in checks} == {("ok", 0)}
@@ -140,10 +171,14 @@ def test_tensiles_nine_fixed_problems_are_exact(device):
 def test_empty_problems_are_valid(device):
     problems = [gemm(0), gemm(n=0), gemm(batch=0), gemm(k=0, beta=[0, 2]), gemm(0, 0, 0)]
     vendors = HOST_LIBRARIES if device == "cpu" else ["cublaslt"]
-    records = measure(device=device, problems=problems, libraries=[planted("sound", device=device), *vendors])
+    records = measure(
+        device=device, problems=problems, libraries=[planted("sound", device=device), *vendors]
+    )
     assert statuses(records, library="planted") == {"ok"}
     assert len({r["problem"] for r in where(records, library="planted", admitted=True)}) == 6
-    assert {(r["problem"], r["library"], r["detail"]) for r in records if r["status"].failed} == set()
+    assert {
+        (r["problem"], r["library"], r["detail"]) for r in records if r["status"].failed
+    } == set()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -158,7 +193,9 @@ def test_layouts_and_scalars(device):
     ]
     library = {"cpu": "numpy", "cuda": "cublaslt"}[device]
     records = measure(device=device, problems=problems, libraries=[library], solutions="default")
-    assert {(r["problem"], r["probe"], r["detail"]) for r in records if r["status"] != "ok"} == set()
+    assert {
+        (r["problem"], r["probe"], r["detail"]) for r in records if r["status"] != "ok"
+    } == set()
     assert len({r["problem"] for r in where(records, admitted=True)}) == 10
 
 

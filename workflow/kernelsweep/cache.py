@@ -31,7 +31,7 @@ def cached(name: str, make: Callable[[], bytes]) -> Path:
 
 
 def file_digest(path: Path) -> str:
-    """A digest of a file's content. Libraries run to 500 MB and every worker asks, so it is kept."""
+    """A digest of a file's content. Kept, since libraries run to 500 MB and every worker asks."""
 
     def read() -> bytes:
         with path.open("rb") as file:

@@ -13,7 +13,8 @@ from kernelsweep.store.schema import SCHEMA
 
 def connect(runs: Iterable[Run]) -> duckdb.DuckDBPyConnection:
     """A database whose view `records` holds these runs, unfinished shards included."""
-    files, tables = [], [SCHEMA.empty_table()]
+    files: list[str] = []
+    tables = [SCHEMA.empty_table()]
     for run in runs:
         finished, journalled = sources(run)
         files += map(str, finished)

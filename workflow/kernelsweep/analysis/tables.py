@@ -57,7 +57,7 @@ def analyse(run: Run) -> None:
     with connect([run]) as database:
 
         def table(name: str) -> pl.DataFrame:
-            return database.sql(sql_file(name)).pl()
+            return pl.DataFrame(database.sql(sql_file(name)).to_arrow_table())
 
         database.register("planned", _planned(request).to_arrow())
         database.register("settings", pl.DataFrame(settings).to_arrow())

@@ -1,5 +1,6 @@
 """The device interface: memory, guard pages, inspection and a clock. Addresses are plain ints."""
 
+import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,8 @@ class Sample(NamedTuple):
     time_us: float
     host_us: float
     cpu_us: float | None = None
+    device_only: bool = False
+    """All was queued before the device began, so no work of the host is in `time_us`."""
 
 
 class Clocks(NamedTuple):
@@ -80,6 +83,14 @@ class Clocks(NamedTuple):
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def pointers_to(arguments: Sequence[bytes]) -> ctypes.Array[ctypes.c_void_p]:
+    """A kernel's arguments as C's `void **`. The array keeps its targets alive."""
+    # A cast pointer holds a reference to its buffer, and the array holds the cast pointers.
+    values = (ctypes.create_string_buffer(each, max(32, len(each))) for each in arguments)
+    pointers = [ctypes.cast(value, ctypes.c_void_p) for value in values]
+    return (ctypes.c_void_p * len(pointers))(*pointers)
 
 
 class Device(ABC):

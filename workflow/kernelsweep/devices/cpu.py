@@ -51,7 +51,7 @@ class _SigAction(ctypes.Structure):
 
 def host_array(address: int, nbytes: int) -> Array:
     """The bytes at an address, without a copy."""
-    return np.frombuffer((ctypes.c_ubyte * nbytes).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_ubyte * nbytes).from_address(address)), np.uint8)
 
 
 class CpuDevice(Device):

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.devices.base import Comparison, Device, Launch, Sample, Tally, Unchanged
+from kernelsweep.devices.base import (
+    Comparison,
+    Device,
+    Launch,
+    Sample,
+    Tally,
+    Unchanged,
+    pointers_to,
+)
 from kernelsweep.devices.sources import kernel_source
 
 Kernel = Any
@@ -69,13 +77,8 @@ class Gpu(Device):
     def launcher(
         self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: Sequence[bytes]
     ) -> Launch:
-        values = [ctypes.create_string_buffer(argument) for argument in arguments]
-        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-
-        def launch(_keep_alive: object = values) -> None:
-            self._launch(kernel, grid, block, ctypes.addressof(pointers))
-
-        return launch
+        pointers = pointers_to(arguments)
+        return lambda: self._launch(kernel, grid, block, ctypes.addressof(pointers))
 
     def _start(self) -> None:
         """Called by a back end once it has a context and a stream."""
@@ -132,11 +135,12 @@ class Gpu(Device):
     def time(self, launches: Sequence[Launch]) -> Sample:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
-        self._spin(_QUEUE_US * (len(launches) + 2))()
+        held_us = _QUEUE_US * (len(launches) + 3)
+        self._spin(held_us)()
         self._record_event(0)
         start = time.perf_counter_ns()
         for launch in launches:
             launch()
         host_us = (time.perf_counter_ns() - start) / 1000
         self._record_event(1)
-        return Sample(self._elapsed_us(), host_us)
+        return Sample(self._elapsed_us(), host_us, device_only=host_us < held_us - _QUEUE_US)

@@ -42,7 +42,7 @@ def memory_bytes() -> int:
     own = re.search(r"^0::/(.*)$", _read("/proc/self/cgroup"), re.MULTILINE)
     group = Path(own[1] if own else "")
     files = [Path("/sys/fs/cgroup", level, "memory.max") for level in (group, *group.parents)]
-    for file in (*files, "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+    for file in (*files, Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
         if (text := _read(file).strip()).isdigit():
             limits.append(int(text))
     return min(limits)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Device, Unchanged
 from kernelsweep.driver.staging import Staged
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution
@@ -33,38 +34,43 @@ class Arena:
         self._buffers: dict[str, Buffer] = {}
         self._extents: dict[str, tuple[int, int]] = {}
         self._loaded: object = None
+        self._watched: list[Watched] = []
 
     def load(
         self, staged: Staged, solution: Solution, mode: str
     ) -> tuple[Addresses, list[Watched]]:
         """Make every byte as it should be before a launch. `mode` is not `GuardPageAll`."""
-        device, extents = self._device, self._extents
+        extents = self._extents
         for tensor in self._tensors:
             alignment = max(tensor.dtype.size, solution.alignment.get(tensor.name, 1))
             extents[tensor.name] = self._place(tensor.name, tensor.nbytes, alignment, mode)
         state = staged, mode, [extents[tensor.name] for tensor in self._tensors]
-        fresh, self._loaded = state != self._loaded, state
+        # The last launch was seen to change nothing but its outputs, or `spoil` was called.
+        fresh, self._loaded = state != self._loaded or mode == "Disable", state
+        if fresh:
+            self._watched = [w for t in self._tensors for w in self._surround(t, staged, mode)]
+        for tensor in self._tensors if fresh else staged.outputs:
+            address, nbytes = extents[tensor.name]
+            if original := staged.originals.get(tensor.name):
+                self._device.copy(address, original, nbytes)
+            else:
+                self._device.fill(address, staged.poison[tensor.name], nbytes)
 
-        watched = self._load_workspace(solution.workspace, mode, fresh=fresh)
-        for tensor in self._tensors:
-            name, poison = tensor.name, staged.poison[tensor.name]
-            (address, nbytes), original = extents[name], staged.originals.get(name, 0)
-            slack = self._slack(name, 0 if mode == "Disable" else poison)
-            if fresh:
-                for each in slack:
-                    device.fill(each.range.address, each.range.byte, each.range.nbytes)
-            if fresh or tensor.role != "in":
-                if original:
-                    device.copy(address, original, nbytes)
-                else:
-                    device.fill(address, poison, nbytes)
-            watched += slack
-            if tensor.role == "in":
-                watched.append(Watched(name, False, Unchanged(address, nbytes, original, poison)))
+        watched = self._watched + self._load_workspace(solution.workspace, mode, fresh=fresh)
         if mode == "Disable":
             watched = [each for each in watched if not each.is_slack]
-            self.spoil()
         return {name: address for name, (address, _) in extents.items()}, watched
+
+    def _surround(self, tensor: Tensor, staged: Staged, mode: str) -> list[Watched]:
+        """Fill a tensor's slack, and return the ranges to watch for it."""
+        name, poison = tensor.name, staged.poison[tensor.name]
+        watched = self._slack(name, 0 if mode == "Disable" else poison)
+        for each in watched:
+            self._device.fill(each.range.address, each.range.byte, each.range.nbytes)
+        if tensor.role == "in":
+            body = Unchanged(*self._extents[name], staged.originals.get(name, 0), poison)
+            watched.append(Watched(name, False, body))
+        return watched
 
     def spoil(self) -> None:
         """Trust nothing that is here now."""

@@ -135,7 +135,7 @@ class Bench:
         timer = self._timer(rotation, solution, 0)
         if cold:
             self._warm_up(timer)
-        timer.look(self._best_us)
+        timer.look(self._best_us, self.checker.last_launch)
         self._note_times(outcome, timer, rotation)
         if outcome.status == Status.OK:
             self._best_us = min(self._best_us, outcome.time_us or math.inf)

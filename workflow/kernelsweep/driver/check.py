@@ -1,11 +1,12 @@
 """Launching a solution on poisoned memory, and judging all that it left behind."""
 
+import functools
 import time
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from kernelsweep.data.modes import Init
-from kernelsweep.devices.base import Comparison, Device, Tally
+from kernelsweep.devices.base import Comparison, Device, Sample, Tally
 from kernelsweep.driver.arena import Arena
 from kernelsweep.driver.locate import locate
 from kernelsweep.driver.staging import Staged
@@ -29,7 +30,7 @@ class _Station:
 
     def __init__(self, device: Device, problem: Problem, blas: bool) -> None:
         self.arena = Arena(device, problem)
-        self._stage = lambda data: Staged(device, problem, data, blas=blas)
+        self._stage = functools.partial(Staged, device, problem, blas=blas)
         self._held: dict[Hashable, Staged] = {}
 
     def hold(self, key: Hashable, build: Callable[[], Data]) -> Staged:
@@ -63,6 +64,7 @@ class Checker:
         self._seed, self._timeout_s = seed, timeout_s
         # Half of a library's solutions may need both, so neither evicts the other.
         self._main, self._narrow = (_Station(device, problem, blas) for _ in range(2))
+        self.last_launch = Sample(0, 0)
         self.arena = self._main.arena
         self.mode: str | None = None
         """With `arena`, where the last launch had its tensors: a fault is explained by them."""
@@ -124,7 +126,7 @@ class Checker:
         tight = comparisons(loose=False)
         try:
             with self._watch.allow(self._timeout_s):
-                launch()
+                self.last_launch = self._device.time([launch])
                 tallies, changes = self._device.inspect(tight, [each.range for each in watched])
         except Exception:
             arena.spoil()

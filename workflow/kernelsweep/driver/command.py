@@ -25,7 +25,7 @@ def command(problem: str, library: str, **options: str | None) -> str:
 
 
 def _library(spec: LibrarySpec) -> str:
-    """As under `libraries` in a sweep, with paths relative to the current folder if they are in it."""
+    """As under `libraries` in a sweep, with paths from the current folder where they are in it."""
     entry: dict[str, object] = {} if spec.name == KERNEL else {"name": spec.name}
     if spec.path:
         path = Path(spec.path)

@@ -10,8 +10,8 @@ from kernelsweep.store.words import CASE, REPEAT, Stage, Status
 Check = tuple[str, str | None, str | None]
 """A probe, an init mode and a bounds-check mode."""
 
-COLUMNS = ("problem", "library", "seed", "solution", "stage", "probe", "init", "bounds_check")
-COLUMNS += ("round", "status", "time_us", "admitted")  # type: ignore[assignment]
+COLUMNS = ["problem", "library", "seed", "solution", "stage", "probe", "init", "bounds_check"]
+COLUMNS += ["round", "status", "time_us", "admitted"]
 
 # Launching such a solution again would cost two workers, or two timeouts, and teach nothing.
 _ENDS_A_SOLUTION = (Status.CRASHED, Status.TIMEOUT, Status.ERROR)

@@ -40,7 +40,7 @@ def _environment(setup: Setup) -> dict[str, str]:
 
 class WorkerProcess:
     def __init__(self, setup: Setup, *, lease: int | None = None, echo: bool = False) -> None:
-        """The worker shares the `lease` descriptor, so that a device stays taken until it is dead."""
+        """The worker shares the `lease` descriptor: a device stays taken until it is dead."""
         self._echo, self._tail = echo, b""
         self._watch = Watch()
         self._connection, theirs = Pipe()
@@ -79,8 +79,8 @@ class WorkerProcess:
 
     def _receive(self) -> Any:
         while True:
-            ready = wait([self._connection, self._output], _POLL_S)
-            if self._output in ready:
+            ready = wait([self._connection, self._output.fileno()], _POLL_S)
+            if self._output.fileno() in ready:
                 self._drain()
             if self._connection in ready:
                 try:

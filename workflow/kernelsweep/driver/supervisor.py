@@ -1,5 +1,6 @@
 """Keeping a library's work going through faults, and pinning each fault on one solution."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ class Supervisor:
         echo: bool = False,
     ) -> None:
         self._setup, self._identity = setup, identity
-        self._start = lambda: WorkerProcess(setup, lease=lease, echo=echo)
+        self._start = functools.partial(WorkerProcess, setup, lease=lease, echo=echo)
         self._workers: list[WorkerProcess] = []
         """The one in use, then any spare."""
 

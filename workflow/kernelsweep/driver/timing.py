@@ -1,6 +1,5 @@
 """Timing one solution over a rotation: a cheap look, or samples for a confirming round."""
 
-import functools
 import math
 import statistics
 
@@ -58,15 +57,23 @@ class Timer:
         self._rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
             total = self._device.time(launches)
-        per_launch = functools.partial(_share, count=self.launches)
+        cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
         host_us = self._plain_host_us or total.host_us / self.launches
-        return Sample(total.time_us / self.launches, host_us, per_launch(total.cpu_us))
+        return Sample(total.time_us / self.launches, host_us, cpu_us)
 
-    def look(self, best_us: float) -> None:
-        """One launch, and a few more only if the solution could be a finalist."""
+    def look(self, best_us: float, checked: Sample) -> None:
+        """As few launches as it takes to tell whether the solution could be a finalist.
+
+        `checked` is the launch that was just checked. Its caches were warm, which only flatters
+        it, and it settles most of a large space without another launch.
+        """
+        # A lone launch carries all of the events' overhead, hence the constant terms.
+        if checked.device_only and checked.time_us > 1.5 * best_us + 10:
+            self.samples = [checked]
+            return
         self.samples = [first] = [self.sample()]
-        # A lone launch carries all of the events' overhead.
-        if first.time_us < 1.25 * best_us + 4:
+        # One sample on a shared processor can be off by half.
+        if first.time_us < (2 if self._device.is_host else 1.2) * best_us + 4:
             self.launches = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)
             self.samples = [self.sample() for _ in range(_LOOK_SAMPLES)]
 
@@ -95,7 +102,3 @@ class Timer:
     def median(self, field: str) -> float | None:
         values = [getattr(sample, field) for sample in self.samples]
         return None if None in values else float(statistics.median(values))
-
-
-def _share(total: float | None, count: int) -> float | None:
-    return None if total is None else total / count

@@ -48,7 +48,8 @@ class Worker:
 
     def _answer(self, request: Listing | Step | Touch) -> object:
         if isinstance(request, Touch):
-            return self._touch(request)
+            self._touch(request)
+            return None
         if self._bench is None or self._bench.problem.key != request.problem:
             if self._bench:
                 self._bench.close()

@@ -1,4 +1,4 @@
-"""The rules' shell lines: `python -m kernelsweep.flow JOB RUN LOG [SHARD]`. Not a public interface."""
+"""The rules' shell lines: `python -m kernelsweep.flow JOB RUN LOG [SHARD]`. Not public."""
 
 import sys
 from contextlib import redirect_stderr, suppress

@@ -23,7 +23,7 @@ LIBRARIES = {
     "onednn": Entry(
         ("cpu",),
         "onednn:OneDnn",
-        "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give a sweep the path of libdnnl.so.3",
+        "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give the path of a libdnnl.so.3",
     ),
     "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", "pip install numpy", takes_path=False),
     KERNEL: Entry(("cpu", "cuda"), "kernel_file.library:KernelFile"),

@@ -9,6 +9,7 @@ import importlib.metadata
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ _QUERY_NAME, _QUERY_SCRATCHPAD = 8, 136
 _SOURCE, _DESTINATION, _WEIGHTS, _SCRATCHPAD, _SCALES = 1, 17, 33, 80, 4096
 _Dims = ctypes.c_int64 * 12
 
-_SIGNATURES = {
+_SIGNATURES: dict[str, list[Any]] = {
     "set_primitive_cache_capacity": [c_int],
     "engine_create": [c_void_p, c_int, c_size_t],
     "stream_create": [c_void_p, c_void_p, ctypes.c_uint],
@@ -150,9 +151,11 @@ class _Matmuls(Catalogue):
         tensor = self._gemm.tensor(x)
         batch, columns, rows = tensor.shape
         stride, ld, _ = tensor.strides
+        shape: tuple[int, ...]
+        strides: tuple[int, ...]
         shape, strides = ((columns, rows), (ld, 1)) if trans == "N" else ((rows, columns), (1, ld))
         if self._gemm.batch != 1:
-            shape, strides = (batch, *shape), (stride or ld * columns, *strides)  # type: ignore[assignment]
+            shape, strides = (batch, *shape), (stride or ld * columns, *strides)
         return self._layout(shape, strides, tensor.dtype.name)
 
     def _implementations(self, scaled: bool, beta: float) -> Iterator[tuple[str, c_void_p]]:
@@ -227,7 +230,7 @@ class _Matmuls(Catalogue):
         if alpha.value != 1:
             scale = self._memory(self._scale_layout, ctypes.addressof(alpha))
             memories.append((_SCALES | _WEIGHTS, scale))
-        arguments = (_Argument * len(memories))(*memories)
+        arguments = (_Argument * len(memories))(*(_Argument(*each) for each in memories))
         # The sum post-op adds to D in place, so a caller with a separate C pays for a copy.
         copies = beta != 0 and not gemm.c_equals_d
         operands = [host_operand(gemm, x, addresses) for x in "dc"] if copies else []

@@ -23,7 +23,7 @@ class SharedObject:
         signatures: Mapping[str, Sequence[Any]],
         failure: Callable[[int], Exception],
     ) -> None:
-        def raise_on_failure(status: int, *_: object) -> int:
+        def raise_on_failure(status: Any, *_: object) -> Any:
             if status:
                 raise failure(status)
             return status

@@ -1,4 +1,4 @@
-"""File locks on a run. They replace Snakemake's, which a kill leaves behind to be cleared by hand."""
+"""File locks on a run. They replace Snakemake's, which a kill leaves to be cleared by hand."""
 
 import fcntl
 from collections.abc import Callable

@@ -110,6 +110,7 @@ class Run:
         scratch.unlink(missing_ok=True)
         scratch.symlink_to(self.name)
         if (parent / LATEST).is_dir() and not (parent / LATEST).is_symlink():
-            scratch.unlink()  # A copy that followed links made it a folder, which is not ours to drop.
+            # A copy that followed links made it a folder, which is not ours to drop.
+            scratch.unlink()
         else:
             scratch.replace(parent / LATEST)

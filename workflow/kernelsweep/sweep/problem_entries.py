@@ -36,7 +36,7 @@ def read_exclusions(
     document: Document, place: Place, value: object, ops: Sequence[type[Problem]]
 ) -> list[Exclusion]:
     owners = {key: op for op in ops for key in op.parameters}
-    exclusions = []
+    exclusions: list[Exclusion] = []
     for index, item in enumerate(value if isinstance(value, list) else [value]):
         exclusion = {}
         for key, given in _mapping(document, (*place, index), item).items():
@@ -98,14 +98,14 @@ class Entry:
     ) -> Iterator[tuple[Problem, tuple[Case, ...]]]:
         exclusions = [*shared, *self.exclusions]
         defaults = {key: parameter.default for key, parameter in self.op.parameters.items()}
-        remaining = {(): cases}
+        remaining: dict[tuple[int, ...], tuple[Case, ...]] = {(): cases}
         for row in itertools.product(*(axis.values() for axis in self.axes.values())):
             values = defaults | dict(zip(self.axes, row, strict=True))
             # Before building, so that a combination that makes no problem can be excluded.
             hits = tuple(i for i, each in enumerate(exclusions) if _matches(each, values))
             if hits not in remaining:
-                remaining[hits] = _without(cases, [exclusions[i] for i in hits])  # type: ignore[index]
-            if kept := remaining[hits]:  # type: ignore[index]
+                remaining[hits] = _without(cases, [exclusions[i] for i in hits])
+            if kept := remaining[hits]:
                 try:
                     yield self.op.build(values), kept
                 except ParameterError as error:

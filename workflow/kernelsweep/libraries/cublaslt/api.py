@@ -3,6 +3,7 @@
 import ctypes
 from ctypes import c_int, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
+from typing import Any
 
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.shared_object import SharedObject
@@ -49,8 +50,8 @@ class HeuristicResult(ctypes.Structure):
     )
 
 
-_SET = [c_void_p, c_int, c_void_p, c_size_t]
-_SIGNATURES = {
+_SET: list[Any] = [c_void_p, c_int, c_void_p, c_size_t]
+_SIGNATURES: dict[str, list[Any]] = {
     "Create": [c_void_p],
     "MatmulDescCreate": [c_void_p, c_int, c_int],
     "MatmulDescSetAttribute": _SET,

@@ -57,6 +57,7 @@ class _Matmuls(Catalogue):
         self._owned = ExitStack()
         self._pointer_array = functools.cache(self._upload_pointer_array)
         self._scalar = functools.lru_cache(16)(self._make_scalar)
+        self._alignment = functools.cache(self._read_alignment)
         types = gemm.types
         uses_tf32 = "tf32" in (types.a.name, types.b.name)
         compute = lt.COMPUTE_TYPES["tf32" if uses_tf32 else types.compute.name]
@@ -120,7 +121,9 @@ class _Matmuls(Catalogue):
         return list(self._heuristic)
 
     def all(self) -> list[str]:
-        return [*self._heuristic, *map(str, self._space.configs(self._gemm.workspace))]
+        gemm = self._gemm
+        configs = self._space.configs(gemm.workspace, gemm.m * gemm.n * gemm.batch)
+        return [*self._heuristic, *map(str, configs)]
 
     def prepare(self, name: str) -> Solution:
         config = Config.parse(name)
@@ -132,13 +135,17 @@ class _Matmuls(Catalogue):
             workspace = self._space.workspace(algo)
         if workspace is None:
             raise UnsupportedError("cublasLtMatmulAlgoCheck rejects it for this problem")
+        bind = functools.partial(self._bind, algo, workspace)
+        return Solution(bind, workspace, self._alignment(config.id))
+
+    def _read_alignment(self, algo_id: int) -> dict[str, int]:
         alignment = {}
         for x in "abcd":
-            needed = self._space.capability(config.id, lt.Capability[f"MIN_ALIGNMENT_{x.upper()}"])
+            needed = self._space.capability(algo_id, lt.Capability[f"MIN_ALIGNMENT_{x.upper()}"])
             alignment[x] = max(_LEAST_ALIGNMENT, *needed)
         if self._gemm.c_equals_d:
             alignment["c"] = max(alignment["c"], alignment["d"])
-        return Solution(functools.partial(self._bind, algo, workspace), workspace, alignment)
+        return alignment
 
     def _make_scalar(self, value: Scalar) -> Array:
         return self._gemm.types.compute.scalar(value)

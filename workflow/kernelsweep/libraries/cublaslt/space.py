@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import itertools
+import math
+import random
 import re
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint16, c_uint32, c_void_p
@@ -12,10 +14,17 @@ from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.cublaslt.api import Algo, Capability, HeuristicResult
 from kernelsweep.libraries.shared_object import SharedObject
 
-SPLITS = (2, 3, 4, 6, 8, 12, 16, 32)
-"""Split-K is any integer to the library, so this one axis is sampled."""
+# Split-K is any integer to the library, so this one axis is sampled: on Hopper, each value adds
+# about 10,000 configurations to a 16-bit problem. Deep splits pay only if the output is small.
+SPLITS = (2, 4, 8, 16)
+DEEP_SPLITS, DEEP_SPLIT_ELEMENTS = (32, 64, 128), 128 * 128
 
+_MOST_CUSTOM_OPTIONS = 256
+"""One GEMV algorithm declares 262,144 of them; no other that was seen has over 153."""
+_MOST_UNSAMPLED, _SAMPLE = 20_000, 3_000
 _CLUSTERS = (0, *range(2, 52))
+_COMMON_CLUSTERS = (0, 2, 3)
+"""Automatic, 1x1x1 and 2x1x1. A kernel that takes none of these is taken not to exist."""
 _REDUCTIONS = (1, 2, 4)
 
 
@@ -43,6 +52,7 @@ class Config(NamedTuple):
 
 
 _NAME = "_".join(f"{field}_{{}}" for field in Config._fields)
+_SPLITK_FIELD, _CLUSTER_FIELD = map(Config._fields.index, ("splitk", "cluster"))
 _PATTERN = re.compile(_NAME.replace("{}", r"(-?\d{1,9})"))
 # Each field's cublasLtMatmulAlgoConfigAttributes_t, and its C type.
 _ATTRIBUTES: Sequence[tuple[int, type[c_int] | type[c_uint16]]] = (
@@ -105,39 +115,55 @@ class Space:
         """The bytes that it needs, or None if it cannot solve the problem."""
         return None if self._check(algo, byref(self._result)) else int(self._result.workspace)
 
-    def configs(self, workspace_limit: int) -> Iterator[Config]:
+    def configs(self, workspace_limit: int, output_elements: int) -> Iterator[Config]:
+        splits = (*SPLITS, *(DEEP_SPLITS if output_elements <= DEEP_SPLIT_ELEMENTS else ()))
         ids, count = (c_int * 1024)(), c_int()
         self._api.MatmulAlgoGetIds(self._handle, *self._types, len(ids), ids, byref(count))
         for algo_id in ids[: count.value]:
+            variants = self._variants(algo_id, splits)
             for kernel in self._kernels(algo_id):
-                for config in self._variants(kernel):
-                    needed = self.workspace(self.algo(config))
+                algo = self.algo(kernel)
+                for variant in variants:
+                    for field, value in enumerate(variant, _SPLITK_FIELD):
+                        self._set(algo, field, value)
+                    needed = self.workspace(algo)
                     if needed is not None and needed <= workspace_limit:
-                        yield config
+                        yield kernel._replace(splitk=variant[0], red=variant[1], swizzle=variant[2])
 
     def _kernels(self, algo_id: int) -> Iterator[Config]:
         """The valid tiles, stages, custom options and cluster shapes, without split-K."""
-        axes = itertools.product(
+        customs = self.capability(algo_id, Capability.CUSTOM_OPTION_MAX)[0] + 1
+        axes = (
             self.capability(algo_id, Capability.TILE_IDS),
             self.capability(algo_id, Capability.STAGES_IDS),
-            range(self.capability(algo_id, Capability.CUSTOM_OPTION_MAX)[0] + 1),
+            range(min(customs, _MOST_CUSTOM_OPTIONS)),
         )
-        cluster_field = Config._fields.index("cluster")
-        for tile, stages, custom in axes:
-            base = Config(algo_id, tile, stages, custom=custom)
-            algo = self.algo(base)
-            for cluster in _CLUSTERS:
-                self._set(algo, cluster_field, cluster)
-                if self.workspace(algo) is not None:
-                    yield base._replace(cluster=cluster)
 
-    def _variants(self, kernel: Config) -> Iterator[Config]:
-        splits = [(1, 0)]
-        if self.capability(kernel.id, Capability.SPLITK_SUPPORT)[0]:
-            mask = self.capability(kernel.id, Capability.REDUCTION_SCHEME_MASK)[0]
-            splits += itertools.product(SPLITS, [red for red in _REDUCTIONS if red & mask])
-        swizzles = (
-            (0, 1) if self.capability(kernel.id, Capability.CTA_SWIZZLING_SUPPORT)[0] else (0,)
-        )
-        for (splitk, red), swizzle in itertools.product(splits, swizzles):
-            yield kernel._replace(splitk=splitk, red=red, swizzle=swizzle)
+        def valid(point: Sequence[int], clusters: Sequence[int]) -> Iterator[Config]:
+            kernel = Config(algo_id, point[0], point[1], custom=point[2])
+            algo = self.algo(kernel)
+            for cluster in clusters:
+                self._set(algo, _CLUSTER_FIELD, cluster)
+                if self.workspace(algo) is not None:
+                    yield kernel._replace(cluster=cluster)
+
+        # An algorithm for another architecture declares 480,000 points and rejects each in 8 us.
+        if math.prod(map(len, axes)) > _MOST_UNSAMPLED:
+            draw = random.Random(algo_id).choice
+            sample = ([draw(axis) for axis in axes] for _ in range(_SAMPLE))
+            if not any(any(valid(point, _COMMON_CLUSTERS)) for point in sample):
+                return
+        for point in itertools.product(*axes):
+            if any(valid(point, _COMMON_CLUSTERS)):
+                kernels = list(valid(point, _CLUSTERS))
+                # Older kernels accept every cluster shape because they ignore it.
+                yield from kernels[:1] if len(kernels) == len(_CLUSTERS) else kernels
+
+    def _variants(self, algo_id: int, splits: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Values of splitk, red and swizzle."""
+        reductions = [(1, 0)]
+        if self.capability(algo_id, Capability.SPLITK_SUPPORT)[0]:
+            mask = self.capability(algo_id, Capability.REDUCTION_SCHEME_MASK)[0]
+            reductions += itertools.product(splits, [red for red in _REDUCTIONS if red & mask])
+        swizzles = (0, 1) if self.capability(algo_id, Capability.CTA_SWIZZLING_SUPPORT)[0] else (0,)
+        return [(*reduction, swizzle) for reduction in reductions for swizzle in swizzles]

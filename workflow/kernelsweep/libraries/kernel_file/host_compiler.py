@@ -11,22 +11,17 @@ from pathlib import Path
 
 from kernelsweep.cache import cached, digest
 from kernelsweep.devices import host
-from kernelsweep.devices.base import Launch
+from kernelsweep.devices.base import Launch, pointers_to
 from kernelsweep.errors import LibraryError, UnsupportedError
 
 _COMPILE_LIMIT_S = 120
-_FLAGS = ("-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic")
-_FLAGS += ("-Werror=implicit-function-declaration",)  # type: ignore[assignment]
+_FLAGS = ["-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
+_FLAGS += ["-Werror=implicit-function-declaration"]
 
 # ctypes cannot pass _Float16 or complex values, so arguments go by pointer as they do on a GPU.
-_ENTRY = """
-#line 1 "the call of gemm"
-#define KS_AT(type, index) (*(type *)ks_arguments[index])
-void ks_entry(void **ks_arguments) {
-    gemm(KS_AT(TYPE_A *, 0), KS_AT(TYPE_B *, 1), KS_AT(TYPE_C *, 2), KS_AT(TYPE_D *, 3),
-         KS_AT(TYPE_COMPUTE, 4), KS_AT(TYPE_COMPUTE, 5), %s);
-}
-""" % ", ".join(f"KS_AT(long, {index})" for index in range(6, 18))
+_ARGUMENT_TYPES = [*(f"TYPE_{x} *" for x in "ABCD"), *["TYPE_COMPUTE"] * 2, *["long"] * 12]
+_CALL = ", ".join(f"*({kind} *)ks_at[{index}]" for index, kind in enumerate(_ARGUMENT_TYPES))
+_ENTRY = f'\n#line 1 "the call of gemm"\nvoid ks_entry(void **ks_at) {{ gemm({_CALL}); }}\n'
 
 
 class HostCompiler:
@@ -37,11 +32,11 @@ class HostCompiler:
         except (OSError, subprocess.CalledProcessError):
             raise UnsupportedError(f"no C compiler answers to {self._command[0]}; set CC") from None
         version = answer.stdout.decode(errors="replace").partition("\n")[0]
-        self.version = " ".join([version, *self._command[1:]])
+        self.compiler = " ".join([version, *self._command[1:]])
 
     def build(self, source: str, folder: Path) -> ctypes.CDLL:
         # -march=native, and a home folder may be shared between unlike machines.
-        name = digest(source, _ENTRY, self.version, _FLAGS, host.processor_model())
+        name = digest(source, _ENTRY, self.compiler, _FLAGS, host.processor_model())
         path = cached(f"{name}.so", functools.partial(self._compile, source + _ENTRY, folder))
         try:
             return ctypes.CDLL(str(path))
@@ -73,8 +68,5 @@ class HostCompiler:
 
 
 def host_launcher(library: ctypes.CDLL, arguments: Sequence[bytes]) -> Launch:
-    values = [ctypes.create_string_buffer(argument, 32) for argument in arguments]
-    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-    entry = library.ks_entry
-    entry.restype = None
-    return lambda _keep_alive=values: entry(pointers)  # type: ignore[misc]
+    library.ks_entry.restype = None
+    return functools.partial(library.ks_entry, pointers_to(arguments))

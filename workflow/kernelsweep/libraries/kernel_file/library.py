@@ -34,8 +34,8 @@ class KernelFile(Library):
                 if isinstance(device, Gpu)
                 else "it has a grid and a block, but the device is the CPU"
             )
-        self._builder = device if isinstance(device, Gpu) else HostCompiler()
-        self.version = device.compiler if isinstance(device, Gpu) else self._builder.version  # type: ignore[union-attr]
+        self._builder: Gpu | HostCompiler = device if isinstance(device, Gpu) else HostCompiler()
+        self.version = self._builder.compiler
         self.build = self._source.digest
         self._built: dict[str, object] = {}
 

@@ -187,7 +187,9 @@ def _check_scalar(name: str, value: Scalar | str, compute: DType) -> None:
         except UnsupportedError as error:
             raise ParameterError(name, str(error)) from None
         return
-    allowed = {"int": int, "float": (int, float), "complex": (int, float, complex)}[compute.kind]
-    if not isinstance(value, allowed) or abs(value) > compute.largest:  # type: ignore[arg-type]
+    kind = "complex" if value.imag else "int" if isinstance(value, int) else "float"
+    if kind not in ("int", compute.kind) and (kind, compute.kind) != ("float", "complex"):
+        raise ParameterError(name, f"{name} {shown(value)} is not a value of type {compute.name}")
+    if max(abs(value.real), abs(value.imag)) > compute.largest:
         cause = f"{name} {shown(value)} does not fit the compute type {compute.name}"
         raise ParameterError(name, cause)
