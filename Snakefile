@@ -35,8 +35,10 @@ onstart:
     invocation.commit()
 
 
+# MEASURED is named here too: Snakemake would not remake a missing file under an existing report.
 rule all:
     input:
+        MEASURED,
         REPORT,
 
 

@@ -105,7 +105,8 @@ class Invocation:
                 shard.write(self.run.shard_file(shard.name))
             self._plan.write(self.run)
             self.run.mark_latest(RESULTS)
-        self._locks.pop(locks.drivers_lock(self.run)).close()
+        if held := self._locks.pop(locks.drivers_lock(self.run), None):
+            held.close()
 
     def _summarise(self) -> None:
         summary = self.run.summary

@@ -81,7 +81,7 @@ def _failure(status: int) -> Exception:
     return UnsupportedError(name) if status == _UNIMPLEMENTED else LibraryError(name)
 
 
-def _installed() -> str:
+def installed_path() -> str:
     try:
         files = importlib.metadata.files("onednn-cpu-gomp") or []
     except importlib.metadata.PackageNotFoundError:
@@ -94,7 +94,7 @@ class OneDnn(Library):
 
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
-        self.api = SharedObject(spec.path or _installed(), "dnnl_", _SIGNATURES, _failure)
+        self.api = SharedObject(spec.path or installed_path(), "dnnl_", _SIGNATURES, _failure)
         raw = self.api.raw
         raw.dnnl_version.restype = ctypes.POINTER(c_int * 3)
         raw.dnnl_memory_desc_get_size.restype = c_size_t

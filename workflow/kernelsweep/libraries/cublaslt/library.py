@@ -20,7 +20,7 @@ from kernelsweep.libraries.base import (
     Solution,
 )
 from kernelsweep.libraries.cublaslt import api as lt
-from kernelsweep.libraries.cublaslt.space import Config, Space
+from kernelsweep.libraries.cublaslt.space import Config, Space, split_counts
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
@@ -122,7 +122,8 @@ class _Matmuls(Catalogue):
 
     def all(self) -> list[str]:
         gemm = self._gemm
-        configs = self._space.configs(gemm.workspace, gemm.m * gemm.n * gemm.batch)
+        splits = split_counts(gemm.m, gemm.n, gemm.batch, self._library.device.multiprocessors)
+        configs = self._space.configs(gemm.workspace, splits)
         return [*self._heuristic, *map(str, configs)]
 
     def prepare(self, name: str) -> Solution:

@@ -14,11 +14,6 @@ from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.cublaslt.api import Algo, Capability, HeuristicResult
 from kernelsweep.libraries.shared_object import SharedObject
 
-# Split-K is any integer to the library, so this one axis is sampled: on Hopper, each value adds
-# about 10,000 configurations to a 16-bit problem. Deep splits pay only if the output is small.
-SPLITS = (2, 4, 8, 16)
-DEEP_SPLITS, DEEP_SPLIT_ELEMENTS = (32, 64, 128), 128 * 128
-
 _MOST_CUSTOM_OPTIONS = 256
 """One GEMV algorithm declares 262,144 of them; no other that was seen has over 153."""
 _MOST_UNSAMPLED, _SAMPLE = 20_000, 3_000
@@ -59,6 +54,17 @@ _ATTRIBUTES: Sequence[tuple[int, type[c_int] | type[c_uint16]]] = (
     *((number, c_int) for number in (0, 1, 6, 2, 3, 4, 5)),
     *((number, c_uint16) for number in (7, 8)),
 )
+
+
+def split_counts(m: int, n: int, batch: int, multiprocessors: int) -> list[int]:
+    """Split-K is any integer to the library, so this one axis is sampled.
+
+    On Hopper each value adds 11,000 configurations to a 16-bit problem. Splitting serves to occupy
+    idle multiprocessors, so the powers of two go on only until 256 x 256 tiles would fill them.
+    """
+    tiles = math.ceil(m / 256) * math.ceil(n / 256) * batch
+    deeper = (4, 8, 16, 32, 64, 128) if tiles == 1 else (4, 8, 16)
+    return [2, *(count for count in deeper if tiles * count // 2 < multiprocessors)]
 
 
 class Space:
@@ -115,8 +121,7 @@ class Space:
         """The bytes that it needs, or None if it cannot solve the problem."""
         return None if self._check(algo, byref(self._result)) else int(self._result.workspace)
 
-    def configs(self, workspace_limit: int, output_elements: int) -> Iterator[Config]:
-        splits = (*SPLITS, *(DEEP_SPLITS if output_elements <= DEEP_SPLIT_ELEMENTS else ()))
+    def configs(self, workspace_limit: int, splits: Sequence[int]) -> Iterator[Config]:
         ids, count = (c_int * 1024)(), c_int()
         self._api.MatmulAlgoGetIds(self._handle, *self._types, len(ids), ids, byref(count))
         for algo_id in ids[: count.value]:

@@ -86,7 +86,7 @@ def _terms(gemm: Gemm, data: Data) -> _Terms:
 
 def _product(left: Array, right: Array, blas: bool) -> Array:
     if blas:
-        return np.asarray(left @ right)
+        return np.asarray(np.matmul(left, right))
     # einsum's own loops, which are fastest when the summed axis is contiguous.
     rows, columns = np.ascontiguousarray(left), np.ascontiguousarray(right.swapaxes(1, 2))
     return np.asarray(np.einsum("...nk,...mk->...nm", rows, columns, optimize=False))

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+CORES ?= all
+UV := .bootstrap/bin/uv
+BIN := .venv/bin
+# The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
+EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
+
+.PHONY: run test lint setup
+
+run: setup
+	$(BIN)/kernelsweep run --cores $(CORES)
+	@echo "(first: source $(BIN)/activate)"
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakemake --lint
+
+setup: $(UV)
+	$(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON) $(EXTRA)
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .bootstrap
+	.bootstrap/bin/pip install --quiet --disable-pip-version-check uv==0.13.15

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+from harness import kernelsweep, query
+from kernelsweep.sweep.sweep import Sweep
+
+
+def test_init_lists_copies_and_never_overwrites():
+    assert {"default", "llama", "k-tails", "kernel"} <= set(kernelsweep("init").stdout.split())
+    kernelsweep("init", "kernel")
+    assert Sweep.load("kernel.yaml").libraries[1][1].path == str(Path("kernel.c").absolute())
+    Path("kernel.c").write_text("mine")
+    assert "already here" in kernelsweep("init", "kernel", expect=2).stderr
+    assert Path("kernel.c").read_text() == "mine"
+
+
+def test_doctor_says_what_is_found_and_how_to_get_the_rest(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    lines = [" ".join(line.split()) for line in kernelsweep("doctor").stdout.splitlines()]
+    for start in ("found device cpu", "found guard pages", "found numpy NumPy"):
+        assert any(line.startswith(start) for line in lines)
+    assert any(line.startswith("missing C compiler") and "install gcc" in line for line in lines)
+
+
+def test_query_works_before_any_run_and_defuses_formulas():
+    assert query("SELECT count(*) AS n, '=1+1' AS text, -2 AS x FROM records") == [
+        {"n": "0", "text": "'=1+1", "x": "-2"}
+    ]

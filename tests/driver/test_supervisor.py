@@ -1,0 +1,63 @@
+"""Blame, and the screen of a large grid."""
+
+from pathlib import Path
+
+from harness import PLANTED, gemm, measure, statuses, where
+
+
+def wrapped(before, **parameters):
+    """A sound kernel that first runs `before`."""
+    text = PLANTED.read_text().replace("    launches++;\n", f"    launches++;\n    {before}\n")
+    Path("k.c").write_text(f"#include <signal.h>\n#include <unistd.h>\n#define FAULT 0\n{text}")
+    return {"kernel": "k.c", "parameters": parameters}
+
+
+def test_a_fault_that_does_not_repeat_alone_blames_nobody():
+    Path("trap").touch()
+    records = measure(
+        problems=[gemm()], libraries=[wrapped('if (V && !unlink("trap")) abort();', V=[0, 1])]
+    )
+    assert statuses(records) == {"ok"}
+    [noted] = [record for record in records if record["detail"]]
+    assert (noted["solution"], noted["detail"]) == (
+        "V=1",
+        "a first try ended with SIGABRT, but it did not repeat",
+    )
+
+
+def test_a_fault_in_a_confirming_round_is_pinned_on_one_entrant():
+    # Only the timing loop passes another A at each launch.
+    before = "static const float *last; static int moves; moves += a != last; last = a; if (V == 1 && moves > 100) abort();"
+    records = measure(problems=[gemm()], libraries=[wrapped(before, V=[0, 1, 2])])
+    assert [(r["solution"], r["stage"]) for r in records if r["status"].failed] == [
+        ("V=1", "confirm")
+    ]
+    assert len(where(records, solution="V=2", stage="confirm", status="ok")) >= 5
+
+
+def test_a_solution_that_is_always_killed_does_not_stop_the_run():
+    records = measure(problems=[gemm()], libraries=[wrapped("if (V) raise(SIGKILL);", V=[0, 1])])
+    assert statuses(records, solution="V=1") == {"error"}
+    assert statuses(records, solution="V=0") == {"ok"}
+
+
+def test_only_finalists_of_a_large_grid_are_admitted_unless_all_are_asked_for(monkeypatch):
+    monkeypatch.setattr("kernelsweep.driver.contest.CHECK_ALL_BELOW", 12)
+    library = wrapped("if (V == 5) alpha = 0;", V=list(range(12)))
+    for check, examined in (("finalists", 9), ("all", 12)):
+        records = measure(problems=[gemm()], libraries=[library], check=check)
+        names = {
+            stage: {r["solution"] for r in where(records, stage=stage)}
+            for stage in ("screen", "admit", "confirm")
+        }
+        assert [len(each) for each in names.values()] == [12, examined, 9]
+        assert "V=0" in names["confirm"]
+        assert "V=5" not in names["confirm"]
+
+
+def test_named_solutions_join_the_default():
+    records = measure(
+        problems=[gemm()], libraries=[wrapped("", V=[0, 1, 2])], solutions=["V=2", "V=9"]
+    )
+    screened = {r["solution"]: r["status"] for r in where(records, stage="screen")}
+    assert screened == {"V=0": "ok", "V=2": "ok", "V=9": "unsupported"}
