@@ -1,6 +1,7 @@
 # sweep.yaml -> shards -> results/<run>/records -> results/<run>/analysis -> reports/<run>
 #
 #   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true]
+import atexit
 import sys
 
 from snakemake.utils import min_version
@@ -9,6 +10,9 @@ from kernelsweep.flow.invocation import start
 from kernelsweep.store.run import NAME_PATTERN
 
 min_version("9.27")
+
+# Jobs run in Snakemake's own environment: a run is bound to the libraries that planning saw.
+PYTHON, ENVIRONMENT = sys.executable, sys.prefix
 
 
 wildcard_constraints:
@@ -29,6 +33,9 @@ if workflow.is_main_process:
     MEASURED = [str(invocation.measured)]
     SHARDS = invocation.shards
     workflow.register_resource("devices", invocation.devices)
+    # Not onsuccess, which is skipped when there is nothing to be done. --lint and --dag execute
+    # nothing, and their output must stay clean.
+    atexit.register(lambda: workflow.execution_settings and invocation.summarise())
 
 
 onstart:

@@ -9,7 +9,9 @@ DRIFT = np.array([1, 1.3, 0.9, 1.1, 1.5])
 def rounds(times, rejected=(), problem="p"):
     """The first solution is the default."""
     constant = {"problem": problem, "init": "One", "library": "l", "command": "", "status": "ok"}
-    constant |= dict.fromkeys(("host_us", "workspace_bytes", "flops", "bytes_moved"), 1.0)
+    constant |= dict.fromkeys(
+        ("host_us", "core_mhz", "workspace_bytes", "flops", "bytes_moved"), 1.0
+    )
     return [
         {"solution": name, "round": number, "time_us": float(time), **constant}
         | {"is_default": name == next(iter(times)), "admitted": name not in rejected}

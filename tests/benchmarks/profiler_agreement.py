@@ -1,10 +1,11 @@
-"""Do reported times agree with CUPTI's kernel durations? Needs PyTorch, whose profiler reads CUPTI.
+"""Do the driver's times agree with CUPTI's kernel durations? PyTorch's profiler reads CUPTI.
 
 python tests/benchmarks/profiler_agreement.py reports/example/best.csv
 
-Each default and winner is launched as in a confirming round. CUPTI's time for a launch is that of
-all its kernels and memsets, with any overlap counted once. It is set against the report, and
-against the driver's own timer in this process, just before the profiler starts.
+Each problem's default and winner are warmed and interleaved as in a confirming round, under the
+profiler. That matters at the power limit, where one solution sets the clock for the other. CUPTI's
+time for a launch is that of all its kernels and memsets, with any overlap counted once. It is set
+against the driver's timer on the very same launches, and against the report.
 """
 
 import statistics
@@ -29,7 +30,8 @@ SAMPLES = 11
 def busy_us_per_sample(events):
     """Samples are told apart by the spin kernel that starts each one."""
     totals, end = [], 0
-    for event in sorted(events, key=lambda event: event.time_range.start):
+    on_device = (event for event in events if event.device_type == torch.autograd.DeviceType.CUDA)
+    for event in sorted(on_device, key=lambda event: event.time_range.start):
         if event.name == "spin":
             totals.append(0)
         elif totals:
@@ -38,28 +40,34 @@ def busy_us_per_sample(events):
     return totals
 
 
-def warm_samples(timer, device):
-    end = time.monotonic() + device.warm_up_s
-    while time.monotonic() < end:
-        timer.sample()
-    return [timer.sample().time_us for _ in range(SAMPLES)]
+def profile():
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+
+
+def profiled_round(device, timers):
+    """For each timer, its own median and CUPTI's."""
+    with profile() as profiler:
+        end = time.monotonic() + device.warm_up_s
+        while time.monotonic() < end:
+            timers[-1].sample()
+        own = [timer.sample().time_us for timer in timers * SAMPLES]
+    busy = busy_us_per_sample(profiler.events())[-len(own) :]
+    for index, timer in enumerate(timers):
+        turns = slice(index, None, len(timers))
+        yield statistics.median(own[turns]), statistics.median(busy[turns]) / timer.launches
 
 
 def agrees(ours, theirs):
     return abs(ours - theirs) <= max(2, 0.05 * theirs)
 
 
-def profile():
-    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-
-
 torch.cuda.init()
-with profile():  # CUPTI must be attached before a graph is made to see the kernels in it.
+with profile():  # Attach CUPTI before any graph is made.
     torch.zeros(1, device="cuda")
 info, found = gpu_and_library()
 device = open_device(info)
 library = open_library(found.spec, device)
-print(f"{'problem':48}{'':8}{'report us':>10}{'timer us':>10}{'CUPTI us':>10}{'kernels':>8}")
+print(f"{'problem':48}{'':8}{'report us':>10}{'timer us':>10}{'CUPTI us':>10}")
 verdicts = []
 with lease([info], lambda: None):
     for row in rows():
@@ -67,25 +75,18 @@ with lease([info], lambda: None):
         catalogue = library.open(problem)
         rotation = Rotation(device, problem, problem.case_data(Init.parse(row["init"]), 0))
         rotation.reserve_workspace(problem.workspace)
-        for name, which in {row[f"{x}_solution"]: x for x in ("best", "default")}.items():
-            timer = Timer(device, rotation, catalogue.prepare(name), Watch(), index=0, timeout_s=10)
+        roles = {row[f"{role}_solution"]: role for role in ("default", "best")}
+        timers = [
+            Timer(device, rotation, catalogue.prepare(name), Watch(), index=0, timeout_s=10)
+            for name in roles
+        ]
+        for timer in timers:
             timer.plan()
-            own = statistics.median(warm_samples(timer, device))
-            with profile() as profiler:
-                for _ in range(2 * SAMPLES):
-                    timer.sample()
-            events = [
-                e for e in profiler.events() if e.device_type == torch.autograd.DeviceType.CUDA
-            ]
-            totals = busy_us_per_sample(events)
-            cupti = statistics.median(totals[SAMPLES:]) / timer.launches
-            kernels = (len(events) / len(totals) - 1) / timer.launches
-            reported = float(row[f"{which}_us"])
+        for role, (own, cupti) in zip(roles.values(), profiled_round(device, timers), strict=True):
+            reported = float(row[f"{role}_us"])
             verdicts.append((agrees(reported, cupti), agrees(own, cupti)))
             mark = "" if all(verdicts[-1]) else "  <- apart"
-            print(
-                f"{row['problem']:48}{which:8}{reported:10.2f}{own:10.2f}{cupti:10.2f}{kernels:8.1f}{mark}"
-            )
+            print(f"{row['problem']:48}{role:8}{reported:10.2f}{own:10.2f}{cupti:10.2f}{mark}")
         rotation.close()
         catalogue.close()
 report, timer = map(sum, zip(*verdicts, strict=True))

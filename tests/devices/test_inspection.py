@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import DEVICES
+from harness import DEVICES, gemm, kernelsweep, write_sweep
 from kernelsweep import devices
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.expected import Claim
@@ -86,3 +86,11 @@ def test_the_self_test_fails_without_guard_pages(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with pytest.raises(RunError, match="a read outside the buffer did not fault"):
         require_guard_pages(devices.discover("cpu")[0])
+
+
+@pytest.mark.gpu
+def test_hidden_gpus_are_left_alone(monkeypatch):
+    write_sweep(device="auto", problems=[gemm()])
+    for visible, on_gpu in (("0", True), ("", False)):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        assert ("NVIDIA" in kernelsweep("plan", "sweep.yaml").stdout) == on_gpu

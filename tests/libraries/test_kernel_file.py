@@ -20,8 +20,9 @@ from kernelsweep.ops import problem_from_key
 def test_the_c_conversions_agree_with_ml_dtypes(name, monkeypatch):
     monkeypatch.setattr(host_compiler, "_ENTRY", "")
     source = kernel_source("types.h") + (
-        f"void decode(unsigned *x, float *y, int n) {{ while (n--) y[n] = ks_decode(x[n], KS_FORMAT_{name}); }}"
-        f"void encode(float *x, unsigned *y, int n) {{ while (n--) y[n] = ks_encode(x[n], KS_FORMAT_{name}); }}"
+        f"#define F KS_FORMAT_{name}\n"
+        "void decode(unsigned *x, float *y, int n) { while (n--) y[n] = ks_decode(x[n], F); }"
+        "void encode(float *x, unsigned *y, int n) { while (n--) y[n] = ks_encode(x[n], F); }"
     )
     library, dtype = host_compiler.HostCompiler().build(source, Path()), DTYPES[name]
 

@@ -32,7 +32,7 @@ def test_onednn_takes_a_path_and_an_environment():
     assert [(r["library"], r["detail"]) for r in where(records, solution=None)] == [
         ("old", "dnnl_unimplemented")
     ]
-    # Without VNNI, pairs of products saturate in 16 bits: a real wrong answer, on full-range data only.
+    # Without VNNI, pairs of products saturate in 16 bits: a real wrong answer on full-range data.
     default = where(records, is_default=True, stage="admit")
     assert {r["probe"] for r in default if r["status"] != "ok"} == {"full_range"}
 

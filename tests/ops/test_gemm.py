@@ -85,7 +85,8 @@ def test_a_key_names_its_problem(problem):
 
 
 def test_keys_leave_out_defaults():
-    long = "GEMM 4x5x6 ct F16 b=f16 d=f32 compute=f32 lda=6 ldb=8 stride_a=99 alpha=1.0 beta=NegOne workspace=33554432"
+    long = "GEMM 4x5x6 ct F16 b=f16 d=f32 compute=f32 lda=6 ldb=8 stride_a=99"
+    long += " alpha=1.0 beta=NegOne workspace=33554432"
     assert problem_from_key(long).key == "gemm 4x5x6 TT f16 d=f32 ldb=8 beta=-1"
 
 

@@ -22,7 +22,8 @@ SOURCE = """
 #include "planted.h"
 #undef gemm
 void gemm(const float *a, const float *b, const float *c, float *d, float alpha, float beta, long m,
-          long n, long k, long lda, long ldb, long ldc, long ldd, long batch, long sa, long sb, long sc, long sd) {
+          long n, long k, long lda, long ldb, long ldc, long ldd,
+          long batch, long sa, long sb, long sc, long sd) {
     if (FAULT != one_element) usleep(FAULT == sound ? 4000 : 200);
     plain(a, b, c, d, alpha, beta, m, n, k, lda, ldb, ldc, ldd, batch, sa, sb, sc, sd);
 }
@@ -80,7 +81,8 @@ def test_best_csv():
 
 def test_the_reported_time_is_the_median_of_the_confirming_rounds():
     [row] = query(
-        "SELECT median(time_us) t, count(DISTINCT process) n FROM records WHERE stage = 'confirm' AND library = 'numpy'"
+        "SELECT median(time_us) t, count(DISTINCT process) n FROM records "
+        "WHERE stage = 'confirm' AND library = 'numpy'"
     )
     assert float(read_csv("reports/latest/best.csv")[2]["best_us"]) == pytest.approx(
         float(row["t"]), rel=1e-5
@@ -90,7 +92,8 @@ def test_the_reported_time_is_the_median_of_the_confirming_rounds():
 
 def test_records_carry_their_circumstances():
     [record] = query("FROM records WHERE stage = 'confirm' AND library = 'numpy' AND round = 0")
-    filled = "device library_version library_build workspace_bytes samples_us host_us cpu_us calibration_us rotation_bytes measured_at"
+    filled = "device library_version library_build workspace_bytes samples_us host_us"
+    filled += " cpu_us calibration_us rotation_bytes measured_at"
     assert [column for column in filled.split() if not record[column]] == []
 
 

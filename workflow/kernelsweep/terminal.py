@@ -21,6 +21,8 @@ def plain_errors() -> Iterator[None]:
     except (BadInputError, RunError) as error:
         say(f"kernelsweep: {error}")
         raise SystemExit(2 if isinstance(error, BadInputError) else 1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -4,12 +4,14 @@ rule driver:
         touch("results/{run}/done/shard-{shard}"),
     log:
         "results/{run}/logs/shard-{shard}.log",
+    conda:
+        ENVIRONMENT
     # Devices limit these jobs, not --cores.
     threads: 0
     resources:
         devices=1,
     params:
-        python=sys.executable,
+        python=PYTHON,
     shell:
         "{params.python:q} -P -m kernelsweep.flow measure {wildcards.run} {log} {wildcards.shard}"
 

@@ -5,8 +5,10 @@ rule analyse:
         directory("results/{run}/analysis"),
     log:
         "results/{run}/logs/analyse.log",
+    conda:
+        ENVIRONMENT
     params:
-        python=sys.executable,
+        python=PYTHON,
     shell:
         "{params.python:q} -P -m kernelsweep.flow analyse {wildcards.run} {log}"
 
@@ -18,7 +20,9 @@ rule report:
         multiext("reports/{run}/", "index.html", "best.csv", "failures.csv", "summary.txt"),
     log:
         "results/{run}/logs/report.log",
+    conda:
+        ENVIRONMENT
     params:
-        python=sys.executable,
+        python=PYTHON,
     shell:
         "{params.python:q} -P -m kernelsweep.flow report {wildcards.run} {log}"

@@ -25,7 +25,7 @@ def rank(rounds: pl.DataFrame, wanted_rounds: int) -> pl.DataFrame:
     """A row per entrant that has all its rounds, the fastest first, with `is_best` and `tied`."""
     rounds = rounds.filter(pl.len().over(ENTRANT) == wanted_rounds)
     entrants = rounds.group_by(ENTRANT).agg(
-        pl.col("time_us", "host_us").median(),
+        pl.col("time_us", "host_us", "core_mhz").median(),
         pl.col("admitted").all(),
         pl.col(
             "is_default", "status", "workspace_bytes", "flops", "bytes_moved", "command"

@@ -5,7 +5,7 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from kernelsweep.errors import LibraryError
+from kernelsweep.errors import LibraryError, UnsupportedError
 
 
 def _call(result: tuple[Any, ...]) -> Any:
@@ -15,7 +15,10 @@ def _call(result: tuple[Any, ...]) -> Any:
 
 
 def version() -> str:
-    _, major, minor = nvrtc.nvrtcVersion()
+    try:
+        _, major, minor = nvrtc.nvrtcVersion()
+    except RuntimeError:
+        raise UnsupportedError("NVRTC is missing; pip install nvidia-cuda-nvrtc") from None
     return f"NVRTC {major}.{minor}"
 
 

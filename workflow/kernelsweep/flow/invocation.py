@@ -1,6 +1,5 @@
 """One start of Snakemake: all is checked and planned first, and written only when jobs start."""
 
-import atexit
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,6 +23,7 @@ from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
 CONFIG_KEYS = ("sweep", "run", "new")
+_GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
 
 
 def device_identity(info: DeviceInfo) -> dict[str, str]:
@@ -53,6 +53,12 @@ class Invocation:
             found = devices.discover(sweep.device)
         except BadInputError as error:
             sweep.document.fail(("device",), str(error))
+        if (
+            sweep.device == "auto"
+            and found[0].kind == "cpu"
+            and any(map(Path.exists, _GPU_DRIVERS))
+        ):
+            say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
         libraries = find_libraries(found[0], sweep.libraries)
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0]), identities)
@@ -75,9 +81,6 @@ class Invocation:
             f"{self._plan.request.cases:,} cases; {', '.join(identities)} "
             f"on {self.devices} x {found[0].model}"
         )
-        if not dry:
-            # Not `onsuccess`, which Snakemake skips when there is nothing to be done.
-            atexit.register(self._summarise)
 
     def _lock(self, name: str, holder: str) -> None:
         if not self._dry:
@@ -108,7 +111,9 @@ class Invocation:
         if held := self._locks.pop(locks.drivers_lock(self.run), None):
             held.close()
 
-    def _summarise(self) -> None:
+    def summarise(self) -> None:
+        if self._dry:
+            return
         summary = self.run.summary
         if not self.measured.exists():
             if self.run.plan.exists():

@@ -41,7 +41,10 @@ class Document:
             place = f":{mark.line + 1}:{mark.column + 1}" if mark else ""
             start = error.context_mark
             context = f" ({error.context} from line {start.line + 1})" if start else ""
-            raise BadInputError(f"{name}{place}: bad YAML: {error.problem}{context}") from None
+            # As a repr, which shows a tab or a no-break space for what it is.
+            line = "".join(text.splitlines()[mark.line :][:1]) if mark else ""
+            cause = f"{error.problem}{context}" + (f" in {shown(line)}" if line else "")
+            raise BadInputError(f"{name}{place}: bad YAML: {cause}") from None
         except yaml.YAMLError as error:
             raise BadInputError(f"{name}: bad YAML: {str(error).splitlines()[0]}") from None
 

@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.devices import DEVICE_CHOICES
@@ -47,6 +55,12 @@ def _identifier(value: str) -> str:
     return value
 
 
+def _not_a_device_list(name: str) -> str:
+    if name.endswith("_VISIBLE_DEVICES"):
+        raise ValueError("it would take the library off its leased device; set it in the shell")
+    return name
+
+
 _VALUE = {"type": ["string", "number", "boolean"]}
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_VALUE)]
 Name = Annotated[str, BeforeValidator(_identifier)]
@@ -66,7 +80,7 @@ class _Strict(BaseModel):
 class _Entry(_Strict):
     label: Annotated[Text, Field(min_length=1)] | None = None
     """The library's name in records and reports. Unique in a sweep."""
-    env: dict[Name, Text] = {}
+    env: dict[Annotated[Name, AfterValidator(_not_a_device_list)], Text] = {}
     """Environment variables for its workers."""
 
 
@@ -123,7 +137,8 @@ class SweepFile(_Strict):
 def validate(model: type[Model], document: Document, place: Place, value: object) -> Model:
     if not isinstance(value, dict):
         keys = ", ".join(name for name, field in model.model_fields.items() if field.is_required())
-        document.fail(place, f"expected a mapping with the key {keys}, got {shown(value)}")
+        got = "nothing" if value is None else shown(value)
+        document.fail(place, f"expected a mapping with the key {keys}, got {got}")
     # First, since a misspelt key is also a missing one, and this message is the useful one.
     for key in value:
         if key not in model.model_fields:

@@ -11,7 +11,7 @@ WITH latest AS (
 
 SELECT
     problem, init, library, solution, round, time_us,
-    host_us, workspace_bytes, flops, bytes_moved, command,
+    host_us, core_mhz, workspace_bytes, flops, bytes_moved, command,
     standings.is_default,
     standings.status,
     admitted AND NOT standings.failed AS admitted

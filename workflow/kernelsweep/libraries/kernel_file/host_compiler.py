@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ from kernelsweep.devices.base import Launch, pointers_to
 from kernelsweep.errors import LibraryError, UnsupportedError
 
 _COMPILE_LIMIT_S = 120
+_STOPPED = re.compile("No space left|quota exceeded|size limit exceeded|Killed|Terminated")
 _FLAGS = ["-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
 _FLAGS += ["-Werror=implicit-function-declaration"]
 
@@ -59,7 +61,7 @@ class HostCompiler:
             except subprocess.TimeoutExpired:
                 raise LibraryError(f"does not compile within {_COMPILE_LIMIT_S} s") from None
             messages = result.stderr.decode(errors="replace").strip()
-            if result.returncode < 0 or "No space left on device" in messages:
+            if result.returncode < 0 or _STOPPED.search(messages):
                 # Not the kernel's fault, so it must not become a record.
                 raise OSError(f"the compiler was stopped: {messages or result.returncode}")
             if result.returncode:
