@@ -11,8 +11,9 @@ from kernelsweep.store.run import NAME_PATTERN
 
 min_version("9.27")
 
-# Jobs run in Snakemake's own environment: a run is bound to the libraries that planning saw.
-PYTHON, ENVIRONMENT = sys.executable, sys.prefix
+# Jobs run Snakemake's own Python, since a run is bound to the libraries that planning saw. So each
+# rule opts out of a conda environment, which `snakemake --lint` would otherwise ask for.
+PYTHON, NO_ENVIRONMENT = sys.executable, lambda wildcards: None
 
 
 wildcard_constraints:

@@ -5,7 +5,7 @@ rule driver:
     log:
         "results/{run}/logs/shard-{shard}.log",
     conda:
-        ENVIRONMENT
+        NO_ENVIRONMENT
     # Devices limit these jobs, not --cores.
     threads: 0
     resources:

@@ -6,7 +6,7 @@ rule analyse:
     log:
         "results/{run}/logs/analyse.log",
     conda:
-        ENVIRONMENT
+        NO_ENVIRONMENT
     params:
         python=PYTHON,
     shell:
@@ -21,7 +21,7 @@ rule report:
     log:
         "results/{run}/logs/report.log",
     conda:
-        ENVIRONMENT
+        NO_ENVIRONMENT
     params:
         python=PYTHON,
     shell:
