@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import yaml
-from harness import ROOT, gemm, write_sweep
 
+from harness import ROOT, gemm, write_sweep
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
 from kernelsweep.ops import OPS, problem_from_key
