@@ -159,7 +159,7 @@ def test_results_alone_give_the_same_report_elsewhere(finished, tmp_path):
     shutil.copytree(
         "results/first",
         tmp_path / "results" / "first",
-        ignore=shutil.ignore_patterns("analysis", "done"),
+        ignore=shutil.ignore_patterns("done"),
     )
     os.chdir(tmp_path)
     kernelsweep("report", "first")

@@ -2,7 +2,7 @@ rule analyse:
     input:
         MEASURED,
     output:
-        directory("results/{run}/analysis"),
+        temp(directory("results/{run}/analysis")),
     log:
         "results/{run}/logs/analyse.log",
     conda:

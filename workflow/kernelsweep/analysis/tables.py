@@ -15,7 +15,7 @@ from kernelsweep.store.words import FAILURES
 
 @dataclass(frozen=True)
 class Tables:
-    """Kept under results/<run>/analysis, and always made afresh from the records."""
+    """On disk only between the two rules, so their form is free to change."""
 
     best: pl.DataFrame
     ranking: pl.DataFrame
@@ -46,7 +46,7 @@ def _planned(request: Request) -> pl.DataFrame:
     )
 
 
-def analyse(run: Run) -> None:
+def analyse(run: Run) -> Tables:
     request = Plan.read(run).request
     method = request.method
     settings = {
@@ -66,4 +66,4 @@ def analyse(run: Run) -> None:
         database.register("winners", ranked.filter("is_best").to_arrow())
         database.register("admitted", ranked.filter("admitted").to_arrow())
         best = ranking.best(table("defaults"), ranked)
-        Tables(best, ranked, table("failures"), table("rejected"), table("counts")).write(run)
+        return Tables(best, ranked, table("failures"), table("rejected"), table("counts"))

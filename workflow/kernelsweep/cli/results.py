@@ -15,8 +15,7 @@ def report_run(name: str) -> None:
     from kernelsweep.report.build import build_report
 
     run = Run.existing(name)
-    analyse(run)
-    build_report(run)
+    build_report(run, analyse(run))
     print(run.summary.read_text(), end="")
 
 

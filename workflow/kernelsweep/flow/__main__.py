@@ -37,11 +37,12 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
         elif job == "analyse":
             from kernelsweep.analysis.tables import analyse
 
-            analyse(run)
+            analyse(run).write(run)
         else:
+            from kernelsweep.analysis.tables import Tables
             from kernelsweep.report.build import build_report
 
-            build_report(run)
+            build_report(run, Tables.read(run))
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ FAILURE_COLUMNS = [
 ]
 
 
-def build_report(run: Run) -> None:
-    tables, plan = Tables.read(run), Plan.read(run)
+def build_report(run: Run, tables: Tables) -> None:
+    plan = Plan.read(run)
     findings, complete = gather(tables), plan.is_complete(run)
     commands = [
         command(problem, plan.request.commands[library], solution=solution, init=init)
