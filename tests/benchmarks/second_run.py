@@ -1,4 +1,4 @@
-"""Does each winner hold when it and the default are timed again, in five new processes?
+"""Does each winner pass the probes again, and hold against the default in five new processes?
 
 python tests/benchmarks/second_run.py reports/example/best.csv
 """
@@ -12,6 +12,7 @@ from winners import gpu_and_library, rows
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.messages import Setup, Step
 from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.ops import problem_from_key
 from kernelsweep.store.words import TIME, Stage
 
 ALLOWED_LOSS = 1.02
@@ -20,6 +21,14 @@ device, library = gpu_and_library()
 changed = [row for row in rows() if row["best_solution"] != row["default_solution"]]
 times = defaultdict(list)
 with lease([device], lambda: None):
+    probes = [
+        Step(r["problem"], Stage.ADMIT, (r["best_solution"],), probe, None, "GuardPageAll")
+        for r in rows()
+        for probe in problem_from_key(r["problem"]).probes
+    ]
+    with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+        unsound = [(step, each) for step, [each] in supervisor.run(probes) if each.status != "ok"]
+    print(f"{len(probes) - len(unsound)} of {len(probes)} probes are ok", *unsound, sep="\n")
     for number in range(100, 105):
         steps = [
             Step(
@@ -51,4 +60,4 @@ for row in changed:
         f"{default:12.2f}{best:10.2f}{default / best:9.3f}"
     )
 print(f"{len(changed)} winners; the worst takes {max(ratios):.3f} of its default's time")
-sys.exit(max(ratios) > ALLOWED_LOSS)
+sys.exit(bool(unsound) or max(ratios) > ALLOWED_LOSS)

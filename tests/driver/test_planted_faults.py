@@ -10,11 +10,16 @@ STRAYS = [
     for side in ("before", "after")
     for tensor in "abcd"
 ]
+SHORTCUTS = ["copies_c", "no_alpha_at_beta_one", "no_beta_at_alpha_one", "reads_c_at_zero"]
 EXPECTED = {
+    "no_negative_beta": ("wrong", "elements of d are wrong"),
     "k_tail": ("wrong", "elements of d are wrong"),
     "one_element": ("wrong", "1 of 117 elements of d are wrong, in row 5, column 3"),
     "no_alpha": ("wrong", "elements of d are wrong"),
     "no_beta": ("wrong", "elements of d are wrong"),
+    **dict.fromkeys(SHORTCUTS, ("wrong", "elements of d are wrong")),
+    "short_alpha": ("less_precise", "rounded more"),
+    "short_beta": ("less_precise", "rounded more"),
     "reads_c": ("wrong", "got nan"),
     "accumulates_into_d": ("wrong", "got nan"),
     "unwritten": ("wrong", "in row 0-12, column 8; at row 0, column 8: got nan (poison"),
@@ -85,6 +90,7 @@ def test_each_bounds_mode_sees_what_it_promises():
 )
 def test_narrow_outputs_hide_no_fault(dtype):
     faults = ["k_tail", "no_alpha", "no_beta", "unwritten"]
+    faults += [*SHORTCUTS, "no_negative_beta"] if dtype == "bf16" else []
     problem = gemm(1, 8, 11529, dtype=dtype)
     records = measure(problems=[problem], libraries=[planted("sound", *faults)])
     for fault in faults:

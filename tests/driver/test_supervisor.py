@@ -57,8 +57,6 @@ def test_only_finalists_of_a_large_grid_are_admitted_unless_all_are_asked_for(mo
 
 
 def test_named_solutions_join_the_default():
-    records = measure(
-        problems=[gemm()], libraries=[wrapped("", V=[0, 1, 2])], solutions=["V=2", "V=9"]
-    )
+    records = measure(problems=[gemm()], libraries=[wrapped("", V=[0, 1, 2])], solutions=["V=2"])
     screened = {r["solution"]: r["status"] for r in where(records, stage="screen")}
-    assert screened == {"V=0": "ok", "V=2": "ok", "V=9": "unsupported"}
+    assert screened == {"V=0": "ok", "V=2": "ok"}

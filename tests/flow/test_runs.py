@@ -139,3 +139,12 @@ def test_two_devices_run_two_drivers_and_are_never_shared(options, monkeypatch, 
     }
     assert (len(spans), overlaps) == (4, {False})
     assert query("SELECT count(DISTINCT device_id) AS n FROM records") == [{"n": "2"}]
+
+
+def test_settings_that_had_no_effect_are_pointed_out(capsys):
+    sweep = {"problems": [gemm()], "libraries": ["numpy"], "solutions": ["matmul", "matmull"]}
+    write_sweep(**sweep)
+    assert "could run these solutions: matmull\n" in kernelsweep("run", "sweep.yaml").stdout
+    write_sweep(**sweep, timeout_s=60)
+    assert start()[1] == 0
+    assert "recorded timeouts stand; --new tries them again" in capsys.readouterr().err

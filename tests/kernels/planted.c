@@ -24,6 +24,13 @@
 #define late_abort 22
 #define accumulates_into_d 23
 #define saturates 24
+#define copies_c 25
+#define no_alpha_at_beta_one 26
+#define no_beta_at_alpha_one 27
+#define no_negative_beta 28
+#define reads_c_at_zero 29
+#define short_alpha 30
+#define short_beta 31
 /* One element outside a tensor: 100 + 10 * tensor + 2 * writes + after. */
 #define read_before_a 100
 #define read_after_a 101
@@ -88,6 +95,16 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
 #endif
     if (FAULT == no_alpha) alpha = 1;
     if (FAULT == no_beta) beta = 0;
+    if (FAULT == copies_c && alpha == 0 && beta != 0) beta = 1;
+    if (FAULT == no_alpha_at_beta_one && beta == 1 && alpha != 0) alpha = 1;
+    if (FAULT == no_beta_at_alpha_one && alpha == 1 && beta != 0) beta = 1;
+#if FAULT == no_negative_beta
+    if (beta < 0) beta = 0;
+#elif FAULT == short_alpha
+    alpha = ks_float(ks_bits(alpha) & 0xFFFFFFFEu);
+#elif FAULT == short_beta
+    beta = ks_float(ks_bits(beta) & 0xFFFF0000u);
+#endif
     long depth = FAULT == k_tail || FAULT == narrow_partials_k_tail ? k / 8 * 8 : k;
 
     for (long p = 0; p < batch; p++)
@@ -106,7 +123,7 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
                 }
                 TYPE_D *out = &d[p * stride_d + j * ldd + i];
                 TYPE_COMPUTE value = alpha * sum;
-                if (beta != 0 || FAULT == reads_c)
+                if (beta != 0 || FAULT == reads_c || (FAULT == reads_c_at_zero && alpha == 0))
                     value += beta * KS_LOAD_C(c[p * stride_c + j * ldc + i]);
                 if (FAULT == accumulates_into_d) value += KS_LOAD_D(*out);
                 if (FAULT == one_element && i == 5 && j == 3) value += 1;

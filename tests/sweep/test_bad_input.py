@@ -74,6 +74,10 @@ MISTAKES = [
     (GOOD + "libraries: [{kernel: s.yaml, parameters: {TRANS_A: 1}}]", "is set by kernelsweep"),
     (GOOD + "libraries: [{kernel: s.yaml, grid: id(m), block: 1}]", "may hold only names"),
     (GOOD + "libraries: [{name: numpy, env: {CUDA_VISIBLE_DEVICES: 1}}]", "its leased device"),
+    (
+        GOOD + "libraries: [{kernel: s.yaml, parameters: {V: [1, 2]}}]\nsolutions: [v=1]",
+        ":7: solutions[0]: unknown solution 'v=1'; did you mean 'V=1'?",
+    ),
     (GOOD + "timeout_s: 0", ":6: timeout_s: input should be greater than 0; got 0"),
     (GOOD + "solutions: al", "did you mean 'all'?"),
     (GOOD + "init: [One", "bad YAML"),

@@ -39,4 +39,4 @@ def unknown(what: str, given: object, valid: Iterable[str]) -> str:
     names = {name.lower(): name for name in valid}
     nearest = difflib.get_close_matches(str(given).lower()[:60], names, n=1, cutoff=0.5)
     hint = f"did you mean {names[nearest[0]]!r}?" if nearest else None
-    return f"unknown {what} {shown(given)}; {hint or 'choose from ' + ', '.join(names.values())}"
+    return f"unknown {what} {shown(given)}; {hint or 'choose from ' + ', '.join(list(names.values())[:30])}"

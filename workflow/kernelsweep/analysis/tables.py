@@ -12,6 +12,8 @@ from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import Run
 from kernelsweep.store.words import FAILURES
 
+_TEXTS = pl.List(pl.String)
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -22,6 +24,7 @@ class Tables:
     failures: pl.DataFrame
     rejected: pl.DataFrame
     counts: pl.DataFrame
+    unmatched: pl.DataFrame
 
     @classmethod
     def read(cls, run: Run) -> Self:
@@ -49,21 +52,22 @@ def _planned(request: Request) -> pl.DataFrame:
 def analyse(run: Run) -> Tables:
     request = Plan.read(run).request
     method = request.method
-    settings = {
-        "seed": [method.seed],
-        "rounds": [method.rounds],
-        "failures": [list(map(str, FAILURES))],
-    }
+    named = [] if isinstance(method.solutions, str) else list(method.solutions)
+    settings = pl.DataFrame(
+        [(method.seed, method.rounds, list(map(str, FAILURES)), named)],
+        {"seed": pl.Int64, "rounds": pl.Int64, "failures": _TEXTS, "named": _TEXTS},
+        orient="row",
+    )
     with connect([run]) as database:
 
         def table(name: str) -> pl.DataFrame:
             return pl.DataFrame(database.sql(sql_file(name)).to_arrow_table())
 
         database.register("planned", _planned(request).to_arrow())
-        database.register("settings", pl.DataFrame(settings).to_arrow())
+        database.register("settings", settings.to_arrow())
         database.execute(sql_file("views"))
         ranked = ranking.rank(table("rounds"), method.rounds)
         database.register("winners", ranked.filter("is_best").to_arrow())
         database.register("admitted", ranked.filter("admitted").to_arrow())
         best = ranking.best(table("defaults"), ranked)
-        return Tables(best, ranked, table("failures"), table("rejected"), table("counts"))
+        return Tables(best, ranked, *map(table, ("failures", "rejected", "counts", "unmatched")))

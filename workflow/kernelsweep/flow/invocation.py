@@ -88,6 +88,8 @@ class Invocation:
 
     def _next_plan(self, request: Request) -> Plan:
         old = Plan.read(self.run) if self.run.plan.exists() else None
+        if old and old.request.method.timeout_s < request.method.timeout_s:
+            say("timeout_s was raised, but recorded timeouts stand; --new tries them again.")
         if old and not self._shards and old.request == request and old.is_complete(self.run):
             return old
         return Plan(old.number + 1 if old else 1, [shard.name for shard in self._shards], request)

@@ -30,7 +30,7 @@ FAILURE_COLUMNS = [
 
 def build_report(run: Run, tables: Tables) -> None:
     plan = Plan.read(run)
-    findings, complete = gather(tables), plan.is_complete(run)
+    findings = gather(tables, complete=plan.is_complete(run))
     commands = [
         command(problem, plan.request.commands[library], solution=solution, init=init)
         for problem, init, library, solution in tables.best.select(
@@ -56,12 +56,11 @@ def build_report(run: Run, tables: Tables) -> None:
         description=Description.read(run),
         request=plan.request,
         findings=findings,
-        complete=complete,
         anchors={problem["key"]: f"p{index}" for index, problem in enumerate(findings.problems)},
         least_gain=ranking.LEAST_GAIN,
     )
     write_atomically(run.report / "index.html", page)
-    write_atomically(run.summary, summary(run, tables.best, findings, complete=complete))
+    write_atomically(run.summary, summary(run, tables.best, findings))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)
 

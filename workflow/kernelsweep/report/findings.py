@@ -27,9 +27,10 @@ class Findings:
     """The rows whose winner beats a sound default, the largest saving first."""
     problems: list[Row]
     problem_count: int
+    cautions: list[str]
 
 
-def gather(tables: Tables) -> Findings:
+def gather(tables: Tables, *, complete: bool) -> Findings:
     failed = tables.failures.filter(pl.col("status") != "less_precise")
     failed = failed.unique([*PAIR, "solution"], keep="first", maintain_order=True)
     best = tables.best
@@ -51,7 +52,11 @@ def gather(tables: Tables) -> Findings:
     # What the top of the page links to comes first, then the rest in the sweep's order.
     linked = [*(group["problem"] for group in groups), *gains["problem"], *best["problem"]]
     shown = list(dict.fromkeys(linked))[:MOST_GROUPS]
+    cautions = [] if complete else ["This run is not finished, so rows are missing."]
+    if unmatched := tables.unmatched["solution"].to_list():
+        cautions.append(f"No library could run these solutions: {', '.join(unmatched[:10])}")
     return Findings(
+        cautions=cautions,
         failed_solutions=failed.height,
         failed_defaults=failed.filter("is_default").height,
         failure_groups=groups,

@@ -9,16 +9,16 @@ from kernelsweep.text import counted, duration, printable, text_table
 _MOST_ROWS, _MOST_FAILURES, _LONGEST_DETAIL = 12, 4, 200
 
 
-def summary(run: Run, best: pl.DataFrame, findings: Findings, *, complete: bool) -> str:
+def summary(run: Run, best: pl.DataFrame, findings: Findings) -> str:
     query = (
         "SELECT library, status, count(*) AS records FROM records "
         f"WHERE run = '{run.name}' GROUP BY ALL"
     )
     lines = [
         "",
-        *([] if complete else ["This run is not finished, so rows are missing.", ""]),
         *_table(best),
         "",
+        *map(printable, findings.cautions),
         *_failures(findings),
         "",
         f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",

@@ -1,4 +1,4 @@
-"""What the sweep last asked of a run. Reports cover just this, whatever else the run holds."""
+"""What the sweep last asked of a run. Reports cover just these problems and libraries."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from kernelsweep.bundle import ready_sweeps
 from kernelsweep.data.modes import Init, parse_bounds_mode
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.sweep.axes import read_axis
 from kernelsweep.sweep.document import Document
@@ -117,4 +119,11 @@ def _libraries(document: Document, file: SweepFile, folder: Path) -> list[tuple[
                 place, f"two libraries are labelled {shown(spec.label)}; give one a label"
             )
         by_label[spec.label] = document.where(place), spec
+    specs = [spec for _, spec in by_label.values()]
+    # A vendor's names depend on the problem; the report tells of those that matched nothing.
+    if isinstance(file.solutions, tuple) and {spec.name for spec in specs} == {KERNEL}:
+        known = {name for spec in specs for name in variants(spec.options["parameters"])}
+        for index, name in enumerate(file.solutions):
+            if name not in known:
+                document.fail(("solutions", index), unknown("solution", name, sorted(known)))
     return list(by_label.values())

@@ -14,7 +14,7 @@ from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.libraries.kernel_file import geometry
 from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler, host_launcher
-from kernelsweep.libraries.kernel_file.source import KernelSource
+from kernelsweep.libraries.kernel_file.source import KernelSource, variants
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
@@ -25,9 +25,7 @@ class KernelFile(Library):
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
         self._source = KernelSource(Path(str(spec.path)))
-        axes: Mapping[str, list[str]] = spec.options["parameters"]
-        grid = (dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values()))
-        self.variants = {",".join(map("=".join, row.items())) or "default": row for row in grid}
+        self.variants = variants(spec.options["parameters"])
         if isinstance(device, Gpu) != bool(spec.options["grid"]):
             raise UnsupportedError(
                 "a kernel file on a GPU needs grid and block; for a C file, set device: cpu"

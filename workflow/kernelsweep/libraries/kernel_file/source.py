@@ -1,5 +1,6 @@
 """A kernel file's text, and the macros that it is compiled with."""
 
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -17,6 +18,14 @@ _NATIVE = {"f32": "float", "tf32": "float", "f64": "double"}
 _NATIVE |= {"i32": "int", "i8": "signed char", "i8x4": "int"}
 _HOST_NATIVE = {"f16": "_Float16", "c64": "float _Complex", "c128": "double _Complex"}
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+
+
+def variants(parameters: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
+    """Each combination of the parameters, by its solution's name."""
+    rows = (
+        dict(zip(parameters, row, strict=True)) for row in itertools.product(*parameters.values())
+    )
+    return {",".join(map("=".join, row.items())) or "default": row for row in rows}
 
 
 class KernelSource:

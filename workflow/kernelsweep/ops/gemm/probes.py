@@ -24,35 +24,71 @@ _C_VALUES = (-3, -2, -1, 1, 2, 3)
 
 
 def names(gemm: Gemm) -> tuple[str, ...]:
-    inputs = ("full_range",) if gemm.types.a.kind == "int" else ("mantissa_a", "mantissa_b")
-    return (EXACT, "scaled", "beta_zero", "alpha_zero", *inputs)
+    """Kernels branch on alpha and beta being 0 or 1, so all nine combinations occur."""
+    branches = ("scaled", "beta_zero", "beta_one", "alpha_one", "both_one", "both_zero")
+    floats = ("mantissa_a", "mantissa_b", "mantissa_alpha")
+    precision = ("full_range",) if gemm.types.a.kind == "int" else floats
+    return (EXACT, *branches, "alpha_zero", "mantissa_beta", *precision)
 
 
 def build(gemm: Gemm, name: str, seed: int) -> Data:
     alpha, beta = _GENERAL[gemm.types.a.kind]
-    if name == EXACT:
-        # The problem's own branches (alpha 1, beta 0 or 1), except that the product must show.
-        own = narrow_scalars(gemm, gemm.scalars(seed))
-        return _dense(gemm, own["alpha"] or alpha, own["beta"], seed)
-    if name == "scaled":
-        return _dense(gemm, alpha, beta, seed)
-    if name == "beta_zero":
-        return _dense(gemm, alpha, 0, seed)
-    if name == "alpha_zero":
-        arrays = {x: _draw(gemm, x, (-1, 1), seed) for x in "ab"}
-        return Data({**arrays, "c": _full_mantissa(gemm, "c", seed)}, _scalars(0, 1), exact=True)
+    # The problem's own branches, except that the product must show.
+    own = narrow_scalars(gemm, gemm.scalars(seed))
+    dense = {
+        EXACT: (own["alpha"] or alpha, own["beta"]),
+        "scaled": (alpha, beta),
+        "beta_zero": (alpha, 0),
+    }
+    if name in dense:
+        return _dense(gemm, *dense[name], seed)
+    # Dense sums need a small alpha to fit a narrow output; these must keep alpha and beta.
+    small = {
+        "beta_one": (-alpha, 1),
+        "alpha_one": (1, -beta),
+        "both_one": (1, 1),
+        "both_zero": (0, 0),
+    }
+    if name in small:
+        return cancelling(gemm, _scalars(*small[name]), seed)
     if name == "full_range":
-        limit = min(int(gemm.types.a.largest), math.isqrt(2**30 // max(1, gemm.k)), 2**14)
+        limit = min(math.isqrt(2**30 // max(1, gemm.k)), 2**14)
         values = range(-128, 128) if gemm.types.a.precision == 7 else range(-limit, limit + 1)
         return Data({x: _draw(gemm, x, values, seed) for x in "ab"}, _scalars(1, 0))
-    full, hot = ("a", "b") if name == "mantissa_a" else ("b", "a")
-    arrays = {full: _full_mantissa(gemm, full, seed), hot: _one_hot(gemm, hot, seed)}
-    return Data(arrays, _scalars(1, 0), exact=True)
+    return _precision(gemm, name, seed)
+
+
+def _precision(gemm: Gemm, name: str, seed: int) -> Data:
+    """Each element of D is one full-mantissa number times ones, so any lost bit shows."""
+    one = 2 ** (gemm.types.compute.precision - 1)
+    # -1.0101...1 in binary, or for integers a value that no 8-bit type holds.
+    scalar = -21845 if gemm.types.a.kind == "int" else -(one + (one // 3 | 1)) / one
+    full, hot, alpha, beta = {
+        "mantissa_a": ("a", "b", 1, 0),
+        "mantissa_b": ("b", "a", 1, 0),
+        "mantissa_alpha": ("", "a", scalar, 0),
+        "alpha_zero": ("c", "", 0, 1),
+        "mantissa_beta": ("", "", 0, scalar),
+    }[name]
+
+    def operand(x: str) -> Array:
+        if x == full:
+            return _full_mantissa(gemm, x, seed)
+        return _one_hot(gemm, x, seed) if x == hot else _draw(gemm, x, (-1, 1), seed)
+
+    arrays = {x: operand(x) for x in ("abc" if beta else "ab")}
+    return Data(arrays, _scalars(alpha, beta), exact=True)
 
 
 def narrow_scalars(gemm: Gemm, scalars: Scalars) -> Scalars:
+    """0 and 1 stay, and so does the sign of any other value."""
     general = _scalars(*_GENERAL[gemm.types.a.kind])
-    return {name: value if value in (0, 1) else general[name] for name, value in scalars.items()}
+    return {
+        name: value
+        if value in (0, 1)
+        else general[name] * (1 if (value.real < 0) == (general[name].real < 0) else -1)
+        for name, value in scalars.items()
+    }
 
 
 def _scalars(alpha: Scalar, beta: Scalar) -> Scalars:

@@ -160,7 +160,7 @@ def _strict_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
 
 
 def _loose_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
-    """What narrower inputs, narrower partial sums and flushed subnormals can add."""
+    """What narrower inputs and scalars, narrower partial sums and flushed subnormals can add."""
     types = gemm.types
     # Integer epilogues often pass through f32.
     precision = min(types.d.precision, 24) if types.d.kind == "int" else types.d.precision
@@ -185,6 +185,9 @@ def _loose_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
             error += 2.0 ** (1 - LOOSE_INPUT_PRECISION) * total
         if any(((part != 0) & (np.abs(part) < dtype.smallest_normal)).any() for part in parts):
             flushed += 2 * dtype.smallest_normal * weight
+    scalars = np.array([terms.alpha, terms.beta], complex).view(float)
+    if not _is_short(scalars):
+        error += 2.0 ** (1 - LOOSE_INPUT_PRECISION) * total
     return error + flushed
 
 
