@@ -38,5 +38,6 @@ def unknown(what: str, given: object, valid: Iterable[str]) -> str:
     """The message for a name outside a closed set, with the nearest valid one."""
     names = {name.lower(): name for name in valid}
     nearest = difflib.get_close_matches(str(given).lower()[:60], names, n=1, cutoff=0.5)
-    hint = f"did you mean {names[nearest[0]]!r}?" if nearest else None
-    return f"unknown {what} {shown(given)}; {hint or 'choose from ' + ', '.join(list(names.values())[:30])}"
+    choices = ", ".join(list(names.values())[:30])
+    hint = f"did you mean {names[nearest[0]]!r}?" if nearest else f"choose from {choices}"
+    return f"unknown {what} {shown(given)}; {hint}"

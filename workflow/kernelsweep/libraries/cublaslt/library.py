@@ -48,6 +48,9 @@ class CublasLt(Library):
             raise UnsupportedError(f"cuBLASLt has no {problem.op}")
         if any(dtype.name not in lt.DATA_TYPES for dtype in problem.types):
             raise UnsupportedError(f"cuBLASLt has no type for {problem.types}")
+        if 0 in (problem.m, problem.n, problem.batch):
+            # Its algorithms then launch an empty grid, which fails, or take a batch of 0 for 1.
+            raise UnsupportedError("cuBLASLt's algorithms do not take an empty output")
         return _Matmuls(self, problem)
 
 
