@@ -12,7 +12,7 @@ STRAYS = [
 ]
 SHORTCUTS = ["copies_c", "no_alpha_at_beta_one", "no_beta_at_alpha_one", "reads_c_at_zero"]
 EXPECTED = {
-    "no_negative_beta": ("wrong", "elements of d are wrong"),
+    "no_negative_beta": ("wrong", "(with alpha 1, beta -1.5)"),
     "k_tail": ("wrong", "elements of d are wrong"),
     "one_element": ("wrong", "1 of 117 elements of d are wrong, in row 5, column 3"),
     "no_alpha": ("wrong", "elements of d are wrong"),

@@ -87,7 +87,8 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
                 long batch, long stride_a, long stride_b, long stride_c, long stride_d) {
     launches++;
     if (FAULT == aborts || (FAULT == late_abort && launches > 3)) abort();
-    if (FAULT == endless) for (volatile int forever = 1; forever;) {}
+    /* On global memory: a GPU compiler drops an empty loop on a local variable, volatile or not. */
+    while (FAULT == endless && *(volatile int *)&launches) {}
     if (FAULT == null_pointer) *(volatile int *)8 = 0;
     if (FAULT == far_read) launches += ((const volatile char *)a)[1 << 22];
 #if FAULT == exits

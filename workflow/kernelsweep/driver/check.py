@@ -161,6 +161,9 @@ class Checker:
                 return self._earn_less_precise(staged, solution, mode, tallies)
         tensor = staged.outputs[worst]
         detail, wrong_map = locate(self._device, tensor, tight[worst], staged.poison[tensor.name])
+        if staged.scalars != self._problem.scalars(self._seed):
+            # The solution may well be right for the problem as given, and the user should know.
+            detail += f" (with {', '.join(f'{k} {v:g}' for k, v in staged.scalars.items())})"
         return Verdict(status, detail, error, wrong_map)
 
     def _earn_less_precise(
