@@ -1,5 +1,4 @@
 PYTHON ?= python3
-CORES ?= all
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
@@ -8,8 +7,8 @@ EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 .PHONY: run test lint setup
 
 run: setup
-	$(BIN)/kernelsweep run --cores $(CORES)
-	@echo "(first: source $(BIN)/activate)"
+	$(BIN)/kernelsweep run
+	@echo "(for these commands, first: source $(BIN)/activate)"
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup

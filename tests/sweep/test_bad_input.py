@@ -106,6 +106,7 @@ def test_mistake(text, message):
     ("text", "arguments", "message"),
     [
         (GOOD, ["plan", "gone.yaml"], "gone.yaml: no such file"),
+        (GOOD, ["run", "s.yaml", "--cores", "0"], "a positive number or all"),
         (GOOD, ["run", "lama"], "did you mean 'llama'?"),
         (GOOD, ["run", "s.yaml", "--run", "../x"], "is not allowed"),
         (GOOD + "    lda: 7", ["run", "s.yaml"], "s.yaml:6: problems[0].lda"),

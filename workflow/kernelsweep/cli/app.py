@@ -49,8 +49,8 @@ def run(
         bool, typer.Option("--new", help="Start afresh although nothing changed.")
     ] = False,
     cores: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="For Snakemake; all by default.")
-    ] = None,
+        str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
+    ] = "all",
 ) -> None:
     """Measure a sweep and build its report."""
     from kernelsweep.cli.sweeps import run_sweep

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import devices
 from kernelsweep.bundle import PROFILE, SCHEMA_FILE, SNAKEFILE, ready_sweeps
-from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.errors import BadInputError, shown, unknown
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.shards import shard_count
@@ -16,11 +17,13 @@ from kernelsweep.sweep.sweep import Sweep
 
 
 def run_sweep(
-    file: str, name: str | None, *, new: bool, cores: int | None, options: list[str]
+    file: str, name: str | None, *, new: bool, cores: str, options: list[str]
 ) -> NoReturn:
     """Becomes Snakemake, so that a signal to this process is a signal to the workflow."""
     if name is not None and new:
         raise BadInputError("give --run or --new, not both")
+    if not re.fullmatch("all|[1-9][0-9]*", cores):
+        raise BadInputError(f"--cores takes a positive number or all, not {shown(cores)}")
     if {"--config", "-C"} & {option.partition("=")[0] for option in options}:
         raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
     # Snakemake checks these again, but takes over a second to start.
@@ -36,7 +39,7 @@ def run_sweep(
         *("--config", *config),
         *([] if verbose else ["--quiet", "rules", "progress", "host", "reason"]),
         *("--snakefile", str(SNAKEFILE), "--workflow-profile", str(PROFILE)),
-        *("--cores", str(cores or "all"), *options),
+        *("--cores", cores, *options),
     ]
     os.execv(sys.executable, arguments)
 
