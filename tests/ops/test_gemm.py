@@ -138,3 +138,12 @@ def test_the_narrow_probe_stays_small_and_shows_every_dropped_head_and_tail(k):
     assert np.abs(heads).max() <= 10
     assert heads.all()
     assert tails.all()
+
+
+@pytest.mark.parametrize("dtype", ["f32", "c128"])
+def test_no_claim_is_made_where_alpha_times_an_input_overflows(dtype):
+    problem = problem_from_key(f"gemm 2x2x3 NN {dtype} alpha=Max")
+    data = problem.case_data(Init.parse({"a": "Zero", "b": "Two"}), 0)
+    for loose in (False, True):
+        [expected] = problem.expected(data, loose=loose, blas=True).values()
+        assert (expected.claims == Claim.NOTHING).all()

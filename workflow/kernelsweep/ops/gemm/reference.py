@@ -49,8 +49,10 @@ def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
         total = _magnitude(np.asarray(alpha)) * sums + _magnitude(np.asarray(beta)) * _magnitude(c)
         total = np.broadcast_to(total, claims.shape).astype(np.float64)
         error = np.zeros(claims.shape) if data.exact else _strict_error(gemm, terms, total)
-        # Alpha may be applied before or after the sum, so both must fit.
-        overflows = ~(np.maximum(sums, total) + error <= gemm.types.compute.largest)
+        # Alpha may be applied to either input or to the sum, so each must fit.
+        scaled_input = _largest(alpha) * max(_largest(a), _largest(b))
+        peak = np.maximum(np.maximum(sums, total), scaled_input)
+        overflows = ~(peak + error <= gemm.types.compute.largest)
         vacuous = error > total / 2 + 1
         if loose:
             error = error + _loose_error(gemm, terms, total)
@@ -128,7 +130,9 @@ def _whole(terms: _Terms) -> bool:
     return all(whole(x[:, :1]) for x in arrays) and all(whole(x) for x in arrays)
 
 
-def _largest(array: Array) -> float:
+def _largest(values: Array | Scalar) -> float:
+    # Scalars too: Python's abs() raises an error on a complex number near the largest double.
+    array = np.asarray(values)
     if np.iscomplexobj(array):
         return float(_magnitude(array).max(initial=0))
     return float(max(array.max(initial=0), -array.min(initial=0)))
@@ -141,7 +145,7 @@ def _roundings(gemm: Gemm) -> int:
 
 def _underflow(gemm: Gemm, terms: _Terms, step: float) -> float:
     """Each operation can lose `step`, which a later factor then multiplies."""
-    factor = max(1, abs(terms.alpha), _largest(terms.a), _largest(terms.b))
+    factor = max(1, _largest(terms.alpha), _largest(terms.a), _largest(terms.b))
     return float(_roundings(gemm) * step * factor)
 
 
@@ -176,9 +180,9 @@ def _loose_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
 
     flushed = _underflow(gemm, terms, types.compute.smallest_normal) + types.d.smallest_normal
     for array, dtype, weight in (
-        (terms.a, types.a, abs(terms.alpha) * gemm.k * _largest(terms.b)),
-        (terms.b, types.b, abs(terms.alpha) * gemm.k * _largest(terms.a)),
-        (terms.c, types.c, abs(terms.beta)),
+        (terms.a, types.a, _largest(terms.alpha) * gemm.k * _largest(terms.b)),
+        (terms.b, types.b, _largest(terms.alpha) * gemm.k * _largest(terms.a)),
+        (terms.c, types.c, _largest(terms.beta)),
     ):
         parts = (array.real, array.imag) if dtype.kind == "complex" else (array,)
         if dtype.precision > LOOSE_INPUT_PRECISION and not all(map(_is_short, parts)):
