@@ -132,7 +132,7 @@ def test_real_libraries_in_every_mode(library):
     assert not set().union(*map(surprises, types, results))
 
 
-SEED_PROBLEMS = [
+TENSILE_PROBLEMS = [
     *(
         gemm(4, 4, 6, trans=t, lda=a, ldb=b, batch=2)
         for t, a, b in [("NN", 4, 6), ("NT", 4, 4), ("TN", 6, 6), ("TT", 6, 4)]
@@ -157,7 +157,7 @@ SEED_PROBLEMS = [
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_tensiles_nine_fixed_problems_are_exact(device):
-    problems = [{**problem, "beta": 1.5} for problem in SEED_PROBLEMS]
+    problems = [{**problem, "beta": 1.5} for problem in TENSILE_PROBLEMS]
     library = {"cpu": HOST_LIBRARIES[0], "cuda": "cublaslt"}[device]
     records = measure(
         device=device, problems=problems, libraries=[library], init="Random", solutions="heuristic"
