@@ -60,3 +60,12 @@ def test_named_solutions_join_the_default():
     records = measure(problems=[gemm()], libraries=[wrapped("", V=[0, 1, 2])], solutions=["V=2"])
     screened = {r["solution"]: r["status"] for r in where(records, stage="screen")}
     assert screened == {"V=0": "ok", "V=2": "ok"}
+
+
+def test_a_fault_that_keeps_coming_back_is_blamed_although_no_single_step_repeats_it():
+    # More launches than any probe makes, and fewer than the probes make together.
+    library = wrapped("if (V && launches == 7) abort();", V=[0, 1])
+    records = measure(problems=[gemm()], libraries=[library])
+    [failure] = [record for record in records if record["status"].failed]
+    assert (failure["solution"], failure["status"]) == ("V=1", "crashed")
+    assert "for the second time" in failure["detail"]

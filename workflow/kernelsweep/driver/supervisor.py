@@ -27,15 +27,13 @@ class Supervisor:
         self._start = functools.partial(WorkerProcess, setup, lease=lease, echo=echo)
         self._workers: list[WorkerProcess] = []
         """The one in use, then any spare."""
+        self._acquitted: set[tuple[str, str]] = set()
+        """Problems and solutions whose fault did not repeat. That excuse serves once."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.retire()
-
-    def retire(self) -> None:
-        """The next request goes to a fresh process."""
         while self._workers:
             self._workers.pop().close()
 
@@ -64,7 +62,6 @@ class Supervisor:
     def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
         """Finish the step in which a worker died."""
         blamed: list[Outcome] = []
-        acquitted: set[str] = set()
         while True:
             if not death.from_outside and death.suspect != NO_SOLUTION:
                 name = step.solutions[death.suspect]
@@ -73,15 +70,14 @@ class Supervisor:
                 except WorkerDiedError as again:
                     blamed.append(Outcome(name, again.status, again.detail))
                 else:
-                    if len(step.solutions) == 1:
+                    if (step.problem, name) in self._acquitted:
+                        detail = f"{death.detail}, for the second time, though not when run alone"
+                        blamed.append(Outcome(name, death.status, detail))
+                    self._acquitted.add((step.problem, name))
+                    if len(step.solutions) == 1 and not blamed:
                         note = f"a first try ended with {death.detail}, but it did not repeat"
                         outcomes[0].detail = "; ".join(filter(None, [outcomes[0].detail, note]))
-                        return blamed + outcomes
-                    if name in acquitted:
-                        blamed.append(
-                            Outcome(name, death.status, f"{death.detail}, twice, but not alone")
-                        )
-                    acquitted.add(name)
+                        return outcomes
                 guilty = {outcome.solution for outcome in blamed}
                 step = step._replace(solutions=tuple(s for s in step.solutions if s not in guilty))
             if not step.solutions:
