@@ -63,8 +63,8 @@ def test_named_solutions_join_the_default():
 
 
 def test_a_fault_that_keeps_coming_back_is_blamed_although_no_single_step_repeats_it():
-    # More launches than any probe makes, and fewer than the probes make together.
-    library = wrapped("if (V && launches == 7) abort();", V=[0, 1])
+    # Only probes pass another alpha, and each makes two launches.
+    library = wrapped("static int odd; if (V && alpha != 1 && ++odd == 3) abort();", V=[0, 1])
     records = measure(problems=[gemm()], libraries=[library])
     [failure] = [record for record in records if record["status"].failed]
     assert (failure["solution"], failure["status"]) == ("V=1", "crashed")
