@@ -5,6 +5,10 @@ from typing import Annotated
 
 import typer
 
+from kernelsweep.bundle import DEFAULT_SWEEP
+from kernelsweep.data.modes import DEFAULT_INIT_MODE
+from kernelsweep.store.run import LATEST
+from kernelsweep.store.shard import Method
 from kernelsweep.terminal import plain_errors
 
 app = typer.Typer(
@@ -38,7 +42,7 @@ def _options(
 
 @app.command()
 def run(
-    file: File = "default",
+    file: File = DEFAULT_SWEEP,
     snakemake_options: Annotated[
         list[str] | None, typer.Argument(metavar="[-- SNAKEMAKE OPTIONS]")
     ] = None,
@@ -80,7 +84,7 @@ def plan(
 
 
 @app.command()
-def report(run: Annotated[str, typer.Argument(metavar="[RUN]")] = "latest") -> None:
+def report(run: Annotated[str, typer.Argument(metavar="[RUN]")] = LATEST) -> None:
     """Build a run's report from its records. Needs no device."""
     from kernelsweep.cli.results import report_run
 
@@ -112,15 +116,16 @@ def driver(
     ] = None,
     init: Annotated[
         str, typer.Option(help="A mode, or one per operand: a=One,b=SerialIdx.")
-    ] = "Uniform",
+    ] = DEFAULT_INIT_MODE,
     bounds_check: Annotated[str, typer.Option(help="A bounds-check mode.")] = "Disable",
     device: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds for one launch.")] = 10,
+    seed: Annotated[int, typer.Option(min=0)] = Method.seed,
+    timeout: Annotated[
+        float, typer.Option(min=0.001, help="Seconds for one launch.")
+    ] = Method.timeout_s,
 ) -> None:
     """Check and time one problem without Snakemake. Stores nothing; exits 1 if a solution fails."""
     from kernelsweep.cli.driver import drive
-    from kernelsweep.store.shard import Method
 
     method = Method(
         solutions=tuple(solution) if solution else Method.solutions, seed=seed, timeout_s=timeout

@@ -55,11 +55,10 @@ def _table(best: pl.DataFrame) -> list[str]:
         for row in picked.iter_rows(named=True)
     ]
     header = ["problem", "library", "default", "best", "speedup", "best solution"]
-    rest = best.height - picked.height
-    return [
-        text_table(header, rows, (2, 3, 4)),
-        *([f"... and {counted(rest, 'more row')}"] * bool(rest)),
-    ]
+    lines = [text_table(header, rows, (2, 3, 4))]
+    if rest := best.height - picked.height:
+        lines.append(f"... and {counted(rest, 'more row')}")
+    return lines
 
 
 def _failures(findings: Findings) -> list[str]:

@@ -119,11 +119,15 @@ def _libraries(document: Document, file: SweepFile, folder: Path) -> list[tuple[
                 place, f"two libraries are labelled {shown(spec.label)}; give one a label"
             )
         by_label[spec.label] = document.where(place), spec
-    specs = [spec for _, spec in by_label.values()]
-    # A vendor's names depend on the problem; the report tells of those that matched nothing.
-    if isinstance(file.solutions, tuple) and {spec.name for spec in specs} == {KERNEL}:
-        known = {name for spec in specs for name in variants(spec.options["parameters"])}
-        for index, name in enumerate(file.solutions):
-            if name not in known:
-                document.fail(("solutions", index), unknown("solution", name, sorted(known)))
+    _require_known_solutions(document, file, [spec for _, spec in by_label.values()])
     return list(by_label.values())
+
+
+def _require_known_solutions(document: Document, file: SweepFile, specs: list[LibrarySpec]) -> None:
+    """A vendor's names depend on the problem; the report tells of those that matched nothing."""
+    if isinstance(file.solutions, str) or {spec.name for spec in specs} != {KERNEL}:
+        return
+    known = {name for spec in specs for name in variants(spec.options["parameters"])}
+    for index, name in enumerate(file.solutions):
+        if name not in known:
+            document.fail(("solutions", index), unknown("solution", name, sorted(known)))

@@ -83,12 +83,13 @@ def _precision(gemm: Gemm, name: str, seed: int) -> Data:
 def narrow_scalars(gemm: Gemm, scalars: Scalars) -> Scalars:
     """0 and 1 stay, and so does the sign of any other value."""
     general = _scalars(*_GENERAL[gemm.types.a.kind])
-    return {
-        name: value
-        if value in (0, 1)
-        else general[name] * (1 if (value.real < 0) == (general[name].real < 0) else -1)
-        for name, value in scalars.items()
-    }
+
+    def like(value: Scalar, stand_in: Scalar) -> Scalar:
+        if value in (0, 1):
+            return value
+        return stand_in if (value.real < 0) == (stand_in.real < 0) else -stand_in
+
+    return {name: like(value, general[name]) for name, value in scalars.items()}
 
 
 def _scalars(alpha: Scalar, beta: Scalar) -> Scalars:

@@ -187,8 +187,8 @@ def _check_scalar(name: str, value: Scalar | str, compute: DType) -> None:
         except UnsupportedError as error:
             raise ParameterError(name, str(error)) from None
         return
-    kind = "complex" if value.imag else "int" if isinstance(value, int) else "float"
-    if kind not in ("int", compute.kind) and (kind, compute.kind) != ("float", "complex"):
+    needs_complex, needs_float = bool(value.imag), not isinstance(value, int)
+    if (needs_complex and compute.kind != "complex") or (needs_float and compute.kind == "int"):
         raise ParameterError(name, f"{name} {shown(value)} is not a value of type {compute.name}")
     if max(abs(value.real), abs(value.imag)) > compute.largest:
         cause = f"{name} {shown(value)} does not fit the compute type {compute.name}"

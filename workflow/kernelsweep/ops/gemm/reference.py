@@ -33,6 +33,15 @@ class _Terms(NamedTuple):
     beta: Scalar
 
 
+class _Peaks(NamedTuple):
+    """The largest magnitudes. Each takes a pass over an operand, and several bounds need them."""
+
+    a: float
+    b: float
+    alpha: float
+    beta: float
+
+
 def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
     with np.errstate(all="ignore"):
         terms = _terms(gemm, data)
@@ -45,17 +54,18 @@ def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
         if data.exact and not loose:
             return Expected.within(gemm.types.d, value, None)
 
+        peaks = _Peaks(*map(_largest, (a, b, alpha, beta)))
         sums = _product(_magnitude(b), _magnitude(a), blas)
         total = _magnitude(np.asarray(alpha)) * sums + _magnitude(np.asarray(beta)) * _magnitude(c)
         total = np.broadcast_to(total, claims.shape).astype(np.float64)
-        error = np.zeros(claims.shape) if data.exact else _strict_error(gemm, terms, total)
+        error = np.zeros(claims.shape) if data.exact else _strict_error(gemm, terms, peaks, total)
         # Alpha may be applied to either input or to the sum, so each must fit.
-        scaled_input = _largest(alpha) * max(_largest(a), _largest(b))
-        peak = np.maximum(np.maximum(sums, total), scaled_input)
-        overflows = ~(peak + error <= gemm.types.compute.largest)
+        scaled_input = peaks.alpha * max(peaks.a, peaks.b)
+        highest = np.maximum(np.maximum(sums, total), scaled_input)
+        overflows = ~(highest + error <= gemm.types.compute.largest)
         vacuous = error > total / 2 + 1
         if loose:
-            error = error + _loose_error(gemm, terms, total)
+            error = error + _loose_error(gemm, terms, peaks, total)
             overflows |= total > gemm.types.d.largest
         claims[overflows | vacuous] = Claim.NOTHING
         if special is not None:
@@ -143,13 +153,13 @@ def _roundings(gemm: Gemm) -> int:
     return (gemm.k + 4) * (2 if gemm.types.a.kind == "complex" else 1)
 
 
-def _underflow(gemm: Gemm, terms: _Terms, step: float) -> float:
+def _underflow(gemm: Gemm, peaks: _Peaks, step: float) -> float:
     """Each operation can lose `step`, which a later factor then multiplies."""
-    factor = max(1, _largest(terms.alpha), _largest(terms.a), _largest(terms.b))
+    factor = max(1, peaks.alpha, peaks.a, peaks.b)
     return float(_roundings(gemm) * step * factor)
 
 
-def _strict_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
+def _strict_error(gemm: Gemm, terms: _Terms, peaks: _Peaks, total: Array) -> Array:
     """Higham's bound for a sum in any order: ((1 + e)**n - 1) times the sum of magnitudes.
 
     e is a whole unit in the last place, not half of one: matrix units truncate, and for f64 the
@@ -159,11 +169,11 @@ def _strict_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
     if compute.kind == "int":
         return np.zeros(total.shape)
     growth = math.expm1(min(1, _roundings(gemm) * math.log1p(2.0 ** (1 - compute.precision))))
-    error = growth * total + _underflow(gemm, terms, compute.smallest_subnormal)
+    error = growth * total + _underflow(gemm, peaks, compute.smallest_subnormal)
     return np.where(total <= 2.0**compute.precision, 0, error) if _whole(terms) else error
 
 
-def _loose_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
+def _loose_error(gemm: Gemm, terms: _Terms, peaks: _Peaks, total: Array) -> Array:
     """What narrower inputs and scalars, narrower partial sums and flushed subnormals can add."""
     types = gemm.types
     # Integer epilogues often pass through f32.
@@ -178,11 +188,11 @@ def _loose_error(gemm: Gemm, terms: _Terms, total: Array) -> Array:
     if types.d.kind == "int":
         return np.floor(error)
 
-    flushed = _underflow(gemm, terms, types.compute.smallest_normal) + types.d.smallest_normal
+    flushed = _underflow(gemm, peaks, types.compute.smallest_normal) + types.d.smallest_normal
     for array, dtype, weight in (
-        (terms.a, types.a, _largest(terms.alpha) * gemm.k * _largest(terms.b)),
-        (terms.b, types.b, _largest(terms.alpha) * gemm.k * _largest(terms.a)),
-        (terms.c, types.c, _largest(terms.beta)),
+        (terms.a, types.a, peaks.alpha * gemm.k * peaks.b),
+        (terms.b, types.b, peaks.alpha * gemm.k * peaks.a),
+        (terms.c, types.c, peaks.beta),
     ):
         parts = (array.real, array.imag) if dtype.kind == "complex" else (array,)
         if dtype.precision > LOOSE_INPUT_PRECISION and not all(map(_is_short, parts)):
