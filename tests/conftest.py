@@ -1,11 +1,15 @@
 import functools
+import importlib.util
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
+from harness import require
 from kernelsweep import devices
 from kernelsweep.errors import BadInputError
+from rocm_doubles import build_rocm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -32,6 +36,26 @@ def _private_cache_and_locks(tmp_path_factory):
     os.environ["KERNELSWEEP_LOCK_DIR"] = str(folder)
     os.environ["XDG_CACHE_HOME"] = str(folder)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def rocm(tmp_path_factory):
+    """The doubles' folder, or None. hip-python keeps the first library that it looks for, so
+    every test has them, and sees no pretend device unless it is marked."""
+    os.environ["HIP_VISIBLE_DEVICES"] = ""
+    if not (shutil.which("g++") and importlib.util.find_spec("rocm")):
+        return None
+    folder = tmp_path_factory.mktemp("rocm")
+    build_rocm(folder)
+    os.environ["ROCM_PATH"] = str(folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _pretend_devices(request, rocm, monkeypatch):
+    if request.node.get_closest_marker("rocm_double"):
+        require(rocm, "the doubles of ROCm need g++ and hip-python")
+        monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0,1")
 
 
 @pytest.fixture(autouse=True)

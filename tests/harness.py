@@ -22,7 +22,9 @@ from kernelsweep.sweep.sweep import Sweep
 ROOT = Path(__file__).parents[1]
 PLANTED = ROOT / "tests" / "kernels" / "planted.c"
 KERNELSWEEP = [sys.executable, "-m", "kernelsweep"]
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+DEVICES = ["cpu", CUDA]
+GPUS = [pytest.param("hip", marks=pytest.mark.rocm_double), CUDA]
 HOST_LIBRARIES = ["onednn", "numpy"] if platform.machine() == "x86_64" else ["numpy"]
 needs_onednn = pytest.mark.skipif("onednn" not in HOST_LIBRARIES, reason="oneDNN has no wheel here")
 
@@ -65,6 +67,25 @@ def statuses(records, **wanted):
     return {str(record["status"]) for record in where(records, **wanted)}
 
 
+def admitted(records, **wanted):
+    return {record["solution"] for record in where(records, admitted=True, **wanted)}
+
+
+def failures(records):
+    failed = (r for r in records if r["status"].failed)
+    return {(r["problem"], r["solution"], r["probe"], r["detail"]) for r in failed}
+
+
+def tile_kernel(**parameters):
+    """The ready sweep's entry, or its kernel with other parameters and no restrictions."""
+    entry = yaml.safe_load((ROOT / "sweeps" / "tiles.yaml").read_text())["libraries"][0]
+    entry["kernel"] = str(ROOT / "sweeps" / entry["kernel"])
+    if parameters:
+        entry["parameters"] = parameters
+        del entry["restrictions"]
+    return entry
+
+
 def kernelsweep(*arguments, expect=0, command=KERNELSWEEP, **options):
     result = subprocess.run(
         [*command, *arguments], capture_output=True, text=True, timeout=280, **options
@@ -87,3 +108,18 @@ def require(present, reason):
     """Skip on a user's machine, but never in CI."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def existing_kernel(**more):
+    """Row-major C = A B is column-major C = B A, so the operands change places."""
+    return {
+        "kernel": str(PLANTED.with_name("existing.cu")),
+        "include": str(PLANTED.with_name("include")),
+        "entry": "mine::sgemm<SIZE>",
+        "parameters": {"SIZE": [4, 8, 64]},
+        "restrictions": "SIZE * SIZE <= 1024",
+        "arguments": ["n", "m", "k", "alpha", "b", "a", "beta", "c"],
+        "grid": ["m / SIZE", "n / SIZE"],
+        "block": ["SIZE", "SIZE"],
+        **more,
+    }

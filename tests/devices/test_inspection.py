@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import DEVICES, gemm, kernelsweep, write_sweep
+from harness import GPUS, gemm, kernelsweep, write_sweep
 from kernelsweep import devices
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.expected import Claim
@@ -12,7 +12,7 @@ from kernelsweep.driver.survey import require_guard_pages
 from kernelsweep.errors import RunError
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(params=["cpu", *GPUS])
 def device(request):
     return devices.open_device(devices.discover(request.param)[0])
 

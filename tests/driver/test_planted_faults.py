@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import DEVICES, gemm, measure, planted, statuses, where
+from harness import DEVICES, admitted, gemm, measure, planted, statuses, where
 
 STRAYS = [
     f"{access}_{side}_{tensor}"
@@ -46,10 +46,6 @@ ON_THE_HOST = {
     "read_after_c": ("out_of_bounds", "byte 1 past the end of c under GuardPageBack"),
     "write_after_d": ("out_of_bounds", "wrote to byte 1 past the end of d"),
 }
-
-
-def admitted(records):
-    return {record["solution"] for record in where(records, admitted=True)}
 
 
 @pytest.mark.parametrize("device", DEVICES)

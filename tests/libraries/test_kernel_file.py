@@ -4,27 +4,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import PLANTED, require
+from harness import failures, gemm, measure, where
 from kernelsweep.data.dtypes import DTYPES
-from kernelsweep.devices.gpu import inspection_source
 from kernelsweep.devices.sources import kernel_source
-from kernelsweep.errors import LibraryError
-from kernelsweep.libraries.kernel_file import geometry, host_compiler
+from kernelsweep.libraries.kernel_file import host_compiler
+from kernelsweep.libraries.kernel_file.call import Pass
+from kernelsweep.libraries.kernel_file.expression import evaluate
 from kernelsweep.libraries.kernel_file.source import KernelSource
-from kernelsweep.ops import problem_from_key
 
 
 @pytest.mark.parametrize(
     "name", [name for name, t in DTYPES.items() if t.kind == "float" and t.size < 4]
 )
-def test_the_c_conversions_agree_with_ml_dtypes(name, monkeypatch):
-    monkeypatch.setattr(host_compiler, "_ENTRY", "")
+def test_the_c_conversions_agree_with_ml_dtypes(name):
     source = kernel_source("types.h") + (
         f"#define F KS_FORMAT_{name}\n"
         "void decode(unsigned *x, float *y, int n) { while (n--) y[n] = ks_decode(x[n], F); }"
         "void encode(float *x, unsigned *y, int n) { while (n--) y[n] = ks_encode(x[n], F); }"
     )
-    library, dtype = host_compiler.HostCompiler().build(source, Path()), DTYPES[name]
+    library = ctypes.CDLL(host_compiler.HostCompiler().compile(source, [Path()]))
+    dtype = DTYPES[name]
 
     def call(function, values, result_type):
         result = np.zeros(len(values), result_type)
@@ -43,21 +42,65 @@ def test_the_c_conversions_agree_with_ml_dtypes(name, monkeypatch):
         np.testing.assert_array_equal(encoded, dtype.round_parts(inputs).astype(np.float32))
 
 
-def test_geometry():
-    assert geometry.dimensions(["m / T", "2 * (n // T) - 1"], {"m": 65, "n": 65, "T": 32}) == (
-        3,
-        3,
-        1,
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("m / T", 3),
+        ("2 * (m // T) - 1", 3),
+        ("m % T == 1 and not T > 32", 1),
+        ("16 <= T < 32 or dtype != 'f32'", 0),
+        ("(T > 1) * -m", -65),
+    ],
+)
+def test_expressions(text, value):
+    assert evaluate(text, {"m": 65, "T": 32, "dtype": "f32"}) == value
+
+
+@pytest.mark.parametrize(
+    ("grid", "tile"),
+    [
+        (["m / 128", "n / T", "batch"], (128, 32, 1)),
+        (["(m / T) * (n / 8) * batch", "4"], (32, 8, 4)),
+        (["m * n / 256"], None),
+        (["n"], None),
+    ],
+)
+def test_the_tile_is_read_off_the_grid(grid, tile):
+    assert Pass(grid=grid).tile({"m": 999, "n": 999, "batch": 7, "T": 32}) == tile
+
+
+def test_an_existing_c_function_loads_unedited():
+    Path("headers").mkdir()
+    Path("headers/real.h").write_text("typedef float real;")
+    Path("mine.c").write_text(
+        "#include <real.h>\n"
+        "void multiply(int m, int n, int k, const real *a, const real *b, real *out) {\n"
+        "  for (int j = 0; j < n; j++) for (int i = 0; i < m; i++) {\n"
+        "    real sum = 0;\n"
+        "    for (int l = 0; l < k; l++) sum += a[l * m + i] * b[j * k + l];\n"
+        "    out[j * m + i] = sum; } }\n"
     )
+    library = {"kernel": "mine.c", "include": "headers", "entry": "multiply"}
+    library |= {"arguments": list("mnkabd"), "restrictions": "not TRANS_A and not TRANS_B"}
+    declined = {
+        "lda=20": "no argument for lda=20",
+        "batch=2": "nor its grid have batch",
+        "alpha=2": "alpha, so that must be 1",
+        "beta=1": "beta must be 0",
+    }
+    problems = [gemm(**{k: int(v)}) for k, v in (each.split("=") for each in declined)]
+    records = measure(problems=[gemm(trans=["NN", "NT"]), *problems], libraries=[library])
 
+    assert {r["problem"] for r in where(records, admitted=True)} == {"gemm 13x9x21 NN f32"}
+    assert failures(records) == set()
+    for key, reason in declined.items():
+        [record] = where(records, problem=f"gemm 13x9x21 NN f32 {key}")
+        assert (record["status"], reason in record["detail"]) == ("unsupported", True)
+    assert "restrictions" in where(records, problem="gemm 13x9x21 NT f32")[0]["detail"]
 
-def test_device_kernels_compile_for_nvidia_without_a_gpu():
-    try:
-        from kernelsweep.devices import nvrtc
-    except ImportError:
-        require(False, "NVRTC is not installed")
-    assert b"compare_bf16" in nvrtc.compile_cubin(inspection_source(), "sm_90")
-    problem = problem_from_key("gemm 1x1x1 NN bf16")
-    text = KernelSource(PLANTED).translation_unit(problem, {"FAULT": "no_compile"}, host=False)
-    with pytest.raises(LibraryError, match=r"planted\.c\(\d+\): error"):
-        nvrtc.compile_cubin(text, "sm_90")
+    def build():
+        return KernelSource(Path("mine.c"), [Path("headers")]).digest
+
+    before = build()
+    Path("headers/real.h").write_text("typedef double real;")
+    assert build() != before

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kernelsweep.files import write_atomically
@@ -31,12 +31,21 @@ def cached(name: str, make: Callable[[], bytes]) -> Path:
 
 
 def file_digest(path: Path) -> str:
-    """A digest of a file's content. Kept, since libraries run to 500 MB and every worker asks."""
+    return files_digest([path])
+
+
+def files_digest(paths: Sequence[Path]) -> str:
+    """A digest of their content. Kept, since libraries run to 500 MB and every worker asks."""
 
     def read() -> bytes:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16].encode()
+        total = hashlib.sha256()
+        for path in paths:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: total)
+        return total.hexdigest()[:16].encode()
 
-    status = path.stat()
-    key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return cached(f"{key}.digest", read).read_text()
+    def stamp(path: Path) -> tuple[object, ...]:
+        status = path.stat()
+        return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    return cached(f"{digest(*map(stamp, paths))}.digest", read).read_text()

@@ -23,7 +23,7 @@ def connect(runs: Iterable[Run]) -> duckdb.DuckDBPyConnection:
     connection.register("journalled", pa.concat_tables(tables))
     view = "FROM journalled"
     if files:
-        connection.read_parquet(files).create_view("compacted")
+        connection.read_parquet(files, union_by_name=True).create_view("compacted")
         view += " UNION ALL BY NAME FROM compacted"
     connection.execute(f"CREATE VIEW records AS {view}")
     return connection

@@ -9,6 +9,7 @@ from kernelsweep.bundle import DEFAULT_SWEEP
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.store.run import LATEST
 from kernelsweep.store.shard import Method
+from kernelsweep.store.words import Protocol
 from kernelsweep.terminal import plain_errors
 
 app = typer.Typer(
@@ -118,18 +119,20 @@ def driver(
         str, typer.Option(help="A mode, or one per operand: a=One,b=SerialIdx.")
     ] = DEFAULT_INIT_MODE,
     bounds_check: Annotated[str, typer.Option(help="A bounds-check mode.")] = "Disable",
-    device: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
+    device: Annotated[str, typer.Option(help="auto, hip, cuda or cpu.")] = "auto",
     seed: Annotated[int, typer.Option(min=0)] = Method.seed,
     timeout: Annotated[
         float, typer.Option(min=0.001, help="Seconds for one launch.")
     ] = Method.timeout_s,
+    protocol: Annotated[
+        Protocol, typer.Option(case_sensitive=False, help="bench times as rocblas-bench does.")
+    ] = Protocol.ROTATING,
 ) -> None:
     """Check and time one problem without Snakemake. Stores nothing; exits 1 if a solution fails."""
     from kernelsweep.cli.driver import drive
 
-    method = Method(
-        solutions=tuple(solution) if solution else Method.solutions, seed=seed, timeout_s=timeout
-    )
+    names = tuple(solution) if solution else Method.solutions
+    method = Method(solutions=names, seed=seed, timeout_s=timeout, protocol=protocol.value)
     if not drive(
         " ".join(problem), device, library, method, probe=probe, init=init, bounds=bounds_check
     ):

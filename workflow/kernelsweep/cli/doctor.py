@@ -34,7 +34,7 @@ def examine() -> bool:
             use = "only reports need it; " if package in _FOR_REPORTS else ""
             _line("missing", package, f"{use}pip install {package}")
     try:
-        _line("found", "C compiler", HostCompiler().compiler)
+        _line("found", "C compiler", HostCompiler().version)
     except UnsupportedError as error:
         _line("missing", "C compiler", f"{error}, or install gcc; only kernel files need it")
     if Path("/dev/kfd").exists():

@@ -11,7 +11,7 @@ from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.messages import Outcome, Step
 from kernelsweep.driver.progress import Progress
-from kernelsweep.driver.survey import FoundLibrary, find_libraries, require_guard_pages
+from kernelsweep.driver.survey import FoundLibrary, find_libraries, with_proved_guard
 from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT
@@ -55,7 +55,7 @@ def drive(
     libraries = find_libraries(found[0], wanted)
     with lease(found, lambda: say("Waiting for a free device.")) as (info, held):
         print(f"{problem.key} on {info.model}")
-        require_guard_pages(info, held)
+        info = with_proved_guard(info, held, say)
         records: list[Record] = []
         progress = Progress(lambda text, _: say(text))
         measurement = Measurement("", info, held, method, records.extend, progress, echo=True)

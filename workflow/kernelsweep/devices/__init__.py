@@ -7,20 +7,23 @@ from kernelsweep.errors import BadInputError, UnsupportedError
 
 # In the order in which `auto` tries them.
 DEVICES = {
+    "hip": "kernelsweep.devices.hip:HipDevice",
     "cuda": "kernelsweep.devices.cuda:CudaDevice",
     "cpu": "kernelsweep.devices.cpu:CpuDevice",
 }
-DEVICE_CHOICES = ("auto", "hip", *DEVICES)
+DEVICE_CHOICES = ("auto", *DEVICES)
+_ADVICE = {
+    "hip": "on x86-64 Linux: pip install 'hip-python[libraries]'",
+    "cuda": "install the extra: pip install 'kernelsweep[cuda]'",
+    "cpu": "install kernelsweep again",
+}
 
 
 def device_class(kind: str) -> type[Device]:
-    if kind not in DEVICES:
-        raise UnsupportedError("this release has no back end for it")
     try:
         found: type[Device] = pkgutil.resolve_name(DEVICES[kind])
     except ImportError as error:
-        advice = f"install the extra: pip install 'kernelsweep[{kind}]'"
-        raise UnsupportedError(f"the module {error.name} is missing; {advice}") from None
+        raise UnsupportedError(f"the module {error.name} is missing; {_ADVICE[kind]}") from None
     return found
 
 

@@ -1,12 +1,14 @@
 """The device interface: memory, guard pages, inspection and a clock. Addresses are plain ints."""
 
 import ctypes
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from kernelsweep.data.dtypes import Array, DType
+from kernelsweep.store.words import Guard
 
 Launch = Callable[[], object]
 """Queues work on the device's stream. It need not wait for it."""
@@ -27,6 +29,7 @@ class DeviceInfo:
     memory_bytes: int
     cache_bytes: int
     """Of the last level."""
+    guard: Guard = Guard.PAGES
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,10 @@ class Device(ABC):
     """Solutions run on the processor and in the memory that the checks also use."""
     warm_up_s: ClassVar[float]
     """How long a load must last before the clocks have settled."""
+    can_round: ClassVar[bool] = False
+    """Where its guard pages fail their self-test, it can go on with `Guard.ROUNDING`."""
+    memory_fault_report: ClassVar[re.Pattern[str] | None] = None
+    """What its runtime prints, if a memory fault makes it abort the process."""
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info

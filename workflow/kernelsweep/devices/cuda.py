@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pynvml
-from cuda.bindings import driver
+from cuda.bindings import driver, nvrtc
 
-from kernelsweep.cache import cached, digest
 from kernelsweep.data.dtypes import Array
-from kernelsweep.devices import nvrtc
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
-from kernelsweep.devices.gpu import Dimensions, Gpu, Kernel
+from kernelsweep.devices.compiler import GpuCompiler
+from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS = 2, 700
@@ -49,7 +48,17 @@ def _driver_version() -> str:
     return f"{release}CUDA {api // 1000}.{api % 1000 // 10}"
 
 
+def _nvrtc_version() -> str:
+    try:
+        _, major, minor = nvrtc.nvrtcVersion()
+    except RuntimeError:
+        raise UnsupportedError("NVRTC is missing; pip install nvidia-cuda-nvrtc") from None
+    return f"NVRTC {major}.{minor}"
+
+
 class CudaDevice(Gpu):
+    image_suffixes = (".cubin",)
+
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
         # The driver applies CUDA_VISIBLE_DEVICES, and workers inherit it, so indices agree.
@@ -85,13 +94,13 @@ class CudaDevice(Gpu):
         device = _call(driver.cuDeviceGet(info.index))
         # The primary context, because NVIDIA's libraries use that one.
         _call(driver.cuCtxSetCurrent(_call(driver.cuDevicePrimaryCtxRetain(device))))
-        self._stream = _call(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self.stream = int(self._stream)
+        non_blocking = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self.stream = int(_call(driver.cuStreamCreate(non_blocking)))
         self._events = [_call(driver.cuEventCreate(0)) for _ in range(2)]
         self.multiprocessors = _attribute(device, "MULTIPROCESSOR_COUNT")
-        self.peak_clock_mhz = _attribute(device, "CLOCK_RATE") / 1000
+        self.spin_clock_mhz = _attribute(device, "CLOCK_RATE") / 1000
         major, minor = (_attribute(device, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
-        self._architecture = f"sm_{major}{minor}"
+        self.compiler = GpuCompiler("nvrtc", _nvrtc_version(), f"sm_{major}{minor}")
         self._start()
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -128,42 +137,42 @@ class CudaDevice(Gpu):
 
     def upload(self, address: int, array: Array) -> None:
         if array.nbytes:
-            _call(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, self._stream))
+            _call(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, self.stream))
             self.synchronize()
 
     def download(self, address: int, nbytes: int) -> Array:
         array = np.empty(nbytes, np.uint8)
         if nbytes:
-            _call(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, nbytes, self._stream))
+            _call(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, nbytes, self.stream))
         self.synchronize()
         return array
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         if nbytes:
-            _call(driver.cuMemcpyDtoDAsync(destination, source, nbytes, self._stream))
+            _call(driver.cuMemcpyDtoDAsync(destination, source, nbytes, self.stream))
 
     def fill(self, address: int, byte: int, nbytes: int) -> None:
         if nbytes:
-            _call(driver.cuMemsetD8Async(address, byte, nbytes, self._stream))
+            _call(driver.cuMemsetD8Async(address, byte, nbytes, self.stream))
 
     def synchronize(self) -> None:
-        _call(driver.cuStreamSynchronize(self._stream))
+        _call(driver.cuStreamSynchronize(self.stream))
 
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        _call(driver.cuStreamBeginCapture(self._stream, relaxed))
+        _call(driver.cuStreamBeginCapture(self.stream, relaxed))
         try:
             for launch in launches:
                 launch()
         finally:
-            status, graph = driver.cuStreamEndCapture(self._stream)
+            status, graph = driver.cuStreamEndCapture(self.stream)
         if status:
             return None
         executable = _call(driver.cuGraphInstantiate(graph, 0))
         _call(driver.cuGraphDestroy(graph))
 
         def replay() -> None:
-            _call(driver.cuGraphLaunch(executable, self._stream))
+            _call(driver.cuGraphLaunch(executable, self.stream))
 
         weakref.finalize(replay, driver.cuGraphExecDestroy, executable)
         return replay
@@ -180,24 +189,24 @@ class CudaDevice(Gpu):
         except pynvml.NVMLError:
             return Clocks()  # MIG slices and some containers hide them.
 
-    @property
-    def compiler(self) -> str:
-        return nvrtc.version()
-
-    def compile(self, source: str, options: Sequence[str] = ()) -> bytes:
-        name = digest(source, self._architecture, list(options), self.compiler)
-        make = functools.partial(nvrtc.compile_cubin, source, self._architecture, options)
-        return cached(f"{name}.cubin", make).read_bytes()
-
     def load(self, image: bytes) -> Callable[[str], Kernel]:
         module = _call(driver.cuModuleLoadData(image))
         return lambda name: _call(driver.cuModuleGetFunction(module, name.encode()))
 
-    def _launch(self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: int) -> None:
-        _call(driver.cuLaunchKernel(kernel, *grid, *block, 0, self._stream, arguments, 0))
+    def launcher(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[bytes]) -> Launch:
+        if geometry.shared_bytes:
+            # A block gets over 48 KiB only on request.
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            if geometry.shared_bytes > _call(driver.cuFuncGetAttribute(limit, kernel)):
+                _call(driver.cuFuncSetAttribute(kernel, limit, geometry.shared_bytes))
+        return super().launcher(kernel, geometry, arguments)
+
+    def _launch(self, kernel: Kernel, geometry: Geometry, arguments: int) -> None:
+        grid, block, shared_bytes = geometry
+        _call(driver.cuLaunchKernel(kernel, *grid, *block, shared_bytes, self.stream, arguments, 0))
 
     def _record_event(self, index: int) -> None:
-        _call(driver.cuEventRecord(self._events[index], self._stream))
+        _call(driver.cuEventRecord(self._events[index], self.stream))
 
     def _elapsed_us(self) -> float:
         _call(driver.cuEventSynchronize(self._events[1]))

@@ -5,7 +5,7 @@ import functools
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from kernelsweep.devices.base import (
     Unchanged,
     pointers_to,
 )
+from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.sources import kernel_source
 
 Kernel = Any
@@ -32,6 +33,12 @@ _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
 _QUEUE_US = 15
 
 
+class Geometry(NamedTuple):
+    grid: Dimensions
+    block: Dimensions
+    shared_bytes: int = 0
+
+
 def inspection_source() -> str:
     define = f"#define RANGES_PER_SCAN {_RANGES_PER_SCAN}\n"
     return define + kernel_source("types.h") + kernel_source("inspect.h")
@@ -44,26 +51,21 @@ def _words(*values: int, count: int = 0) -> bytes:
 class Gpu(Device):
     is_host = False
     warm_up_s = 0.15
+    image_suffixes: ClassVar[tuple[str, ...]]
+    """Of the ready-compiled kernel files that it loads."""
 
     stream: int
+    """All work goes to this one. The selection API puts its caller's in its place."""
     multiprocessors: int
-    peak_clock_mhz: float
-
-    @property
-    @abstractmethod
-    def compiler(self) -> str:
-        """The run-time compiler's name and version."""
-
-    @abstractmethod
-    def compile(self, source: str, options: Sequence[str] = ()) -> bytes:
-        """A loadable image. Raises `LibraryError` with the compiler's messages."""
+    spin_clock_mhz: float
+    compiler: GpuCompiler
 
     @abstractmethod
     def load(self, image: bytes) -> Callable[[str], Kernel]:
         """A function that finds the image's kernels by name."""
 
     @abstractmethod
-    def _launch(self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: int) -> None:
+    def _launch(self, kernel: Kernel, geometry: Geometry, arguments: int) -> None:
         """`arguments` is the address of an array of pointers, one to each argument."""
 
     @abstractmethod
@@ -74,22 +76,21 @@ class Gpu(Device):
     def _elapsed_us(self) -> float:
         """Wait for event 1, and return its distance from event 0."""
 
-    def launcher(
-        self, kernel: Kernel, grid: Dimensions, block: Dimensions, arguments: Sequence[bytes]
-    ) -> Launch:
+    def launcher(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[bytes]) -> Launch:
         pointers = pointers_to(arguments)
-        return lambda: self._launch(kernel, grid, block, ctypes.addressof(pointers))
+        return lambda: self._launch(kernel, geometry, ctypes.addressof(pointers))
 
     def _start(self) -> None:
         """Called by a back end once it has a context and a stream."""
-        self._kernel = functools.cache(self.load(self.compile(inspection_source())))
+        self._kernel = functools.cache(self.load(self.compiler.compile(inspection_source()).image))
         self._results = self.allocate(8 * _RESULT_WORDS).address
         # A screen repeats one inspection thousands of times; packing it again would dominate.
         self._inspection = functools.lru_cache(64)(self._plan_inspection)
         self._spin = functools.lru_cache(64)(self._plan_spin)
 
-    def _grid(self, items: int, rows: int = 1) -> Dimensions:
-        return max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors)), rows, 1
+    def _spread(self, items: int, rows: int = 1) -> Geometry:
+        blocks = max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors))
+        return Geometry((blocks, rows, 1), (_BLOCK, 1, 1))
 
     def _plan_inspection(
         self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...]
@@ -100,14 +101,14 @@ class Gpu(Device):
             kernel = self._kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
             addresses = job.address, job.reference, job.low, job.high, job.claims, job.mask
             arguments = [_words(*addresses, job.span, job.dtype.parts), _words(result)]
-            launches.append(self.launcher(kernel, self._grid(job.span), (_BLOCK, 1, 1), arguments))
+            launches.append(self.launcher(kernel, self._spread(job.span), arguments))
             result += 3 * 8
         for start in range(0, len(ranges), _RANGES_PER_SCAN):
             group = ranges[start : start + _RANGES_PER_SCAN]
             table = _words(*(word for job in group for word in job), count=4 * _RANGES_PER_SCAN)
-            grid = self._grid(max(job.nbytes for job in group) // 64, len(group))
+            geometry = self._spread(max(job.nbytes for job in group) // 64, len(group))
             arguments = [table, _words(result + 8 * start)]
-            launches.append(self.launcher(self._kernel("scan"), grid, (_BLOCK, 1, 1), arguments))
+            launches.append(self.launcher(self._kernel("scan"), geometry, arguments))
         return launches
 
     def inspect(
@@ -129,8 +130,8 @@ class Gpu(Device):
         )
 
     def _plan_spin(self, microseconds: int) -> Launch:
-        cycles = _words(int(microseconds * self.peak_clock_mhz))
-        return self.launcher(self._kernel("spin"), (1, 1, 1), (1, 1, 1), [cycles])
+        cycles = _words(int(microseconds * self.spin_clock_mhz))
+        return self.launcher(self._kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
     def time(self, launches: Sequence[Launch]) -> Sample:
         # Without the spin, the device would wait for the host between the events, which makes a

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 
-def _read(path: str | Path) -> str:
+def read_if_present(path: str | Path) -> str:
     try:
         return Path(path).read_text()
     except OSError:
@@ -14,7 +14,7 @@ def _read(path: str | Path) -> str:
 
 
 def _cpuinfo(field: str) -> str | None:
-    found = re.search(rf"^{field}\s*: (.+)$", _read("/proc/cpuinfo"), re.MULTILINE)
+    found = re.search(rf"^{field}\s*: (.+)$", read_if_present("/proc/cpuinfo"), re.MULTILINE)
     return found[1].strip() if found else None
 
 
@@ -32,17 +32,21 @@ def processor_mhz() -> float | None:
 
 def last_level_cache_bytes() -> int:
     paths = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-    sizes = [int(size[1]) * 1024 for path in paths if (size := re.match(r"(\d+)K", _read(path)))]
+    sizes = [
+        int(size[1]) * 1024
+        for path in paths
+        if (size := re.match(r"(\d+)K", read_if_present(path)))
+    ]
     return max(sizes, default=32 * 2**20)
 
 
 def memory_bytes() -> int:
     """Physical memory, or a container's or a cluster job's limit if that is lower."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    own = re.search(r"^0::/(.*)$", _read("/proc/self/cgroup"), re.MULTILINE)
+    own = re.search(r"^0::/(.*)$", read_if_present("/proc/self/cgroup"), re.MULTILINE)
     group = Path(own[1] if own else "")
     files = [Path("/sys/fs/cgroup", level, "memory.max") for level in (group, *group.parents)]
     for file in (*files, Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
-        if (text := _read(file).strip()).isdigit():
+        if (text := read_if_present(file).strip()).isdigit():
             limits.append(int(text))
     return min(limits)

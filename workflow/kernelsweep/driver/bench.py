@@ -21,7 +21,7 @@ from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, Solution
 from kernelsweep.ops.base import Problem
-from kernelsweep.store.words import Stage, Status
+from kernelsweep.store.words import Protocol, Stage, Status
 
 _MOST_SAMPLES, _LEAST_SAMPLES, _ROUND_US = 11, 3, 50_000
 _CLOCK_READING_LASTS_S = 0.1
@@ -53,11 +53,20 @@ class Bench:
     def list_solutions(self, setting: str | tuple[str, ...]) -> list[str] | Outcome:
         outcome = Outcome(None, Status.OK)
         with self._recording(outcome), self._watch.allow(PREPARE_LIMIT_S, 0):
-            return search.select(self._open(), setting, self._setup.seed, self.problem.key)
+            names = search.select(self._open(), setting, self._setup.seed, self.problem.key)
+            for _ in self._open().compile(names):
+                self._watch.renew()
+            return names
         return outcome
 
     def run(self, step: Step) -> list[Outcome]:
         outcomes = [Outcome(name, Status.OK, process=os.getpid()) for name in step.solutions]
+        if step.stage == Stage.CONFIRM and self._setup.protocol == Protocol.BENCH:
+            for index in self._shuffler(step).sample(range(len(outcomes)), len(outcomes)):
+                with self._recording(outcomes[index]):
+                    solution = self._solution(outcomes[index], index)
+                    self._bench(solution, outcomes[index], str(step.init), index)
+            return outcomes
         if step.stage == Stage.CONFIRM:
             self._confirm(step, outcomes)
             return outcomes
@@ -102,7 +111,9 @@ class Bench:
     def _solution(self, outcome: Outcome, index: int) -> Solution:
         with self._watch.allow(PREPARE_LIMIT_S, index):
             solution = self._prepare(outcome.solution)
-        outcome.workspace_bytes = solution.workspace
+        outcome.workspace_bytes, outcome.solution_index = solution.workspace, solution.index
+        if solution.tile:
+            outcome.tile_m, outcome.tile_n, outcome.split_k = solution.tile
         return solution
 
     def _rotation(self, init: str, workspace: int) -> Rotation:
@@ -129,14 +140,25 @@ class Bench:
         while time.monotonic() < end:
             timer.sample()
 
+    def _shuffler(self, step: Step) -> random.Random:
+        return random.Random(f"{self._setup.seed} {step.problem} {step.round}")
+
+    def _bench(self, solution: Solution, outcome: Outcome, init: str, index: int) -> None:
+        timer = self._timer(self._rotation(init, solution.workspace), solution, index)
+        timer.bench()
+        self._note_times(outcome, timer, self.problem.bytes_moved)
+
     def _look(self, solution: Solution, outcome: Outcome) -> None:
+        if self._setup.protocol == Protocol.BENCH:
+            self._bench(solution, outcome, DEFAULT_INIT_MODE, 0)
+            return
         cold = not self._rotations
         rotation = self._rotation(DEFAULT_INIT_MODE, solution.workspace)
         timer = self._timer(rotation, solution, 0)
         if cold:
             self._warm_up(timer)
         timer.look(self._best_us, self.checker.last_launch)
-        self._note_times(outcome, timer, rotation)
+        self._note_times(outcome, timer, rotation.nbytes)
         if outcome.status == Status.OK:
             self._best_us = min(self._best_us, outcome.time_us or math.inf)
 
@@ -158,7 +180,7 @@ class Bench:
                 timers[index] = timer
                 wanted[index] = max(_LEAST_SAMPLES, min(_MOST_SAMPLES, affordable))
 
-        shuffler = random.Random(f"{self._setup.seed} {step.problem} {step.round}")
+        shuffler = self._shuffler(step)
         calibrations = []
         # Pass 0 is thrown away: a graph's first replay uploads it.
         for turn in range(max(wanted.values(), default=0) + 1):
@@ -171,16 +193,16 @@ class Bench:
         known = [each for each in calibrations if each is not None]
         for index, timer in timers.items():
             if outcomes[index].status == Status.OK:
-                self._note_times(outcomes[index], timer, rotation)
+                self._note_times(outcomes[index], timer, rotation.nbytes)
                 outcomes[index].calibration_us = statistics.median(known) if known else None
 
-    def _note_times(self, outcome: Outcome, timer: Timer, rotation: Rotation) -> None:
+    def _note_times(self, outcome: Outcome, timer: Timer, rotation_bytes: int) -> None:
         if time.monotonic() - self._clocks[0] > _CLOCK_READING_LASTS_S:
             self._clocks = time.monotonic(), self._device.clocks()
         outcome.core_mhz, outcome.memory_mhz = self._clocks[1]
         outcome.samples_us = [sample.time_us for sample in timer.samples]
         outcome.time_us, outcome.host_us = timer.median("time_us"), timer.median("host_us")
-        outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation.nbytes
+        outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation_bytes
 
 
 def _require_memory(problem: Problem, device: Device) -> None:

@@ -34,7 +34,8 @@ class Measurement:
     echo: bool = False
 
     def supervisor(self, library: FoundLibrary) -> Supervisor:
-        setup = Setup(self.device, library.spec, self.method.seed, self.method.timeout_s)
+        method = self.method
+        setup = Setup(self.device, library.spec, method.seed, method.timeout_s, method.protocol)
         return Supervisor(setup, library.identity, lease=self.lease, echo=self.echo)
 
     def measure(

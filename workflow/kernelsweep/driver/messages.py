@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.store.words import Stage, Status
+from kernelsweep.store.words import Protocol, Stage, Status
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Setup:
     library: LibrarySpec | None
     seed: int = 0
     timeout_s: float = 10
+    protocol: str = Protocol.ROTATING
 
 
 class Ready(NamedTuple):
@@ -58,6 +59,10 @@ class Outcome:
     max_error: float | None = None
     wrong_map: str | None = None
     workspace_bytes: int | None = None
+    solution_index: int | None = None
+    tile_m: int | None = None
+    tile_n: int | None = None
+    split_k: int | None = None
     time_us: float | None = None
     samples_us: list[float] | None = None
     host_us: float | None = None

@@ -42,6 +42,7 @@ class WorkerProcess:
     def __init__(self, setup: Setup, *, lease: int | None = None, echo: bool = False) -> None:
         """The worker shares the `lease` descriptor: a device stays taken until it is dead."""
         self._echo, self._tail = echo, b""
+        self._fault_report = device_class(setup.device.kind).memory_fault_report
         self._watch = Watch()
         self._connection, theirs = Pipe()
         shared = [theirs.fileno(), self._watch.descriptor]
@@ -100,7 +101,8 @@ class WorkerProcess:
     def _drain(self) -> None:
         with suppress(BlockingIOError):
             chunk = os.read(self._output.fileno(), 2**16)
-            self._tail = (self._tail + chunk)[-2000:]
+            # A runtime may list its queues and kernels after the line that names the fault.
+            self._tail = (self._tail + chunk)[-(2**16) :]
             if self._echo:
                 sys.stderr.write(chunk.decode(errors="replace"))
 
@@ -112,7 +114,10 @@ class WorkerProcess:
         self._drain()
         names = {int(number): number.name for number in signal.Signals}
         detail = names.get(-code, f"signal {-code}") if code < 0 else f"exited with status {code}"
-        if lines := self._tail.decode(errors="replace").strip().splitlines():
+        printed = self._tail.decode(errors="replace")
+        if self._fault_report and (report := self._fault_report.search(printed)):
+            return self._died(Status.OUT_OF_BOUNDS, report[0][:300])
+        if lines := printed.strip().splitlines():
             detail += f" after printing: {lines[-1][:300]}"
         return self._died(Status.CRASHED, detail, from_outside=-code in _OUTSIDE_SIGNALS)
 

@@ -31,6 +31,7 @@ class Recorder:
             "device": device.model,
             "device_id": device.id,
             "driver": device.driver,
+            "guard": device.guard,
             "library_version": library.identity["version"],
             "library_build": library.identity["build"],
         }

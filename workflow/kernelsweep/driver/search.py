@@ -14,6 +14,6 @@ def select(catalogue: Catalogue, setting: str | tuple[str, ...], seed: int, key:
         return list(dict.fromkeys([listed[0], *setting]))
     if setting in ("default", "heuristic"):
         return listed[:1] if setting == "default" else listed
-    rest = sorted(set(catalogue.all()) - set(listed))
+    rest = sorted(set(catalogue.all() if setting == "all" else catalogue.promising()) - set(listed))
     order = generator(seed, key, "solutions").permutation(len(rest))
     return [*listed, *(rest[i] for i in order[: SEARCH_SAMPLE if setting == "search" else None])]

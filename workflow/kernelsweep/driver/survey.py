@@ -1,19 +1,24 @@
 """What is found out before anything is measured: the libraries' identities, and the guard pages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from kernelsweep.devices import device_class
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
 from kernelsweep.libraries import vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.store.words import Status
+from kernelsweep.store.words import Guard, Status
 
 _ATTEMPTS = 3
 """For a worker that is killed from outside."""
+
+
+class GuardError(RunError):
+    """The device works, but its guard pages do not."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,20 @@ def find_libraries(
     return found
 
 
+def with_proved_guard(
+    device: DeviceInfo, lease: int | None, warn: Callable[[str], None]
+) -> DeviceInfo:
+    """The device with its guard pages if they work, else with rounding if it has that."""
+    try:
+        require_guard_pages(device, lease)
+    except GuardError as error:
+        if not device_class(device.kind).can_round:
+            raise
+        warn(f"{error}; going on with rounded allocations, which can miss a read out of bounds")
+        return replace(device, guard=Guard.ROUNDING)
+    return device
+
+
 def require_guard_pages(device: DeviceInfo, lease: int | None = None) -> None:
     """Read a buffer's end byte, which must work, and the next one, which must fault."""
     untested = [False, True]
@@ -70,6 +89,12 @@ def _guard_holds(worker: WorkerProcess, back: bool) -> bool:
     """False if the worker was killed from outside."""
     answered = 0
     try:
+        worker.wait_until_ready()
+    except WorkerDiedError as death:
+        if death.from_outside:
+            return False
+        raise RunError(f"the device does not start: {death.detail}") from None
+    try:
         for _ in worker.ask([Touch(back, outside=False), Touch(back, outside=True)]):
             answered += 1
         cause = "a read outside the buffer did not fault"
@@ -77,4 +102,6 @@ def _guard_holds(worker: WorkerProcess, back: bool) -> bool:
         if death.from_outside or (answered == 1 and death.status == Status.OUT_OF_BOUNDS):
             return not death.from_outside
         cause = death.detail
-    raise RunError(f"the {'back' if back else 'front'} guard page failed its self-test: {cause}")
+    except RunError as error:  # The virtual memory calls failed.
+        cause = str(error)
+    raise GuardError(f"the {'back' if back else 'front'} guard page failed its self-test: {cause}")

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 
 from kernelsweep.devices.base import Device, Launch, Sample, round_up
 from kernelsweep.driver.rotation import MOST_COPIES, Rotation
@@ -13,6 +14,7 @@ _SAMPLE_US = 500
 _LOOK_US, _MOST_LOOK_LAUNCHES, _LOOK_SAMPLES = 100, 12, 3
 # Above this, the gaps between plain launches are lost in the noise.
 _LONGEST_CAPTURED_US = 5000
+_COLD_CALLS, _HOT_CALLS = 2, 10
 
 
 class Timer:
@@ -60,6 +62,21 @@ class Timer:
         cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
         host_us = self._plain_host_us or total.host_us / self.launches
         return Sample(total.time_us / self.launches, host_us, cpu_us)
+
+    def bench(self) -> None:
+        """As rocblas-bench: a mean by the host's clock, on one set of buffers."""
+        self._rotation.restore([0])
+        [launch] = self._launches([0])
+        for calls in (_COLD_CALLS, _HOT_CALLS):
+            with self._watch.allow(calls * self._timeout_s, self._index):
+                start = time.perf_counter_ns()
+                for _ in range(calls):
+                    launch()
+                queued = time.perf_counter_ns()
+                self._device.synchronize()
+                end = time.perf_counter_ns()
+        time_us, host_us = ((at - start) / 1000 / _HOT_CALLS for at in (end, queued))
+        self.samples = [Sample(time_us, host_us)]
 
     def look(self, best_us: float, checked: Sample) -> None:
         """As few launches as it takes to tell whether the solution could be a finalist.

@@ -31,6 +31,10 @@ class Watch:
         return self
 
     def __enter__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        """Start the limit again, for work that has shown progress."""
         deadline = time.monotonic() + self._limit_s
         # Not pack_into, which zeroes the bytes before it writes them.
         self._memory[:] = _LAYOUT.pack(deadline, self._limit_s, self._solution)

@@ -101,7 +101,7 @@ def main() -> None:
             worker.serve()
     except (EOFError, ConnectionError):
         pass  # The supervisor has gone.
-    except (OSError, LibraryError, MemoryError) as error:
+    except (OSError, LibraryError, UnsupportedError, MemoryError) as error:
         connection.send(Broken(f"{type(error).__name__}: {error}"))
     except Exception:
         connection.send(Broken(traceback.format_exc()))

@@ -17,6 +17,7 @@ from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
+from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import METHOD
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
@@ -26,8 +27,10 @@ CONFIG_KEYS = ("sweep", "run", "new")
 _GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
 
 
-def device_identity(info: DeviceInfo) -> dict[str, str]:
-    return {"kind": info.kind, "model": info.model, "driver": info.driver, "method": str(METHOD)}
+def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
+    # Times by two protocols must not meet in one run.
+    version = f"{METHOD}" if method.protocol == Method.protocol else f"{METHOD} ({method.protocol})"
+    return {"kind": info.kind, "model": info.model, "driver": info.driver, "method": version}
 
 
 def start(config: Mapping[str, object], arguments: Sequence[str], *, dry: bool) -> "Invocation":
@@ -61,7 +64,7 @@ class Invocation:
             say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
         libraries = find_libraries(found[0], sweep.libraries)
         identities = {library.spec.label: library.identity for library in libraries}
-        environment = Environment(device_identity(found[0]), identities)
+        environment = Environment(device_identity(found[0], sweep.method), identities)
 
         self._dry = dry
         self._locks: dict[str, IO[bytes]] = {}

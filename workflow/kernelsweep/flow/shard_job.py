@@ -13,7 +13,7 @@ from kernelsweep.driver import evidence
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress, time_left
-from kernelsweep.driver.survey import FoundLibrary, require_guard_pages
+from kernelsweep.driver.survey import FoundLibrary, with_proved_guard
 from kernelsweep.errors import RunError
 from kernelsweep.flow.invocation import device_identity
 from kernelsweep.libraries.base import LibrarySpec
@@ -46,7 +46,8 @@ def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], No
     description = Description.read(run)
     environment = description.environment
     found = devices.discover(environment.device["kind"])
-    if changes := Environment(device_identity(found[0]), {}).changes_from(environment):
+    here = Environment(device_identity(found[0], shard.method), {})
+    if changes := here.changes_from(environment):
         raise RunError(
             f"this is not the device that run {run.name} started on: {'; '.join(changes)}"
         )
@@ -68,7 +69,7 @@ def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], No
         held,
     ):
         say(f"shard {shard.name}: {len(shard.tasks):,} problems on {device.id}")
-        require_guard_pages(device, held)
+        device = with_proved_guard(device, held, lambda text: say(f"shard {shard.name}: {text}"))
         earlier = _earlier_records(run, shard)
         with Journal(run.next_journal(shard.name)) as journal:
             measurement = Measurement(

@@ -9,6 +9,8 @@ from kernelsweep.libraries.base import Library, LibrarySpec
 
 KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
+TABLE = "table"
+"""The `name` of a spec for a selection table's picks."""
 
 
 class Entry(NamedTuple):
@@ -18,7 +20,11 @@ class Entry(NamedTuple):
     takes_path: bool = True
 
 
+_FROM_ROCM = "install it from ROCm, set ROCM_PATH, or give its path"
+
 LIBRARIES = {
+    "rocblas": Entry(("hip",), "rocblas.library:RocBlas", _FROM_ROCM),
+    "hipblaslt": Entry(("hip",), "hipblaslt.library:HipBlasLt", _FROM_ROCM),
     "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt", "pip install 'kernelsweep[cuda]'"),
     "onednn": Entry(
         ("cpu",),
@@ -26,7 +32,8 @@ LIBRARIES = {
         "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give the path of a libdnnl.so.3",
     ),
     "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", "pip install numpy", takes_path=False),
-    KERNEL: Entry(("cpu", "cuda"), "kernel_file.library:KernelFile"),
+    KERNEL: Entry(("hip", "cuda", "cpu"), "kernel_file.library:KernelFile"),
+    TABLE: Entry(("hip", "cuda", "cpu"), "table_picks:TablePicks"),
 }
 
 
@@ -34,7 +41,7 @@ def vendor_libraries(device_kind: str | None = None) -> list[str]:
     return [
         name
         for name, entry in LIBRARIES.items()
-        if name != KERNEL and device_kind in (None, *entry.devices)
+        if name not in (KERNEL, TABLE) and device_kind in (None, *entry.devices)
     ]
 
 
@@ -43,5 +50,8 @@ def open_library(spec: LibrarySpec, device: Device) -> Library:
     if device.info.kind not in entry.devices:
         runs_on = " or ".join(entry.devices)
         raise UnsupportedError(f"it runs on device {runs_on}, not on {device.info.kind}")
-    library: Library = pkgutil.resolve_name(f"{__name__}.{entry.target}")(spec, device)
-    return library
+    try:
+        kind: type[Library] = pkgutil.resolve_name(f"{__name__}.{entry.target}")
+    except ImportError as error:
+        raise UnsupportedError(f"a Python binding is missing: {error}") from None
+    return kind(spec, device)

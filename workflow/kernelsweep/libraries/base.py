@@ -5,9 +5,9 @@ Any method may raise `UnsupportedError` or `LibraryError`.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.ops.base import Problem, Scalars
@@ -28,6 +28,14 @@ class LibrarySpec:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
+class Tile(NamedTuple):
+    """What one block computes: m x n elements of D, over one of `split_k` parts of K."""
+
+    m: int
+    n: int
+    split_k: int = 1
+
+
 @dataclass(frozen=True)
 class Solution:
     bind: Callable[[Addresses, Scalars], Launch]
@@ -36,6 +44,8 @@ class Solution:
     alignment: Mapping[str, int] = field(default_factory=dict)
     """In bytes, for the tensors that need more than their element's."""
     capturable: bool = True
+    index: int | None = None
+    tile: Tile | None = None
 
 
 class Catalogue(ABC):
@@ -47,6 +57,14 @@ class Catalogue(ABC):
 
     def all(self) -> list[str]:
         return self.heuristic()
+
+    def promising(self) -> list[str]:
+        """What `search` draws from: `all`, less any that the library expects to decline."""
+        return self.all()
+
+    def compile(self, names: Sequence[str]) -> Iterator[None]:
+        """Do for many at once what `prepare` would do for each, and yield as each is done."""
+        return iter(())
 
     @abstractmethod
     def prepare(self, name: str) -> Solution: ...

@@ -11,6 +11,7 @@ from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.cpu import host_array
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
+from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
@@ -36,8 +37,7 @@ class NumpyBlas(Library):
         self.build = digest(*(file_digest(Path(pool["filepath"])) for pool in found))
 
     def open(self, problem: Problem) -> Catalogue:
-        if not isinstance(problem, Gemm):
-            raise UnsupportedError(f"NumPy has no {problem.op}")
+        problem = plain_gemm(problem, "NumPy")
         if len(set(problem.types)) > 1 or problem.types.a.name not in _TYPES:
             raise UnsupportedError(f"NumPy's BLAS has {', '.join(_TYPES)}, not {problem.types}")
         return _Matmul(problem)

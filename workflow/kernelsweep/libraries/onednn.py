@@ -23,6 +23,7 @@ from kernelsweep.libraries.base import (
     LibrarySpec,
     Solution,
 )
+from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.numpy_blas import host_operand
 from kernelsweep.libraries.shared_object import SharedObject
 from kernelsweep.ops.base import Problem, Scalars
@@ -106,8 +107,7 @@ class OneDnn(Library):
         self.stream = self.api.create("stream_create", self.engine, _IN_ORDER)
 
     def open(self, problem: Problem) -> Catalogue:
-        if not isinstance(problem, Gemm):
-            raise UnsupportedError(f"oneDNN has no {problem.op}")
+        problem = plain_gemm(problem, "oneDNN")
         a, b, c, d, compute = problem.types
         if not {a.name, b.name, d.name} <= _TYPES.keys() or c is not d or compute.name == "f16":
             raise UnsupportedError(f"oneDNN has no matmul for {problem.types}")

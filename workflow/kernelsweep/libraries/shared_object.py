@@ -1,6 +1,7 @@
 """Calling a C library whose functions return a status."""
 
 import ctypes
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ class SharedObject:
         # Ask the loader, since `path` may be a bare name that it looked up.
         where = _DlInfo()
         ctypes.CDLL("libdl.so.2").dladdr(function, ctypes.byref(where))
-        self.digest = file_digest(Path(where.file.decode()))
+        self.path = Path(os.fsdecode(where.file))
+        self.digest = file_digest(self.path)
 
     def __getattr__(self, name: str) -> Callable[..., int]:
         raise AttributeError(name)

@@ -11,12 +11,13 @@ from kernelsweep.errors import BadInputError
 from kernelsweep.files import replacing
 from kernelsweep.store.journal import read_journal
 from kernelsweep.store.run import Run
-from kernelsweep.store.schema import SCHEMA, require_known_schema
+from kernelsweep.store.schema import SCHEMA, require_known_schema, with_columns
 
 
 def _journalled(run: Run, shard: str) -> pa.Table:
     batches = [batch for path in run.journals(shard) for batch in read_journal(path)]
-    return pa.Table.from_batches(batches, SCHEMA)
+    tables = (with_columns(pa.Table.from_batches([batch])) for batch in batches)
+    return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
 def _checked(path: Path) -> Path:
@@ -47,7 +48,7 @@ def read_records(
     run: Run, shards: Iterable[str] | None = None, columns: Sequence[str] = SCHEMA.names
 ) -> pa.Table:
     files, unfinished = sources(run, shards)
-    tables = [pq.ParquetFile(path).read(list(columns)) for path in files]
+    tables = [with_columns(pq.ParquetFile(path).read(list(columns)), columns) for path in files]
     return pa.concat_tables([*tables, unfinished.select(list(columns))])
 
 

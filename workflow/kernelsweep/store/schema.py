@@ -1,5 +1,6 @@
 """The record schema. The table in docs/records.md is tested against these descriptions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -52,11 +53,26 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
     "process": (_WHOLE, "The worker's process id."),
     "measured_at": (pa.timestamp("us"), "In UTC."),
     "command": (_TEXT, "A command that repeats this look, from the folder in which it was run."),
+    "guard": (_TEXT, "`pages`, or the weaker `rounding` where guard pages do not work."),
+    "solution_index": (_WHOLE, "rocBLAS's or hipBLASLt's number for it, valid for this build."),
+    "tile_m": (_WHOLE, "The rows of D that one block computes, where that is known."),
+    "tile_n": (_WHOLE, "The columns of D that one block computes."),
+    "split_k": (_WHOLE, "The blocks that share one tile's sum."),
 }
 
 SCHEMA = pa.schema(
     [(name, kind) for name, (kind, _) in COLUMNS.items()], metadata={_FORMAT_KEY: str(FORMAT)}
 )
+
+
+def with_columns(table: pa.Table, names: Sequence[str] = SCHEMA.names) -> pa.Table:
+    """Just these columns. One that is newer than the table's file is empty."""
+    schema = pa.schema([SCHEMA.field(name) for name in names], SCHEMA.metadata)
+    columns = [
+        table[field.name] if field.name in table.schema.names else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
 
 
 def require_known_schema(schema: pa.Schema, path: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from kernelsweep.cache import digest
 from kernelsweep.store.versions import read_json, write_json
+from kernelsweep.store.words import Protocol
 
 Case = tuple[str, str]
 """An init mode and a bounds-check mode."""
@@ -22,6 +23,7 @@ class Method:
     rounds: int = 5
     seed: int = 0
     timeout_s: float = 10
+    protocol: str = Protocol.ROTATING.value
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:

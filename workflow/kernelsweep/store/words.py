@@ -31,6 +31,20 @@ class Stage(StrEnum):
     CONFIRM = "confirm"
 
 
+class Guard(StrEnum):
+    """What lies beside a checked launch's tensors."""
+
+    PAGES = "pages"
+    ROUNDING = "rounding"
+
+
+class Protocol(StrEnum):
+    """How times are taken."""
+
+    ROTATING = "rotating"
+    BENCH = "bench"
+
+
 # Values of the `probe` column besides an op's own probes.
 CASE = "case"
 REPEAT = "repeat"

@@ -10,7 +10,7 @@ from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.parameters import REQUIRED, any_case
 from kernelsweep.sweep.axes import RANGE_KEYS
-from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
+from kernelsweep.sweep.models import KernelEntry, SweepFile, TableEntry, VendorEntry
 
 Schema = dict[str, Any]
 
@@ -74,7 +74,7 @@ def sweep_schema() -> Schema:
         "init": axis("init", _reference("mode"), per_operand),
         "bounds_check": axis("bounds_check", any_case(BOUNDS_MODES), ordinal(len(BOUNDS_MODES))),
     }
-    libraries = VendorEntry.model_json_schema(), KernelEntry.model_json_schema()
+    libraries = (each.model_json_schema() for each in (VendorEntry, KernelEntry, TableEntry))
     detailed = {
         **cases,
         "exclude": axis("exclude", *(_object(op_keys(op) | cases) for op in OPS.values())),

@@ -1,16 +1,22 @@
 """From an entry under `libraries` to a spec that a worker can load."""
 
-import math
 from pathlib import Path
 
-from kernelsweep.libraries import KERNEL, LIBRARIES
+from kernelsweep.errors import BadInputError
+from kernelsweep.libraries import KERNEL, LIBRARIES, TABLE
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.libraries.kernel_file import geometry
-from kernelsweep.libraries.kernel_file.source import RESERVED_MACRO
+from kernelsweep.selection.table_file import TableFile
 from kernelsweep.sweep.document import Document, Place
-from kernelsweep.sweep.models import KernelEntry, VendorEntry, validate
+from kernelsweep.sweep.kernel_entries import kernel_options
+from kernelsweep.sweep.models import (
+    ROCBLAS_BACKENDS,
+    KernelEntry,
+    TableEntry,
+    VendorEntry,
+    validate,
+)
 
-MOST_VARIANTS = 100_000
+_OWNERS = {"backend": "rocblas", "kernel_names": "hipblaslt"}
 
 
 def read_library(document: Document, place: Place, value: object, folder: Path) -> LibrarySpec:
@@ -25,38 +31,32 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
 
     if isinstance(value, dict) and KERNEL in value:
         kernel = validate(KernelEntry, document, place, value)
-        parameters = {name: list(dict.fromkeys(v)) for name, v in kernel.parameters.items()}
-        _check_kernel(document, place, kernel)
-        options = {"parameters": parameters, "grid": kernel.grid, "block": kernel.block}
+        options = kernel_options(document, place, kernel, folder)
         label = kernel.label or Path(kernel.kernel).stem
         return LibrarySpec(KERNEL, label, file(KERNEL, kernel.kernel), kernel.env, options)
+
+    if isinstance(value, dict) and TABLE in value:
+        table = validate(TableEntry, document, place, value)
+        table_path = file(TABLE, table.table)
+        try:
+            source = TableFile.read(Path(table_path)).only(table.library).spec
+        except BadInputError as error:
+            document.fail((*place, TABLE), str(error))
+        label = table.label or Path(table.table).stem
+        return LibrarySpec(TABLE, label, table_path, source.env, {"library": source.label})
 
     entry = validate(
         VendorEntry, document, place, value if isinstance(value, dict) else {"name": value}
     )
     if entry.path and not LIBRARIES[entry.name].takes_path:
         document.fail((*place, "path"), f"{entry.name} cannot be loaded from a path")
+    for key in entry.model_fields_set & _OWNERS.keys():
+        if entry.name != _OWNERS[key]:
+            document.fail((*place, key), f"only {_OWNERS[key]} has this key")
+    label, env = entry.name, entry.env
+    if entry.backend:
+        label = f"{entry.name}-{entry.backend}"
+        env = {**env, "ROCBLAS_USE_HIPBLASLT": ROCBLAS_BACKENDS[entry.backend]}
     path = file("path", entry.path) if entry.path else None
-    return LibrarySpec(entry.name, entry.label or entry.name, path, entry.env)
-
-
-def _check_kernel(document: Document, place: Place, kernel: KernelEntry) -> None:
-    for name in kernel.parameters:
-        if RESERVED_MACRO.fullmatch(name):
-            document.fail((*place, "parameters", name), f"{name} is set by kernelsweep")
-    if (count := math.prod(map(len, kernel.parameters.values()))) > MOST_VARIANTS:
-        document.fail(
-            (*place, "parameters"), f"{count:,} combinations; the limit is {MOST_VARIANTS:,}"
-        )
-    if bool(kernel.grid) != bool(kernel.block):
-        document.fail(place, "grid and block go together")
-    numeric = {
-        name: int(v[0]) for name, v in kernel.parameters.items() if all(map(str.isdecimal, v))
-    }
-    for key, expressions in (("grid", kernel.grid), ("block", kernel.block)):
-        try:
-            if len(expressions) > 3:
-                raise ValueError("has at most three dimensions")
-            geometry.dimensions(expressions, numeric | dict.fromkeys(geometry.SIZE_NAMES, 2**20))
-        except (ValueError, ZeroDivisionError) as error:
-            document.fail((*place, key), str(error))
+    options = {} if entry.kernel_names else {"kernel_names": False}
+    return LibrarySpec(entry.name, entry.label or label, path, env, options)

@@ -21,6 +21,7 @@ from kernelsweep.errors import shown, unknown
 from kernelsweep.libraries import vendor_libraries
 from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
 from kernelsweep.store.shard import Method
+from kernelsweep.store.words import Protocol
 from kernelsweep.sweep.document import Document, Place
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -61,6 +62,21 @@ def _not_a_device_list(name: str) -> str:
     return name
 
 
+def _entry_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w:.$]*(<[\w:, *+/<>()-]*>)?", value, re.ASCII):
+        raise ValueError(f"{shown(value)} is not a kernel's name, such as sgemm or sgemm<TILE, 4>")
+    return value
+
+
+def _alignment(value: int) -> int:
+    if value not in [2**power for power in range(9)]:
+        raise ValueError(f"expected a power of two up to 256, got {value}")
+    return value
+
+
+ROCBLAS_BACKENDS = {"tensile": "0", "hipblaslt": "1"}
+"""With the value of ROCBLAS_USE_HIPBLASLT that selects each."""
+
 _VALUE = {"type": ["string", "number", "boolean"]}
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_VALUE)]
 Name = Annotated[str, BeforeValidator(_identifier)]
@@ -88,17 +104,53 @@ class VendorEntry(_Entry):
     name: Annotated[str, *_one_of("library", vendor_libraries())]
     path: Text | None = None
     """The shared library to load, relative to the sweep file."""
+    backend: Annotated[str, *_one_of("backend", ROCBLAS_BACKENDS)] | None = None
+    """For rocblas: whose solutions it offers. It chooses for itself if this is left out."""
+    kernel_names: bool = True
+    """For hipblaslt: false names solutions by index, and never calls its C++ interface."""
 
 
-class KernelEntry(_Entry):
-    kernel: Text
-    """A C or CUDA file that defines gemm(), relative to the sweep file."""
-    parameters: dict[Name, Texts] = {}
-    """Macros and their values. Each combination is a solution; the first is the default."""
+class PassEntry(_Strict):
+    entry: Annotated[Text, AfterValidator(_entry_name)] | None = None
+    """The kernel's name, `gemm` by default. It may have template arguments."""
+    arguments: Annotated[Texts, Field(max_length=60)] = []
+    """Its arguments in order: a, b, c, d, workspace, alpha, beta and expressions."""
     grid: Texts = []
     """On a GPU, up to three expressions for the number of blocks."""
     block: Texts = []
     """On a GPU, up to three expressions for the threads in a block."""
+    shared_bytes: Text | None = None
+    """On a GPU, an expression for a block's dynamic shared memory."""
+
+
+_PASS = PassEntry.model_json_schema()
+_PASSES = {"anyOf": [_PASS, {"type": "array", "items": _PASS}]}
+
+
+class KernelEntry(_Entry, PassEntry):
+    kernel: Text
+    """A C, HIP or CUDA file, or a ready .co, .hsaco or .cubin, relative to the sweep file."""
+    parameters: dict[Name, Texts] = {}
+    """Macros and their values. Each combination is a solution; the first is the default."""
+    restrictions: Texts = []
+    """Conditions on the parameters and the problem that a solution must meet."""
+    include: Texts = []
+    """Folders with headers, relative to the sweep file."""
+    workspace: Text | None = None
+    """An expression for the bytes behind the argument `workspace`."""
+    alignment: Annotated[int, AfterValidator(_alignment), Whole] | None = None
+    """The bytes to which its matrices must be aligned; one element by default."""
+    then: Annotated[list[Any], BeforeValidator(_listed), WithJsonSchema(_PASSES)] = []
+    """Further kernels of the file, launched after the first. One with an empty grid is skipped."""
+
+
+class TableEntry(_Strict):
+    table: Text
+    """A table from `kernelsweep export`, relative to the sweep file. Its picks are measured."""
+    library: Text | None = None
+    """Which of its libraries, if it has several."""
+    label: Annotated[Text, Field(min_length=1)] | None = None
+    """Its name in records and reports. Unique in a sweep."""
 
 
 class SweepFile(_Strict):
@@ -132,6 +184,8 @@ class SweepFile(_Strict):
     """For all data, samples and orders."""
     timeout_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] = Method.timeout_s
     """For one launch. Compiling has its own limit."""
+    protocol: Annotated[str, *_one_of("protocol", list(map(str, Protocol)))] = Method.protocol
+    """`bench` times as rocblas-bench does: 2 cold calls, then the mean of 10 hot ones."""
 
 
 def validate(model: type[Model], document: Document, place: Place, value: object) -> Model:

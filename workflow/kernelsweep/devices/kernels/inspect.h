@@ -86,7 +86,14 @@ extern "C" __global__ void scan(Ranges ranges, u64 *results) {
     }
 }
 
+/* On RDNA 2 and 3, clock64() wraps at 20 bits, so a loop on it might never end. */
+#ifdef __HIP__
+#define SPIN_CLOCK wall_clock64
+#else
+#define SPIN_CLOCK clock64
+#endif
+
 /* Holds the stream while the host queues what is to be timed. */
 extern "C" __global__ void spin(long long cycles) {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
+    for (long long start = SPIN_CLOCK(); SPIN_CLOCK() - start < cycles;) {}
 }

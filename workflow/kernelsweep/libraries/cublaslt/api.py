@@ -1,22 +1,35 @@
 """The part of cublasLt.h that is used here."""
 
 import ctypes
-from ctypes import c_int, c_int64, c_size_t, c_uint64, c_void_p
+import functools
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar
 
+from kernelsweep.devices.base import Launch
 from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.lt import Handle, LtApi, Value
 from kernelsweep.libraries.shared_object import SharedObject
 
-DATA_TYPES = {"f32": 0, "tf32": 0, "f64": 1, "f16": 2, "i8": 3, "c64": 4, "c128": 5, "i32": 10}
-DATA_TYPES |= {"bf16": 14, "f8_e4m3": 28, "f8_e5m2": 29}
-COMPUTE_TYPES = {"f16": 64, "f32": 68, "c64": 68, "f64": 70, "c128": 70, "i32": 72, "tf32": 77}
-OPERATIONS = {"N": 0, "T": 1, "C": 2}
-
-DESC_TRANSA, DESC_TRANSB = 3, 4
-LAYOUT_BATCH_COUNT, LAYOUT_BATCH_STRIDE, LAYOUT_BATCH_MODE = 5, 6, 8
-BATCH_MODE_POINTER_ARRAY = 1
-PREF_MAX_WORKSPACE = 1
+_DATA_TYPES = {"f32": 0, "tf32": 0, "f64": 1, "f16": 2, "i8": 3, "c64": 4, "c128": 5, "i32": 10}
+_DATA_TYPES |= {"bf16": 14, "f8_e4m3": 28, "f8_e5m2": 29}
+_COMPUTE_TYPES = {"f16": 64, "f32": 68, "c64": 68, "f64": 70, "c128": 70, "i32": 72, "tf32": 77}
+_ATTRIBUTES = {
+    "MATMUL_DESC_TRANSA": 3,
+    "MATMUL_DESC_TRANSB": 4,
+    "MATMUL_DESC_EPILOGUE": 7,
+    "MATMUL_DESC_BIAS_POINTER": 8,
+    "MATMUL_DESC_A_SCALE_POINTER": 17,
+    "MATMUL_DESC_B_SCALE_POINTER": 18,
+    "MATMUL_DESC_D_SCALE_POINTER": 20,
+    "MATMUL_DESC_BIAS_DATA_TYPE": 26,
+    "MATMUL_DESC_A_SCALE_MODE": 31,
+    "MATMUL_DESC_B_SCALE_MODE": 32,
+    "MATRIX_LAYOUT_BATCH_COUNT": 5,
+    "MATRIX_LAYOUT_STRIDED_BATCH_OFFSET": 6,
+    "MATRIX_LAYOUT_BATCH_MODE": 8,
+    "MATMUL_PREF_MAX_WORKSPACE_BYTES": 1,
+}
 
 _STATUSES = {1: "NOT_INITIALIZED", 3: "ALLOC_FAILED", 7: "INVALID_VALUE", 8: "ARCH_MISMATCH"}
 _STATUSES |= {11: "MAPPING_ERROR", 13: "EXECUTION_FAILED", 14: "INTERNAL_ERROR"}
@@ -78,12 +91,42 @@ def _failure(status: int) -> Exception:
     return UnsupportedError(name) if status in _DECLINED else LibraryError(name)
 
 
-def load(path: str | None) -> SharedObject:
-    if path is None:
-        from cuda import pathfinder
+def _installed_path() -> str:
+    from cuda import pathfinder
 
-        try:
-            path = str(pathfinder.load_nvidia_dynamic_lib("cublasLt").abs_path)
-        except RuntimeError:
-            raise UnsupportedError("libcublasLt is missing; pip install nvidia-cublas") from None
-    return SharedObject(path, "cublasLt", _SIGNATURES, _failure)
+    try:
+        return str(pathfinder.load_nvidia_dynamic_lib("cublasLt").abs_path)
+    except RuntimeError:
+        raise UnsupportedError("libcublasLt is missing; pip install nvidia-cublas") from None
+
+
+class CublasLtApi(LtApi):
+    name = "cuBLASLt"
+    data_types, compute_types = _DATA_TYPES, _COMPUTE_TYPES
+    operations: ClassVar = {"N": 0, "T": 1, "C": 2}
+    activations: ClassVar = {"relu": 2, "gelu": 32}
+
+    def __init__(self, path: str | None) -> None:
+        self.calls = SharedObject(path or _installed_path(), "cublasLt", _SIGNATURES, _failure)
+        self.handle = self.calls.create("Create")
+
+    def create(self, kind: str, *arguments: object) -> Handle:
+        return self.calls.create(f"{kind}Create", *arguments)
+
+    def set(self, kind: str, handle: Handle, attribute: str, value: Value) -> None:
+        setter = getattr(self.calls, f"{kind}SetAttribute")
+        setter(handle, _ATTRIBUTES[attribute], byref(value), ctypes.sizeof(value))
+
+    def destroy(self, kind: str, handle: Handle) -> None:
+        getattr(self.calls, f"{kind}Destroy")(handle)
+
+    def heuristic(
+        self, problem: tuple[Handle, ...], preference: Handle, count: int
+    ) -> list[HeuristicResult]:
+        results, found = (HeuristicResult * count)(), c_int()
+        ask = self.calls.MatmulAlgoGetHeuristic
+        ask(self.handle, *problem, preference, count, results, byref(found))
+        return list(results[: found.value])
+
+    def matmul(self, *arguments: object) -> Launch:
+        return functools.partial(self.calls.Matmul, self.handle, *arguments)

@@ -2,97 +2,143 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import Device, Launch
-from kernelsweep.devices.gpu import Gpu
+from kernelsweep.devices.gpu import Geometry
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
-from kernelsweep.libraries.kernel_file import geometry
-from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler, host_launcher
-from kernelsweep.libraries.kernel_file.source import KernelSource, variants
+from kernelsweep.libraries.gemms import plain_gemm
+from kernelsweep.libraries.kernel_file import call
+from kernelsweep.libraries.kernel_file.builders import Launcher, builder_for
+from kernelsweep.libraries.kernel_file.expression import Names, evaluate
+from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
-Launcher = Callable[[Sequence[bytes]], Launch]
+# A compiler can take 1 GB.
+_MOST_COMPILERS = 32
 
 
 class KernelFile(Library):
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
-        self._source = KernelSource(Path(str(spec.path)))
         self.variants = variants(spec.options["parameters"])
-        if isinstance(device, Gpu) != bool(spec.options["grid"]):
-            raise UnsupportedError(
-                "a kernel file on a GPU needs grid and block; for a C file, set device: cpu"
-                if isinstance(device, Gpu)
-                else "it has a grid and a block, but the device is the CPU"
-            )
-        self._builder: Gpu | HostCompiler = device if isinstance(device, Gpu) else HostCompiler()
-        self.version = self._builder.compiler
-        self.build = self._source.digest
-        self._built: dict[str, object] = {}
+        self.call = call.Call(spec.options)
+        folders = [Path(folder) for folder in spec.options.get("include", [])]
+        self.builder = builder_for(device, Path(str(spec.path)), folders, self.call.passes)
+        self.version, self.build = self.builder.version, self.builder.digest
+        self.compile_errors: dict[tuple[object, ...], str] = {}
+        """By types, transposes and variant: a failure is not cached, and need not be repeated."""
 
     def identity(self) -> dict[str, str]:
-        return {**super().identity(), "parameters": digest(list(self.variants), self.spec.options)}
+        # Headers count by their text, so that a project may move.
+        options = {key: value for key, value in self.spec.options.items() if key != "include"}
+        return {**super().identity(), "parameters": digest(list(self.variants), options)}
 
     def open(self, problem: Problem) -> Catalogue:
-        if not isinstance(problem, Gemm):
-            raise UnsupportedError(f"a kernel file has no entry for {problem.op}")
-        if problem.batch_mode == "pointers" or "C" in problem.trans:
-            raise UnsupportedError("gemm() has no arguments for pointer arrays or conjugation")
-        return _Variants(self, problem)
+        gemm = plain_gemm(problem, "a kernel file")
+        self.call.require_fit(gemm)
+        return _Variants(self, gemm)
 
-    def launcher(self, gemm: Gemm, parameters: Mapping[str, str]) -> Launcher:
-        builder, folder = self._builder, self._source.path.parent
-        text = self._source.translation_unit(gemm, parameters, host=not isinstance(builder, Gpu))
-        if not isinstance(builder, Gpu):
-            return functools.partial(host_launcher, builder.build(text, folder))
 
-        if text not in self._built:
-            self._built[text] = builder.load(builder.compile(text, [f"-I{folder}"]))("gemm")
-        names = {name: int(value) for name, value in parameters.items() if value.isdecimal()}
-        names |= {name: getattr(gemm, name) for name in geometry.SIZE_NAMES}
-        try:
-            grid, block = (
-                geometry.dimensions(self.spec.options[x], names) for x in ("grid", "block")
-            )
-        except (ValueError, ZeroDivisionError) as error:
-            raise LibraryError(f"grid or block: {error}") from None
-        if min(grid) <= 0:
-            return lambda _arguments: lambda: None  # No runtime launches an empty grid.
-        return functools.partial(builder.launcher, self._built[text], grid, block)
+class _Ready(NamedTuple):
+    """A pass with all but its addresses and scalars, which are still names."""
+
+    launcher: Launcher
+    geometry: Geometry
+    arguments: list[str | bytes]
+
+
+@contextmanager
+def _evaluating() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise LibraryError(str(error)) from None
 
 
 class _Variants(Catalogue):
     def __init__(self, library: KernelFile, gemm: Gemm) -> None:
-        self._library, self._gemm = library, gemm
-        layouts = gemm.layouts.values()
-        sizes = gemm.m, gemm.n, gemm.k, *(x.ld for x in layouts), gemm.batch
-        self._sizes = [_long(size) for size in (*sizes, *(x.stride for x in layouts))]
+        self._library, self._call, self._gemm = library, library.call, gemm
+        self._sizes = call.problem_names(gemm)
+
+    def _names(self, variant: str) -> Names:
+        return self._sizes | call.parameter_names(self._library.variants[variant])
+
+    def _allowed(self, most: int | None) -> list[str]:
+        broken = self._call.broken_restriction
+        allowed = (name for name in self._library.variants if not broken(self._names(name)))
+        with _evaluating():
+            if names := list(itertools.islice(allowed, most)):
+                return names
+        raise UnsupportedError("no combination of the parameters meets the restrictions")
 
     def heuristic(self) -> list[str]:
-        return list(itertools.islice(self._library.variants, 1))
+        return self._allowed(1)
 
     def all(self) -> list[str]:
-        return list(self._library.variants)
+        return self._allowed(None)
+
+    def compile(self, names: Sequence[str]) -> Iterator[None]:
+        known = [name for name in names if name in self._library.variants]
+        with ThreadPoolExecutor(min(_MOST_COMPILERS, len(os.sched_getaffinity(0)))) as pool:
+            yield from pool.map(self._compile, known)
+
+    def _compile(self, name: str) -> None:
+        library, unit = self._library, (self._gemm.types, self._gemm.trans, name)
+        if unit not in library.compile_errors:
+            try:
+                library.builder.compile(self._gemm, library.variants[name])
+            except LibraryError as error:
+                library.compile_errors[unit] = str(error)
 
     def prepare(self, name: str) -> Solution:
-        if name not in self._library.variants:
+        library, gemm = self._library, self._gemm
+        if name not in library.variants:
             raise UnsupportedError("the kernel file's parameters have no such combination")
-        launcher = self._library.launcher(self._gemm, self._library.variants[name])
-        return Solution(functools.partial(self._bind, launcher))
+        names = self._names(name)
+        with _evaluating():
+            if restriction := self._call.broken_restriction(names):
+                raise UnsupportedError(f"it breaks the restriction {restriction}")
+            if error := library.compile_errors.get((gemm.types, gemm.trans, name)):
+                raise LibraryError(error)
+            launchers = library.builder.launchers(gemm, library.variants[name])
+            passes = [
+                _Ready(launcher, each.geometry(names), [_fixed(x, names) for x in each.arguments])
+                for launcher, each in zip(launchers, self._call.passes, strict=True)
+            ]
+            workspace = max(0, evaluate(self._call.workspace, names))
+        # No runtime launches an empty grid.
+        bind = functools.partial(self._bind, [each for each in passes if min(each.geometry.grid)])
+        alignment = dict.fromkeys("abcd", self._call.alignment)
+        return Solution(bind, workspace, alignment, tile=self._call.passes[0].tile(names))
 
-    def _bind(self, launcher: Launcher, addresses: Addresses, scalars: Scalars) -> Launch:
+    def _bind(self, passes: list[_Ready], addresses: Addresses, scalars: Scalars) -> Launch:
         gemm = self._gemm
-        pointers = [_long(addresses[x]) for x in ("a", "b", "c", gemm.output)]
-        factors = [gemm.types.compute.scalar(scalars[x]).tobytes() for x in ("alpha", "beta")]
-        return launcher([*pointers, *factors, *self._sizes])
+        self._call.require_scalars(gemm, scalars)
+        values = {name: _long(address) for name, address in addresses.items()}
+        values["d"] = values[gemm.output]
+        values |= {x: gemm.types.compute.scalar(scalars[x]).tobytes() for x in call.SCALARS}
+        launches = [
+            launcher(geometry, [values[x] if isinstance(x, str) else x for x in arguments])
+            for launcher, geometry, arguments in passes
+        ]
+        return launches[0] if len(launches) == 1 else lambda: [each() for each in launches]
+
+
+def _fixed(argument: str, names: Names) -> str | bytes:
+    if argument in (*call.POINTERS, *call.SCALARS):
+        return argument
+    return _long(evaluate(argument, names))
 
 
 def _long(value: int) -> bytes:
-    return np.int64(value).tobytes()
+    """Little-endian, so a runtime that takes only an `int` from it takes the same number."""
+    return (value % 2**64).to_bytes(8, "little")

@@ -1,9 +1,10 @@
 """A kernel file's text, and the macros that it is compiled with."""
 
+import codecs
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernelsweep.cache import digest
@@ -17,7 +18,7 @@ RESERVED_MACRO = re.compile(r"TRANS_[AB]|TYPE_([ABCD]|COMPUTE)|KS_.*")
 _NATIVE = {"f32": "float", "tf32": "float", "f64": "double"}
 _NATIVE |= {"i32": "int", "i8": "signed char", "i8x4": "int"}
 _HOST_NATIVE = {"f16": "_Float16", "c64": "float _Complex", "c128": "double _Complex"}
-_LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
 def variants(parameters: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
@@ -31,18 +32,15 @@ def variants(parameters: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
 class KernelSource:
     """Read once, so that an edit during a run cannot change what a worker compiles."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._text = _read(path)
-        except OSError as error:
-            raise UnsupportedError(f"cannot read {path}: {error.strerror}") from None
+    def __init__(self, path: Path, folders: Sequence[Path] = ()) -> None:
+        self.path, self.folders = path, [path.parent, *folders]
+        self._text = _read(path)
         self.digest = digest(self._text, *self._headers(path, self._text, {path}))
 
     def _headers(self, path: Path, text: str, seen: set[Path]) -> list[str]:
         texts = []
-        for name in _LOCAL_INCLUDE.findall(text):
-            for header in ((folder / name).resolve() for folder in (path.parent, self.path.parent)):
+        for name in _INCLUDE.findall(text):
+            for header in ((folder / name).resolve() for folder in (path.parent, *self.folders)):
                 if header not in seen and header.is_file():
                     seen.add(header)
                     inner = _read(header)
@@ -63,8 +61,17 @@ class KernelSource:
         return "\n".join([*lines, f"#line 1 {json.dumps(self.path.name)}", self._text, ""])
 
 
+def read_kernel_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UnsupportedError(f"cannot read {path}: {error.strerror}") from None
+
+
 def _read(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace")
+    content = read_kernel_file(path)
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.sub("\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig", "replace"))
 
 
 def _type_macros(role: str, dtype: DType, *, host: bool) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kernelsweep.data.dtypes import DTYPES, DType, Scalar
 from kernelsweep.data.modes import INIT_MODES, SHAPED_INIT_MODES, parse_init_mode
 from kernelsweep.errors import shown
+from kernelsweep.ops.gemm import epilogue
 from kernelsweep.ops.parameters import (
     WORKSPACE,
     Parameter,
@@ -143,5 +144,6 @@ PARAMETERS = {
     "alpha": _scalar("Factor of the product", 1),
     "beta": _scalar("Factor of C", 0),
     "c_equals_d": switch("D is written over C."),
+    **epilogue.PARAMETERS,
     "workspace": WORKSPACE,
 }

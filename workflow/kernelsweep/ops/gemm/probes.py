@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from kernelsweep.data.dtypes import Array, Scalar
 from kernelsweep.data.fill import choose, generator
 from kernelsweep.ops.base import EXACT, Data, Scalars
+from kernelsweep.ops.gemm.epilogue import NONE
 
 if TYPE_CHECKING:
     from kernelsweep.ops.gemm.problem import Gemm
@@ -21,6 +23,13 @@ _GENERAL: dict[str, tuple[Scalar, Scalar]] = {
     "complex": (-0.5 + 1j, 1.5 - 0.5j),
 }
 _C_VALUES = (-3, -2, -1, 1, 2, 3)
+# Powers of two, so that they round nothing. No scale is 1, so that each shows if it is ignored.
+_EPILOGUE_VALUES: dict[str, Sequence[float]] = {
+    "bias": _C_VALUES,
+    "scale_a": (1 / 4, 1 / 2),
+    "scale_b": (1 / 2, 2),
+    "scale_d": (1 / 2,),
+}
 
 
 def names(gemm: Gemm) -> tuple[str, ...]:
@@ -28,7 +37,8 @@ def names(gemm: Gemm) -> tuple[str, ...]:
     branches = ("scaled", "beta_zero", "beta_one", "alpha_one", "both_one", "both_zero")
     floats = ("mantissa_a", "mantissa_b", "mantissa_alpha")
     precision = ("full_range",) if gemm.types.a.kind == "int" else floats
-    return (EXACT, *branches, "alpha_zero", "mantissa_beta", *precision)
+    bias = () if gemm.epilogue.bias == NONE else ("mantissa_bias",)
+    return (EXACT, *branches, "alpha_zero", "mantissa_beta", *precision, *bias)
 
 
 def build(gemm: Gemm, name: str, seed: int) -> Data:
@@ -69,6 +79,7 @@ def _precision(gemm: Gemm, name: str, seed: int) -> Data:
         "mantissa_alpha": ("", "a", scalar, 0),
         "alpha_zero": ("c", "", 0, 1),
         "mantissa_beta": ("", "", 0, scalar),
+        "mantissa_bias": ("bias", "", 1, 0),
     }[name]
 
     def operand(x: str) -> Array:
@@ -76,7 +87,11 @@ def _precision(gemm: Gemm, name: str, seed: int) -> Data:
             return _full_mantissa(gemm, x, seed)
         return _one_hot(gemm, x, seed) if x == hot else _draw(gemm, x, (-1, 1), seed)
 
-    arrays = {x: operand(x) for x in ("abc" if beta else "ab")}
+    arrays = {x: operand(x) for x in ("abc" if beta else "ab")} | _epilogue_arrays(gemm, seed)
+    if full == "bias":
+        arrays["a"], arrays["bias"] = np.zeros_like(arrays["a"]), operand("bias")
+    elif "bias" in arrays:
+        arrays["bias"] = np.zeros_like(arrays["bias"])
     return Data(arrays, _scalars(alpha, beta), exact=True)
 
 
@@ -96,15 +111,20 @@ def _scalars(alpha: Scalar, beta: Scalar) -> Scalars:
     return {"alpha": alpha, "beta": beta}
 
 
-def _draw(gemm: Gemm, x: str, values: range | tuple[int, ...], seed: int) -> Array:
+def _draw(gemm: Gemm, x: str, values: Sequence[float], seed: int) -> Array:
     tensor = gemm.tensor(x)
     return choose(values, tensor.dtype, tensor.shape, generator(seed, gemm.key, x, "probe"))
 
 
-def _with_c(gemm: Gemm, arrays: dict[str, Array], scalars: Scalars, seed: int) -> Data:
+def _epilogue_arrays(gemm: Gemm, seed: int) -> dict[str, Array]:
+    names = [tensor.name for tensor in gemm.epilogue_tensors]
+    return {x: _draw(gemm, x, _EPILOGUE_VALUES[x], seed) for x in names}
+
+
+def _completed(gemm: Gemm, arrays: dict[str, Array], scalars: Scalars, seed: int) -> Data:
     if scalars["beta"] != 0:
         arrays["c"] = _draw(gemm, "c", _C_VALUES, seed)
-    return Data(arrays, scalars, exact=True)
+    return Data(arrays | _epilogue_arrays(gemm, seed), scalars, exact=True)
 
 
 def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
@@ -130,7 +150,7 @@ def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
             # As large as the product, or a narrow output would round beta * C away.
             beta *= shrink * 2.0 ** max(0, math.floor(math.log2(deviation)) - 2)
     arrays = {x: _draw(gemm, x, values, seed) for x in "ab"}
-    return _with_c(gemm, arrays, _scalars(alpha, beta), seed)
+    return _completed(gemm, arrays, _scalars(alpha, beta), seed)
 
 
 def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
@@ -155,7 +175,7 @@ def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
         values *= k_signs
         values *= _signs(rng, (*lines, 1))
         arrays[x] = _stored(gemm, x, values)
-    return _with_c(gemm, arrays, scalars, seed)
+    return _completed(gemm, arrays, scalars, seed)
 
 
 def _signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -1,17 +1,21 @@
 """A GEMM problem: its layout, key and work count."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from kernelsweep.data.dtypes import DType, Scalar
 from kernelsweep.data.expected import Expected
 from kernelsweep.data.fill import fill, generator, require_meaning
+from kernelsweep.data.modes import Init
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import UnsupportedError, shown
 from kernelsweep.ops.base import Data, ParameterError, Problem, Scalars
 from kernelsweep.ops.gemm import probes, reference
+from kernelsweep.ops.gemm.epilogue import NONE, SCALES, Epilogue
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
 from kernelsweep.ops.parameters import WORKSPACE, format_bytes
 
@@ -29,7 +33,7 @@ class Layout(NamedTuple):
 class Gemm(Problem):
     op: ClassVar = "gemm"
     parameters: ClassVar = PARAMETERS
-    operands: ClassVar = ("a", "b", "c", "d")
+    operands: ClassVar = ("a", "b", "c", "d", "bias")
 
     m: int
     n: int
@@ -43,6 +47,7 @@ class Gemm(Problem):
     beta: Scalar | str
     c_equals_d: bool
     workspace: int
+    epilogue: Epilogue
 
     @classmethod
     def build(cls, values: Mapping[str, Any]) -> Self:
@@ -62,6 +67,7 @@ class Gemm(Problem):
             *(m, n, k, trans, types, values["batch"], values["batch_mode"]),
             {x: _layout(x, *shape, values) for x, shape in stored.items()},
             *(values["alpha"], values["beta"], values["c_equals_d"], values["workspace"]),
+            Epilogue.build(values),
         )
 
     @classmethod
@@ -83,6 +89,7 @@ class Gemm(Problem):
             ("alpha", str(self.alpha).strip("()"), "1"),
             ("beta", str(self.beta).strip("()"), "0"),
             ("c_equals_d", str(self.c_equals_d).lower(), "false"),
+            *((name, value, NONE) for name, value in vars(self.epilogue).items()),
             ("workspace", format_bytes(self.workspace), format_bytes(WORKSPACE.default)),
         ]
         rest = "".join(f" {name}={value}" for name, value, usual in options if value != usual)
@@ -94,6 +101,8 @@ class Gemm(Problem):
         return "c" if self.c_equals_d else "d"
 
     def tensor(self, x: str) -> Tensor:
+        if x not in self.layouts:
+            return next(tensor for tensor in self.epilogue_tensors if tensor.name == x)
         at = self.layouts[x]
         # With a stride of 0, one matrix serves the whole batch.
         matrices = min(self.batch, 1) if at.stride == 0 and x != self.output else self.batch
@@ -108,7 +117,12 @@ class Gemm(Problem):
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
-        return tuple(self.tensor(x) for x in ("abc" if self.c_equals_d else "abcd"))
+        matrices = (self.tensor(x) for x in ("abc" if self.c_equals_d else "abcd"))
+        return (*matrices, *self.epilogue_tensors)
+
+    @cached_property
+    def epilogue_tensors(self) -> tuple[Tensor, ...]:
+        return self.epilogue.tensors(self.m, self.n)
 
     @property
     def flops(self) -> int:
@@ -118,7 +132,7 @@ class Gemm(Problem):
     @cached_property
     def bytes_moved(self) -> int:
         touched = [self.tensor(x) for x in ("abd" if self.beta == 0 else "abcd")]
-        return sum(tensor.elements * tensor.dtype.size for tensor in touched)
+        return sum(t.elements * t.dtype.size for t in (*touched, *self.epilogue_tensors))
 
     def scalars(self, seed: int) -> Scalars:
         compute = self.types.compute
@@ -130,6 +144,16 @@ class Gemm(Problem):
             )
             for name, value in (("alpha", self.alpha), ("beta", self.beta))
         }
+
+    def case_data(self, init: Init, seed: int) -> Data:
+        data = super().case_data(init, seed)
+        # An init mode is for the data. As a scale, Zero or NaN would hide all of it.
+        scales = {
+            t.name: generator(seed, self.key, t.name).uniform(0.25, 1, t.shape).astype(np.float32)
+            for t in self.epilogue_tensors
+            if t.name in SCALES
+        }
+        return replace(data, arrays={**data.arrays, **scales})
 
     @property
     def probes(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from kernelsweep.data.dtypes import Array, DType, Scalar
 from kernelsweep.data.expected import Claim, Expected
+from kernelsweep.ops.gemm.epilogue import NONE
 
 if TYPE_CHECKING:
     from kernelsweep.ops.base import Data
@@ -31,6 +32,9 @@ class _Terms(NamedTuple):
     c: Array
     alpha: Scalar
     beta: Scalar
+    bias: Array
+    scale: Array
+    """Of each element's product: scale_a times scale_b."""
 
 
 class _Peaks(NamedTuple):
@@ -49,14 +53,16 @@ def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
         special = None
         if not data.exact:
             terms, special = _set_aside_non_finite(gemm, terms)
-        a, b, c, alpha, beta = terms
-        value = np.broadcast_to(alpha * _product(b, a, blas) + beta * c, claims.shape)
+        a, b, c, alpha, beta, bias, scale = terms
+        factor = alpha * scale
+        value = np.broadcast_to(factor * _product(b, a, blas) + (beta * c + bias), claims.shape)
         if data.exact and not loose:
-            return Expected.within(gemm.types.d, value, None)
+            return Expected.within(gemm.types.d, *_finished(gemm, data, value, None))
 
-        peaks = _Peaks(*map(_largest, (a, b, alpha, beta)))
+        peaks = _Peaks(*map(_largest, (a, b, factor, beta)))
         sums = _product(_magnitude(b), _magnitude(a), blas)
-        total = _magnitude(np.asarray(alpha)) * sums + _magnitude(np.asarray(beta)) * _magnitude(c)
+        addend = _magnitude(np.asarray(beta)) * _magnitude(c) + np.abs(bias)
+        total = _magnitude(factor) * sums + addend
         total = np.broadcast_to(total, claims.shape).astype(np.float64)
         error = np.zeros(claims.shape) if data.exact else _strict_error(gemm, terms, peaks, total)
         # Alpha may be applied to either input or to the sum, so each must fit.
@@ -70,7 +76,18 @@ def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
         claims[overflows | vacuous] = Claim.NOTHING
         if special is not None:
             claims = np.where(special == Claim.BETWEEN, claims, special).astype(np.uint8)
-        return Expected.within(gemm.types.d, value, error, claims)
+        return Expected.within(gemm.types.d, *_finished(gemm, data, value, error), claims)
+
+
+def _finished(
+    gemm: Gemm, data: Data, value: Array, error: Array | None
+) -> tuple[Array, Array | None]:
+    """After the activation and D's scale, whose own rounding `_roundings` has counted."""
+    value, error = gemm.epilogue.activate(value, error)
+    if "scale_d" not in data.arrays:
+        return value, error
+    scale = data.arrays["scale_d"]
+    return value * scale, None if error is None else error * scale
 
 
 def _terms(gemm: Gemm, data: Data) -> _Terms:
@@ -93,7 +110,13 @@ def _terms(gemm: Gemm, data: Data) -> _Terms:
 
     alpha, beta = data.scalars["alpha"], data.scalars["beta"]
     c = data.arrays["c"].astype(wide) if beta != 0 else np.zeros((1, 1, 1), wide)
-    return _Terms(operand("a", gemm.trans[0]), operand("b", gemm.trans[1]), c, alpha, beta)
+
+    def vector(name: str, absent: int) -> Array:
+        return data.arrays.get(name, np.full((1, 1, 1), absent)).astype(real)
+
+    a, b = operand("a", gemm.trans[0]), operand("b", gemm.trans[1])
+    scale = vector("scale_a", 1) * vector("scale_b", 1)
+    return _Terms(a, b, c, alpha, beta, vector("bias", 0), scale)
 
 
 def _product(left: Array, right: Array, blas: bool) -> Array:
@@ -115,21 +138,21 @@ def _set_aside_non_finite(gemm: Gemm, terms: _Terms) -> tuple[_Terms, Array]:
 
     Whether Inf turns into NaN depends on the order of operations, so the claim is only that the
     result is not finite. BLAS lets a solution skip the product when alpha is 0, and an fp8 output
-    may saturate Inf: no claim is made then.
+    may saturate Inf, and an activation may turn either into 0: no claim is made then.
     """
-    a, b, c, alpha, beta = terms
-    bad_a, bad_b, bad_c = ~np.isfinite(a), ~np.isfinite(b), ~np.isfinite(c)
+    a, b, c, alpha, beta, bias, scale = terms
+    bad_a, bad_b, bad_c, bad_bias = (~np.isfinite(x) for x in (a, b, c, bias))
     by_product = bad_a.any(1, keepdims=True) | bad_b.any(2, keepdims=True)
     by_product = by_product | (not cmath.isfinite(alpha))
-    by_c = bad_c | (not cmath.isfinite(beta))
+    by_c = bad_c | bad_bias | (not cmath.isfinite(beta))
     saturates = gemm.types.d.size == 1 and any(np.isinf(x).any() for x in terms)
-    certain = Claim.NOTHING if saturates else Claim.NOT_FINITE
+    certain = Claim.NOTHING if saturates or gemm.epilogue.activation != NONE else Claim.NOT_FINITE
     claims = np.where(
         by_product, certain if alpha != 0 and gemm.k else Claim.NOTHING, Claim.BETWEEN
     )
-    a[bad_a], b[bad_b], c[bad_c] = 0, 0, 0
+    a[bad_a], b[bad_b], c[bad_c], bias[bad_bias] = 0, 0, 0, 0
     alpha, beta = (x if cmath.isfinite(x) else 0 for x in (alpha, beta))
-    return _Terms(a, b, c, alpha, beta), np.where(by_c, certain, claims)
+    return _Terms(a, b, c, alpha, beta, bias, scale), np.where(by_c, certain, claims)
 
 
 def _whole(terms: _Terms) -> bool:
@@ -150,7 +173,7 @@ def _largest(values: Array | Scalar) -> float:
 
 def _roundings(gemm: Gemm) -> int:
     """On the longest path to an element: K products and sums, then alpha, beta and C."""
-    return (gemm.k + 4) * (2 if gemm.types.a.kind == "complex" else 1)
+    return (gemm.k + 4 + len(gemm.epilogue_tensors)) * (2 if gemm.types.a.kind == "complex" else 1)
 
 
 def _underflow(gemm: Gemm, peaks: _Peaks, step: float) -> float:
@@ -170,7 +193,8 @@ def _strict_error(gemm: Gemm, terms: _Terms, peaks: _Peaks, total: Array) -> Arr
         return np.zeros(total.shape)
     growth = math.expm1(min(1, _roundings(gemm) * math.log1p(2.0 ** (1 - compute.precision))))
     error = growth * total + _underflow(gemm, peaks, compute.smallest_subnormal)
-    return np.where(total <= 2.0**compute.precision, 0, error) if _whole(terms) else error
+    exact = _whole(terms) and gemm.epilogue.scale_d == NONE
+    return np.where(total <= 2.0**compute.precision, 0, error) if exact else error
 
 
 def _loose_error(gemm: Gemm, terms: _Terms, peaks: _Peaks, total: Array) -> Array:
@@ -189,7 +213,9 @@ def _loose_error(gemm: Gemm, terms: _Terms, peaks: _Peaks, total: Array) -> Arra
         return np.floor(error)
 
     flushed = _underflow(gemm, peaks, types.compute.smallest_normal) + types.d.smallest_normal
+    bias = [] if gemm.epilogue.bias == NONE else [(terms.bias, gemm.tensor("bias").dtype, 1.0)]
     for array, dtype, weight in (
+        *bias,
         (terms.a, types.a, peaks.alpha * gemm.k * peaks.b),
         (terms.b, types.b, peaks.alpha * gemm.k * peaks.a),
         (terms.c, types.c, peaks.beta),

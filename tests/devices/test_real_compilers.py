@@ -1,0 +1,114 @@
+"""Every device kernel under the vendors' real compilers, which need no GPU."""
+
+import importlib.util
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    PLANTED,
+    ROOT,
+    existing_kernel,
+    gemm,
+    kernelsweep,
+    require,
+    tile_kernel,
+    write_sweep,
+)
+from kernelsweep.devices.compiler import GpuCompiler
+from kernelsweep.devices.gpu import inspection_source
+from kernelsweep.errors import LibraryError
+from kernelsweep.libraries.kernel_file.call import Call
+from kernelsweep.libraries.kernel_file.glue import gpu_request
+from kernelsweep.libraries.kernel_file.source import KernelSource, variants
+from kernelsweep.ops import problem_from_key
+from kernelsweep.sweep.sweep import Sweep
+
+# Read at import: the session then points ROCM_PATH at the doubles.
+PLACES = [ROOT / ".rocm", Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
+ARCHITECTURES = ["gfx90a", "gfx942", "gfx1100", "sm_90"]
+ELF_MACHINES = {"gfx": 224, "sm_": 190}
+SMALL = {"MT_M": 32, "MT_N": 32, "DEPTH": 16, "TT_M": 4, "TT_N": 4, "SPLIT": 8}
+LARGE = {"MT_M": 128, "MT_N": 128, "DEPTH": 8, "TT_M": 8, "TT_N": 8, "SPLIT": 1}
+
+
+def use_real_rocm(monkeypatch):
+    found = [place for place in PLACES if (place / "lib" / "libhiprtc.so").exists()]
+    require(found and importlib.util.find_spec("rocm"), "hiprtc is not installed; see .ci/run")
+    monkeypatch.setenv("ROCM_PATH", str(found[0]))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(found[0] / "lib"), prepend=":")
+
+
+def real_compiler(architecture, monkeypatch):
+    if architecture.startswith("sm_"):
+        require(importlib.util.find_spec("cuda"), "NVRTC is not installed")
+        return GpuCompiler("nvrtc", "real NVRTC", architecture)
+    use_real_rocm(monkeypatch)
+    return GpuCompiler("hiprtc", "real hiprtc", architecture)
+
+
+def request_for(entry, problem):
+    [(_, spec)] = Sweep.load(write_sweep(problems=[gemm()], libraries=[entry])).libraries
+    source = KernelSource(Path(spec.path), list(map(Path, spec.options.get("include", []))))
+    parameters = next(iter(variants(spec.options["parameters"]).values()))
+    key = f"gemm 1x1x1 {problem}"
+    return gpu_request(source, Call(spec.options).passes, problem_from_key(key), parameters)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_device_kernel_compiles(architecture, monkeypatch):
+    compiler = real_compiler(architecture, monkeypatch)
+    requests = [
+        (inspection_source(),),
+        request_for(existing_kernel(), "NN f32"),
+        request_for(tile_kernel(**LARGE), "NT f32"),
+        request_for(tile_kernel(**SMALL), "NN f16"),
+        request_for(tile_kernel(**SMALL), "TN bf16"),
+        request_for(tile_kernel(**SMALL), "TT f32"),
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        inspection, existing, *tiles = pool.map(lambda each: compiler.compile(*each), requests)
+
+    assert all(name in inspection.image for name in (b"compare_bf16", b"scan", b"spin"))
+    assert existing.symbols["mine::sgemm<4>"].startswith("_ZN4mine5sgemmILi4EE")
+    assert [each.symbols for each in tiles] == [{"gemm": "gemm", "reduce": "reduce"}] * 4
+    machines = {int.from_bytes(x.image[18:20], "little") for x in (inspection, existing, *tiles)}
+    assert machines == {ELF_MACHINES[architecture[:3]]}
+
+
+@pytest.mark.parametrize("architecture", ["gfx942:sramecc+:xnack-", "sm_90"])
+def test_errors_name_their_line_or_their_argument(architecture, monkeypatch):
+    compiler = real_compiler(architecture, monkeypatch)
+    broken = {"kernel": str(PLANTED), "parameters": {"FAULT": "no_compile"}, "grid": 1, "block": 1}
+    line = PLANTED.read_text().splitlines().index("this is not C;") + 1
+    with pytest.raises(LibraryError, match=rf"planted\.c[(:]{line}\b.* error"):
+        compiler.compile(*request_for(broken, "NN bf16"))
+    swapped = existing_kernel(arguments=["n", "m", "k", "b", "alpha", "a", "beta", "c"])
+    with pytest.raises(LibraryError, match="does not take the arguments n, m, k, b, alpha"):
+        compiler.compile(*request_for(swapped, "NN f32"))
+
+
+def test_an_architecture_that_crashes_hiprtc_is_an_error(monkeypatch):
+    with pytest.raises(LibraryError, match="gfx9999"):
+        real_compiler("gfx9999", monkeypatch).compile(inspection_source())
+
+
+def test_the_real_runtime_with_no_gpu_says_so(monkeypatch):
+    use_real_rocm(monkeypatch)
+    write_sweep(device="hip", problems=[gemm()])
+    message = kernelsweep("run", "sweep.yaml", expect=2).stderr
+    assert "sweep.yaml:1: device: device hip cannot be used: HIP " in message
+    assert "is installed, but it sees no AMD GPU" in message
+    assert not Path("results/latest").exists()
+
+
+@pytest.mark.rocm_double
+def test_no_rocm_at_all_says_so(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    if Path("/opt/rocm").exists():
+        pytest.skip("ROCm is installed, and the loader may find it")
+    message = kernelsweep("driver", "gemm 1x1x1 NN f32", "--device", "hip", expect=2).stderr
+    assert "no HIP runtime (libamdhip64.so) is found; install ROCm 6 or later, or set" in message

@@ -1,0 +1,31 @@
+"""Building the doubles in doubles/ into a folder that hip-python takes for ROCm."""
+
+import shutil
+import subprocess
+
+from harness import ROOT
+
+SOURCES = ROOT / "tests" / "doubles"
+_FLAGS = ["-O1", "-fPIC", "-shared", "-fno-strict-aliasing", "-fcx-limited-range"]
+_FLAGS += [f"-I{SOURCES / 'include'}", f"-I{ROOT / 'workflow/kernelsweep/devices/kernels'}"]
+
+
+def build_library(output, rocm, *arguments):
+    runtime = [f"-L{rocm / 'lib'}", f"-Wl,-rpath,{rocm / 'lib'}", "-lamdhip64"]
+    needs = [] if output.name == "libamdhip64.so" else runtime
+    output.parent.mkdir(parents=True, exist_ok=True)
+    command = ["gcc", *_FLAGS, *arguments, "-o", output, *needs, "-lm", "-lstdc++"]
+    subprocess.run(command, cwd=SOURCES, check=True)
+
+
+def build_hipblaslt(output, rocm, *options):
+    build_library(output, rocm, "hipblaslt.c", "gemm.c", *options)
+
+
+def build_rocm(rocm):
+    lib = rocm / "lib"
+    build_library(lib / "libamdhip64.so", rocm, "hip_devices.c", "hip_memory.c", "hip_streams.c")
+    build_library(lib / "libhiprtc.so", rocm, "hiprtc.c", f'-DHERE="{SOURCES}"')
+    build_library(lib / "librocblas.so", rocm, "rocblas.c", "gemm.c")
+    build_hipblaslt(lib / "libhipblaslt.so", rocm, "hipblaslt_names.cpp")
+    shutil.copytree(SOURCES / "include", rocm / "include")

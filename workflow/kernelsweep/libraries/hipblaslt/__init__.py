@@ -1,0 +1,1 @@
+"""hipBLASLt, through hip-python's binding."""

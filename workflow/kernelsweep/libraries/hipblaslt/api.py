@@ -1,0 +1,114 @@
+"""The part of hipBLASLt that is used here."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_float, c_int32, c_size_t
+from typing import Any, ClassVar
+
+from rocm.bindings import hip, hipblas, hipblaslt
+from rocm.bindings.util import paths
+
+from kernelsweep.devices import rocm
+from kernelsweep.devices.base import Launch
+from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.lt import Handle, LtApi, Value
+from kernelsweep.libraries.shared_object import SharedObject
+
+_DATA_TYPES = {"f32": "R_32F", "tf32": "R_32F", "f64": "R_64F", "f16": "R_16F", "bf16": "R_16BF"}
+_DATA_TYPES |= {"i8": "R_8I", "i32": "R_32I", "f8_e4m3": "R_8F_E4M3", "f8_e5m2": "R_8F_E5M2"}
+_DATA_TYPES |= {"f8_e4m3_fnuz": "R_8F_E4M3_FNUZ", "f8_e5m2_fnuz": "R_8F_E5M2_FNUZ"}
+_COMPUTE_TYPES = {"f16": "16F", "f32": "32F", "tf32": "32F_FAST_TF32", "f64": "64F", "i32": "32I"}
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swish": "SWISH_EXT"}
+_ATTRIBUTES = {
+    "MatmulDesc": hipblaslt.hipblasLtMatmulDescAttributes_t,
+    "MatrixLayout": hipblaslt.hipblasLtMatrixLayoutAttribute_t,
+    "MatmulPreference": hipblaslt.hipblasLtMatmulPreferenceAttributes_t,
+}
+_DECLINED = ("INVALID_VALUE", "NOT_SUPPORTED", "ARCH_MISMATCH")
+
+
+class Algo(ctypes.Structure):
+    # The header has 16 opaque bytes; hipblaslt_ext::getIndexFromAlgo reads the first four.
+    _fields_ = (("index", c_int32), ("rest", c_int32 * 3), ("max_workspace_bytes", c_size_t))
+
+
+class HeuristicResult(ctypes.Structure):
+    """The binding's own class cannot be indexed as an array."""
+
+    _fields_ = (
+        ("algo", Algo),
+        ("workspaceSize", c_size_t),
+        ("state", c_int32),
+        ("wavesCount", c_float),
+        ("reserved", c_int32 * 4),
+    )
+
+
+def _failure(status: Any) -> Exception:
+    declined = status.name.endswith(_DECLINED)
+    return UnsupportedError(status.name) if declined else LibraryError(status.name)
+
+
+_call = rocm.caller(_failure)
+_loaded: list[str] = []
+"""The file that the binding has opened. It opens one for the life of the process."""
+
+
+@contextmanager
+def _binding_opens(path: str) -> Iterator[None]:
+    """The binding takes no path, but asks this function for one at its first call."""
+    if _loaded and os.path.realpath(_loaded[0]) != os.path.realpath(path):
+        raise UnsupportedError(f"this process already uses the hipBLASLt at {_loaded[0]}")
+    usual, paths.get_library_path = paths.get_library_path, lambda _name: os.fsencode(path)
+    try:
+        yield
+    finally:
+        paths.get_library_path = usual
+    _loaded[:] = [path]
+
+
+class HipBlasLtApi(LtApi):
+    name = "hipBLASLt"
+    data_types: ClassVar = {k: hip.hipDataType[f"HIP_{v}"] for k, v in _DATA_TYPES.items()}
+    compute_types: ClassVar = {
+        k: hipblas.hipblasComputeType_t[f"HIPBLAS_COMPUTE_{v}"] for k, v in _COMPUTE_TYPES.items()
+    }
+    operations: ClassVar = {x: hipblas.hipblasOperation_t[f"HIPBLAS_OP_{x}"] for x in "NTC"}
+    activations: ClassVar = {
+        k: hipblaslt.hipblasLtEpilogue_t[f"HIPBLASLT_EPILOGUE_{v}"] for k, v in _ACTIVATIONS.items()
+    }
+
+    def __init__(self, path: str | None) -> None:
+        path = path or rocm.library_path("hipblaslt")
+        self.file = SharedObject(path, "hipblasLt", {"Create": []}, _failure)
+        with _binding_opens(path):
+            self.handle = int(_call(hipblaslt.hipblasLtCreate))
+
+    def version(self) -> str:
+        number = _call(hipblaslt.hipblasLtGetVersion, self.handle)
+        return f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
+
+    def create(self, kind: str, *arguments: object) -> Handle:
+        return _call(getattr(hipblaslt, f"hipblasLt{kind}Create"), *arguments)
+
+    def set(self, kind: str, handle: Handle, attribute: str, value: Value) -> None:
+        setter = getattr(hipblaslt, f"hipblasLt{kind}SetAttribute")
+        member = _ATTRIBUTES[kind][f"HIPBLASLT_{attribute}"]
+        _call(setter, handle, member, ctypes.addressof(value), ctypes.sizeof(value))
+
+    def destroy(self, kind: str, handle: Handle) -> None:
+        _call(getattr(hipblaslt, f"hipblasLt{kind}Destroy"), handle)
+
+    def heuristic(
+        self, problem: tuple[Handle, ...], preference: Handle, count: int
+    ) -> list[HeuristicResult]:
+        results = (HeuristicResult * count)()
+        ask = hipblaslt.hipblasLtMatmulAlgoGetHeuristic
+        found = _call(ask, self.handle, *problem, preference, count, ctypes.addressof(results))
+        return list(results[:found])
+
+    def matmul(self, *arguments: object) -> Launch:
+        return functools.partial(_call, hipblaslt.hipblasLtMatmul, self.handle, *arguments)

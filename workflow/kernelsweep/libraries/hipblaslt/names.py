@@ -1,0 +1,50 @@
+"""Solutions' names, which hipBLASLt gives only through C++ functions that return a std::string.
+
+On x86-64 such a function takes the address of its result as a hidden first argument.
+"""
+
+import ctypes
+import re
+from ctypes import c_char, c_size_t, c_void_p
+
+from kernelsweep.libraries.base import Tile
+from kernelsweep.libraries.hipblaslt.api import Algo
+
+# A solution's name is its kernel's, with the settings that are passed at run time.
+FUNCTIONS = ("getSolutionNameFromAlgo", "getKernelNameFromAlgo")
+_OPERATOR_DELETE = "_ZdlPv"
+
+
+class String(ctypes.Structure):
+    """libstdc++'s, which the tag cxx11 in a symbol vouches for."""
+
+    _fields_ = (("text", c_void_p), ("length", c_size_t), ("short_text", c_char * 16))
+
+
+def symbol(function: str) -> str:
+    return f"_ZN13hipblaslt_ext{len(function)}{function}B5cxx11EPvR22_hipblasLtMatmulAlgo_t"
+
+
+class Namer:
+    def __init__(self, library: ctypes.CDLL, handle: int) -> None:
+        self._library, self._handle = library, c_void_p(handle)
+        symbols = [symbol(function) for function in FUNCTIONS]
+        self._functions = [library[name] for name in symbols if hasattr(library, name)]
+
+    def name(self, algo: Algo) -> str:
+        """Empty if this build cannot tell."""
+        for function in self._functions:
+            result = String()
+            function(ctypes.byref(result), self._handle, ctypes.byref(algo))
+            text = ctypes.string_at(result.text, result.length)
+            if result.text != ctypes.addressof(result) + String.short_text.offset:
+                self._library[_OPERATOR_DELETE](c_void_p(result.text))
+            if text:
+                return text.decode(errors="replace")
+        return ""
+
+
+def tile_in(name: str) -> Tile | None:
+    """Tensile's names hold the macro tile and the global split, as in _MT128x64x32_..._GSU4_."""
+    size, split = re.search(r"_MT(\d+)x(\d+)x", name), re.search(r"_GSU(\d+)(?:_|$)", name)
+    return Tile(int(size[1]), int(size[2]), max(1, int(split[1]) if split else 1)) if size else None

@@ -1,0 +1,122 @@
+"""From a kernel file and one combination of its parameters to something that can be launched."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from kernelsweep.cache import digest
+from kernelsweep.devices.base import Device, Launch
+from kernelsweep.devices.compiler import Program
+from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
+from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.kernel_file import glue
+from kernelsweep.libraries.kernel_file.call import Pass
+from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler, host_launcher
+from kernelsweep.libraries.kernel_file.source import KernelSource, read_kernel_file
+from kernelsweep.ops.gemm import Gemm
+
+IMAGE_SUFFIXES = (".co", ".hsaco", ".cubin")
+# An ELF file, or clang's bundle of them, plain or compressed.
+_IMAGE_STARTS = (b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
+
+Parameters = Mapping[str, str]
+Launcher = Callable[[Geometry, Sequence[bytes]], Launch]
+
+
+class Builder(ABC):
+    version: str
+    digest: str
+
+    @abstractmethod
+    def compile(self, gemm: Gemm, parameters: Parameters) -> object:
+        """Into the cache. Several threads may call it at once."""
+
+    @abstractmethod
+    def launchers(self, gemm: Gemm, parameters: Parameters) -> list[Launcher]:
+        """One for each pass."""
+
+
+def builder_for(
+    device: Device, path: Path, folders: Sequence[Path], passes: Sequence[Pass]
+) -> Builder:
+    if not isinstance(device, Gpu):
+        if passes[0].grid:
+            raise UnsupportedError("it has a grid and a block, but the device is the CPU")
+        return _HostSource(KernelSource(path, folders), passes[0])
+    if not passes[0].grid:
+        advice = "for a C file, set device: cpu"
+        raise UnsupportedError(f"a kernel file on a GPU needs grid and block; {advice}")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return _GpuImage(device, path, passes)
+    return _GpuSource(device, KernelSource(path, folders), passes)
+
+
+class _HostSource(Builder):
+    def __init__(self, source: KernelSource, only: Pass) -> None:
+        self._source, self._pass, self._compiler = source, only, HostCompiler()
+        self.version, self.digest = self._compiler.version, source.digest
+
+    def compile(self, gemm: Gemm, parameters: Parameters) -> Path:
+        text = self._source.translation_unit(gemm, parameters, host=True)
+        return self._compiler.compile(text + glue.host_entry(self._pass), self._source.folders)
+
+    def launchers(self, gemm: Gemm, parameters: Parameters) -> list[Launcher]:
+        launcher = host_launcher(self.compile(gemm, parameters))
+        return [lambda _geometry, arguments: launcher(arguments)]
+
+
+class _OnGpu(Builder):
+    def __init__(self, device: Gpu, passes: Sequence[Pass]) -> None:
+        self._device, self._passes = device, passes
+        self._module = functools.cache(self._load)
+
+    @abstractmethod
+    def compile(self, gemm: Gemm, parameters: Parameters) -> Program: ...
+
+    def _load(self, image: bytes) -> Callable[[str], Kernel]:
+        try:
+            return self._device.load(image)
+        except LibraryError as error:
+            architecture = self._device.compiler.architecture
+            raise LibraryError(f"does not load on {architecture}: {error}") from None
+
+    def launchers(self, gemm: Gemm, parameters: Parameters) -> list[Launcher]:
+        program = self.compile(gemm, parameters)
+        find = self._module(program.image)
+
+        def launcher(entry: str) -> Launcher:
+            try:
+                kernel = find(program.symbols.get(entry, entry))
+            except LibraryError as error:
+                raise LibraryError(f"has no kernel named {entry}: {error}") from None
+            return functools.partial(self._device.launcher, kernel)
+
+        return [launcher(each.entry_for(parameters)) for each in self._passes]
+
+
+class _GpuSource(_OnGpu):
+    def __init__(self, device: Gpu, source: KernelSource, passes: Sequence[Pass]) -> None:
+        super().__init__(device, passes)
+        self._source = source
+        self.version, self.digest = device.compiler.version, source.digest
+
+    def compile(self, gemm: Gemm, parameters: Parameters) -> Program:
+        return self._device.compiler.compile(
+            *glue.gpu_request(self._source, self._passes, gemm, parameters)
+        )
+
+
+class _GpuImage(_OnGpu):
+    def __init__(self, device: Gpu, path: Path, passes: Sequence[Pass]) -> None:
+        super().__init__(device, passes)
+        if path.suffix.lower() not in device.image_suffixes:
+            takes = " or ".join(device.image_suffixes)
+            raise UnsupportedError(f"device {device.info.kind} loads {takes}, not {path.suffix}")
+        self._image = read_kernel_file(path)
+        if not self._image.startswith(_IMAGE_STARTS):
+            raise UnsupportedError(f"{path.name} is not a code object: it has no ELF header")
+        self.version, self.digest = f"ready {path.suffix}", digest(self._image.hex())
+
+    def compile(self, gemm: Gemm, parameters: Parameters) -> Program:
+        return Program(self._image, {})

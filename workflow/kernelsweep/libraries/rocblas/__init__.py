@@ -1,0 +1,1 @@
+"""rocBLAS, through ctypes: hip-python has no binding for it."""

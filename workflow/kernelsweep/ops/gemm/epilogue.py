@@ -1,0 +1,100 @@
+"""What a GEMM may fuse: D = scale_d activation(alpha scale_a scale_b A B + beta C + bias)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from kernelsweep.data.dtypes import DTYPES, Array, DType
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.parameters import Parameter, any_case, choice, parse_choice
+
+NONE = "none"
+SCALES = ("scale_a", "scale_b", "scale_d")
+_LIKE_D = "true"
+_BIAS_NAMES = [NONE, "false", _LIKE_D, "f64", "f32", "f16", "bf16"]
+
+PARAMETERS = {
+    "bias": Parameter(
+        "The dtype of a vector of m elements that is added to each column; true means D's.",
+        lambda value: parse_choice(value, "bias", _BIAS_NAMES).replace("false", NONE),
+        {"anyOf": [any_case(_BIAS_NAMES), {"type": "boolean"}]},
+        NONE,
+    ),
+    "activation": choice("Applied after the bias.", "activation", [NONE, "relu", "gelu", "swish"]),
+    "scale_a": choice("An f32 factor of A, or one per row.", "scale", [NONE, "scalar", "vector"]),
+    "scale_b": choice("Likewise of B, or one per column.", "scale", [NONE, "scalar", "vector"]),
+    "scale_d": choice("An f32 factor of the result.", "scale", [NONE, "scalar"]),
+}
+
+# Both gelu and swish have slopes within +-1.13.
+_STEEPEST = 1.13
+# Libraries' gelu is the tanh form, and the erf form differs from that by under 4.8e-4.
+_GELU_FORMS = 5e-4
+# Both are x times a gate between 0 and 1, and a GPU's fast tanh is good to 2**-11.
+_GATE_ERROR = 2.0**-10
+# Beyond this the gate is 0 or 1 to 28 bits, and only its last rounding is left.
+_SATURATED = {"gelu": 6.0, "swish": 20.0}
+_SATURATED_GATE_ERROR = 2.0**-21
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    bias: str = NONE
+    activation: str = NONE
+    scale_a: str = NONE
+    scale_b: str = NONE
+    scale_d: str = NONE
+
+    @classmethod
+    def build(cls, values: Mapping[str, Any]) -> Self:
+        given = {f.name: values[f.name] for f in fields(cls) if values[f.name] != NONE}
+        d: DType = values["dtype"].d
+        if given and d.kind != "float":
+            name = next(iter(given))
+            raise ParameterError(name, f"{name} needs real floating-point types, not {d.name}")
+        if given.get("bias") == _LIKE_D:
+            given["bias"] = "bf16" if d.size == 1 else d.name
+        return cls(**given)
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in vars(self).items() if value != NONE)
+
+    def __bool__(self) -> bool:
+        return bool(str(self))
+
+    def tensors(self, m: int, n: int) -> tuple[Tensor, ...]:
+        """Shaped to broadcast against D. One of each serves the whole batch."""
+
+        def vector(name: str, dtype: str, columns: int, rows: int) -> Tensor:
+            axes = "batch", "column", "row"
+            return Tensor(name, "in", DTYPES[dtype], (1, columns, rows), (m * n, rows, 1), axes)
+
+        shapes = {"scale_a": (1, m), "scale_b": (n, 1)}
+        scales = [
+            vector(name, "f32", *(shapes[name] if mode == "vector" else (1, 1)))
+            for name in SCALES
+            if (mode := getattr(self, name)) != NONE
+        ]
+        return (*([] if self.bias == NONE else [vector("bias", self.bias, 1, m)]), *scales)
+
+    def activate(self, value: Array, error: Array | None) -> tuple[Array, Array | None]:
+        """The activation of `value`, with a bound on the error if the input has `error`."""
+        if self.activation == NONE:
+            return value, error
+        if self.activation == "relu":
+            return np.maximum(value, 0), error
+        x = value.astype(np.float64)
+        before = np.zeros(x.shape) if error is None else error
+        gelu = self.activation == "gelu"
+        # 1 / (1 + exp(-x)) is (1 + tanh(x / 2)) / 2.
+        argument = np.sqrt(2 / np.pi) * (x + 0.044715 * x * x * x) if gelu else x / 2
+        size = np.abs(x) + before
+        own = np.where(
+            np.abs(x) - before > _SATURATED[self.activation],
+            _SATURATED_GATE_ERROR * size,
+            _GATE_ERROR * size + _GELU_FORMS * gelu,
+        )
+        return x / 2 * (1 + np.tanh(argument)), _STEEPEST * before + own
