@@ -1,7 +1,9 @@
-# A tiled GEMM for AMD and NVIDIA GPUs, with its parameter grid, over shapes for a selection table.
+# A tiled GEMM for AMD and NVIDIA GPUs with its parameter grid, beside the vendor's library.
 # yaml-language-server: $schema=sweep.schema.json
 problems:
-  - {op: gemm, m: [64, 1024], n: [64, 1024], k: 1024, trans: [NN, NT, TN, TT]}
+  - {op: gemm, m: 64, n: 64, k: 1024, trans: &all [NN, NT, TN, TT]}
+  - {op: gemm, m: 2048, n: [32, 2048], k: 256, trans: *all}
+  - {op: gemm, m: 4096, n: 4096, k: 4096}
 libraries:
   - kernel: tile_gemm.hip
     parameters:
@@ -30,3 +32,4 @@ libraries:
       arguments: [workspace, c, d, alpha, beta, m, n, ldc, ldd, batch, stride_c, stride_d]
       grid: (SPLIT > 1) * (m * n * batch / 256)
       block: 256
+  - vendor

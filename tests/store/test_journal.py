@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kernelsweep.analysis.database import connect
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description
 from kernelsweep.store.journal import Journal, read_journal
@@ -70,3 +71,24 @@ def test_a_later_format_is_refused_by_name():
     for reader in (read_records, Description.read):
         with pytest.raises(BadInputError, match=r"has format 99.*upgrade"):
             reader(run)
+
+
+def test_records_from_before_a_column_was_added_open_whole(monkeypatch):
+    first_columns = SCHEMA.names[: SCHEMA.names.index("command") + 1]
+    old = pa.schema([SCHEMA.field(name) for name in first_columns], SCHEMA.metadata)
+    run = Run("old")
+    run.parquet("1").parent.mkdir(parents=True)
+    pq.write_table(pa.Table.from_pylist(BATCHES[0], old), run.parquet("1"))
+    for schema in (old, SCHEMA):
+        monkeypatch.setattr("kernelsweep.store.journal.SCHEMA", schema)
+        with Journal(run.next_journal("2")) as journal:
+            journal.write([{**row, "guard": "pages"} for row in BATCHES[1]])
+
+    guards = [None] * 6 + ["pages"] * 3
+    for _journalled_then_compacted in range(2):
+        rows = read_records(run).to_pylist()
+        assert times([rows]) == times([*BATCHES, BATCHES[1]])
+        assert [row["guard"] for row in rows] == guards
+        counts = connect([run]).sql("SELECT count(*), count(guard) FROM records").fetchall()
+        assert counts == [(9, 3)]
+        compact(run, "2")

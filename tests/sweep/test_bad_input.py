@@ -72,7 +72,27 @@ MISTAKES = [
     (GOOD + "libraries: [{kernel: s.yaml, parameters: {a b: 1}}]", "'a b' is not a name"),
     (GOOD + 'libraries: [{kernel: s.yaml, parameters: {X: "1\\n#error"}}]', "line break"),
     (GOOD + "libraries: [{kernel: s.yaml, parameters: {TRANS_A: 1}}]", "is set by kernelsweep"),
-    (GOOD + "libraries: [{kernel: s.yaml, grid: id(m), block: 1}]", "may hold only names"),
+    *(
+        (GOOD + f"libraries: [{{kernel: s.yaml, parameters: {{T: [8, 16]}}, {keys}}}]", message)
+        for keys, message in {
+            "grid: m ** 2, block: 1": "may hold only names",
+            "grid: id(m), block: 1": "grid: unknown name 'id'",
+            "grid: m / (T - 8), block: 1": "divides by zero",
+            "grid: dtype, block: 1": "'f32' is not a whole number",
+            "restrictions: T > 16": "restrictions[0]: no combination of the parameters is left",
+            "restrictions: m < 0 and TT > 1": "unknown name 'TT'; did you mean 'T'?",
+            "arguments: [a, alhpa]": "arguments[1]: unknown name 'alhpa'; did you mean 'alpha'?",
+            "entry: 'f(); system'": "is not a kernel's name",
+            "include: gone": "gone is not a folder",
+            "alignment: 12": "expected a power of two up to 256",
+            "then: {entry: f}": "grid and block must be given",
+            "grid: 1, block: 1, then: {gird: 1}": "then[0].gird: unknown key 'gird'; did you mean",
+        }.items()
+    ),
+    (GOOD + "libraries: [{name: onednn, backend: tensile}]", "only rocblas has this key"),
+    (GOOD + "libraries: [{table: s.yaml}]", "s.yaml: not a table, or a damaged one"),
+    (GOOD + "protocol: fast", "unknown protocol 'fast'"),
+    ("problems: {op: gemm, m: 1, n: 1, k: 1, dtype: i8, bias: true}", "bias needs real floating"),
     (GOOD + "libraries: [{name: numpy, env: {CUDA_VISIBLE_DEVICES: 1}}]", "its leased device"),
     (
         GOOD + "libraries: [{kernel: s.yaml, parameters: {V: [1, 2]}}]\nsolutions: [v=1]",

@@ -25,6 +25,8 @@ class Tables:
     rejected: pl.DataFrame
     counts: pl.DataFrame
     unmatched: pl.DataFrame
+    tiles: pl.DataFrame
+    weakly_guarded: pl.DataFrame
 
     @classmethod
     def read(cls, run: Run) -> Self:
@@ -70,4 +72,4 @@ def analyse(run: Run) -> Tables:
         database.register("winners", ranked.filter("is_best").to_arrow())
         database.register("admitted", ranked.filter("admitted").to_arrow())
         best = ranking.best(table("defaults"), ranked)
-        return Tables(best, ranked, *map(table, ("failures", "rejected", "counts", "unmatched")))
+        return Tables(best, ranked, *(table(field.name) for field in fields(Tables)[2:]))

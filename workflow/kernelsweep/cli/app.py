@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work late, so that --help is quick."""
 
 import signal
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,11 @@ app = typer.Typer(
 )
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or a ready sweep's name.")]
+Problem = Annotated[
+    list[str], typer.Argument(help="A problem's key, such as: gemm 64x64x128 NT f32")
+]
+Label = Annotated[str | None, typer.Option(metavar="LABEL", help="Only this library.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -75,9 +81,7 @@ def init(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -
 
 
 @app.command()
-def plan(
-    file: File, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-) -> None:
+def plan(file: File, as_json: Json = False) -> None:
     """Check a sweep and count its problems, cases and shards. Runs nothing."""
     from kernelsweep.cli.sweeps import print_plan
 
@@ -93,6 +97,34 @@ def report(run: Annotated[str, typer.Argument(metavar="[RUN]")] = LATEST) -> Non
 
 
 @app.command()
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    form: Annotated[str, typer.Option("--format", metavar="table", help="What to write.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Not to stdout.")
+    ] = None,
+    library: Label = None,
+) -> None:
+    """Write a run's winners as a selection table. Needs no device."""
+    from kernelsweep.cli.results import export_run
+
+    export_run(run, form, output, library)
+
+
+@app.command()
+def select(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A file from `export`.")],
+    problem: Problem,
+    library: Label = None,
+    as_json: Json = False,
+) -> None:
+    """Say which solution a table picks for a problem: its entry, a guess or the default."""
+    from kernelsweep.cli.select import print_pick
+
+    print_pick(table, " ".join(problem), library, as_json=as_json)
+
+
+@app.command()
 def query(sql: Annotated[str, typer.Argument(metavar="SQL")]) -> None:
     """Print CSV for a DuckDB query over the view `records` of all runs."""
     from kernelsweep.cli.results import print_query
@@ -102,9 +134,7 @@ def query(sql: Annotated[str, typer.Argument(metavar="SQL")]) -> None:
 
 @app.command()
 def driver(
-    problem: Annotated[
-        list[str], typer.Argument(help="A problem's key, such as: gemm 64x64x128 NT f32")
-    ],
+    problem: Problem,
     library: Annotated[
         str | None,
         typer.Option(help="An entry as under `libraries`; all that are present by default."),
@@ -141,7 +171,7 @@ def driver(
 
 @app.command()
 def doctor() -> None:
-    """Say what was found, what is missing and how to get it."""
+    """Say what was found and what is missing, and test each kind of GPU within a minute."""
     from kernelsweep.cli.doctor import examine
 
     if not examine():

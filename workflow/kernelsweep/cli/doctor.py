@@ -1,33 +1,34 @@
-"""`kernelsweep doctor`: what was found, what is missing and how to get it."""
+"""`kernelsweep doctor`: what was found, what is missing and how to get it, and whether it works."""
 
 import importlib.metadata
 import platform
-from pathlib import Path
 
 from kernelsweep import devices
+from kernelsweep.bundle import ready_sweeps
 from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.doctor.self_test import self_test
 from kernelsweep.driver.lease import lease
-from kernelsweep.driver.survey import identify, require_guard_pages
+from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
 from kernelsweep.errors import RunError, UnsupportedError
-from kernelsweep.libraries import LIBRARIES, vendor_libraries
+from kernelsweep.libraries import KERNEL, LIBRARIES, ROCBLAS_BACKENDS, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler
+from kernelsweep.store.words import Guard
+from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.text import printable
 
 _FOR_REPORTS = ("duckdb", "polars", "scipy", "jinja2")
 
 
 def _line(state: str, what: str, text: str) -> None:
-    print(f"{state:8}{what:14}{text}", flush=True)
+    print(f"{state:8}{what:20} {printable(text)[:600]}", flush=True)
 
 
 def examine() -> bool:
     """Whether all that is present works."""
-    _line(
-        "found",
-        "python",
-        f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-    )
-    for package in ("kernelsweep", "snakemake", *_FOR_REPORTS):
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    _line("found", "python", f"{platform.python_version()} on {system}")
+    for package in ("kernelsweep", "snakemake", "hip-python", *_FOR_REPORTS):
         try:
             _line("found", package, importlib.metadata.version(package))
         except importlib.metadata.PackageNotFoundError:
@@ -37,10 +38,8 @@ def examine() -> bool:
         _line("found", "C compiler", HostCompiler().version)
     except UnsupportedError as error:
         _line("missing", "C compiler", f"{error}, or install gcc; only kernel files need it")
-    if Path("/dev/kfd").exists():
-        _line("missing", "device hip", "an AMD GPU is present, but this release cannot use it")
 
-    healthy = True
+    healthy = _examine_rocm_headers()
     for kind in devices.DEVICES:
         try:
             found = devices.device_class(kind).discover()
@@ -48,31 +47,77 @@ def examine() -> bool:
             _line("missing", f"device {kind}", str(error))
             continue
         for info in found:
+            sizes = f"{info.memory_bytes / 2**30:.0f} GiB, cache {info.cache_bytes / 2**20:.3g} MiB"
             driver = f", driver {info.driver}" if info.driver else ""
-            _line(
-                "found",
-                f"device {kind}",
-                f"{info.model}, {info.memory_bytes / 2**30:.0f} GiB{driver}",
-            )
+            _line("found", f"device {kind}", f"{info.model}, {sizes}{driver}")
         healthy &= _examine_device(found)
+    return healthy
+
+
+def _examine_rocm_headers() -> bool:
+    try:
+        from kernelsweep.devices.rocm import include_folder
+        from kernelsweep.doctor import rocm_abi
+    except ImportError:
+        return True  # The line for device hip says so.
+    folder, healthy = include_folder(), True
+    if not any((folder / header).exists() for header in rocm_abi.HEADERS):
+        _line("missing", "ROCm's headers", f"none in {folder}; only the ABI check needs them")
+        return True
+    for header in rocm_abi.HEADERS:
+        try:
+            agreed, differing, absent = rocm_abi.check(header, folder)
+        except UnsupportedError as error:
+            _line("skipped", "ABI", f"{header}: {error}")
+            continue
+        text = f"{header}: {agreed} signatures, values and sizes agree"
+        text += f"; these DIFFER: {', '.join(differing)}" * bool(differing)
+        text += f"; not in this release: {', '.join(absent)}" * bool(absent)
+        _line("BROKEN" if differing else "passed", "ABI", text)
+        healthy &= not differing
     return healthy
 
 
 def _examine_device(found: list[DeviceInfo]) -> bool:
     with lease(found, lambda: print("Waiting: a run is using the device.")) as (info, held):
         try:
-            require_guard_pages(info, held)
+            info = with_proved_guard(
+                info, held, lambda text: _line("weaker", "  guard pages", text)
+            )
         except (RunError, UnsupportedError) as error:
             _line("BROKEN", "  guard pages", str(error))
             return False
-        _line("found", "  guard pages", "a read one byte outside faults, front and back")
-        for name in vendor_libraries(info.kind):
+        if info.guard == Guard.PAGES:
+            _line("found", "  guard pages", "a read one byte outside faults, front and back")
+        libraries, healthy = [], True
+        for spec in _specs(info):
             try:
-                _line(
-                    "found",
-                    f"  {name}",
-                    identify(info, LibrarySpec(name, name), held).identity["version"],
-                )
+                libraries.append(identify(info, spec, held))
+                _line("found", f"  {spec.label}", libraries[-1].identity["version"])
             except UnsupportedError as error:
-                _line("missing", f"  {name}", f"{error}; {LIBRARIES[name].how_to_get}")
-    return True
+                _line("missing", f"  {spec.label}", f"{error}; {LIBRARIES[spec.name].how_to_get}")
+            except RunError as error:
+                _line("BROKEN", f"  {spec.label}", str(error))
+                healthy = False
+        return _run_self_test(info, libraries, held) and healthy
+
+
+def _specs(info: DeviceInfo) -> list[LibrarySpec]:
+    specs = [LibrarySpec(name, name) for name in vendor_libraries(info.kind) if name != "rocblas"]
+    if info.kind == "hip":
+        specs += [
+            LibrarySpec("rocblas", f"rocblas-{backend}", env=env)
+            for backend, env in ROCBLAS_BACKENDS.items()
+        ]
+    if info.kind != "cpu":
+        tiles = Sweep.load(str(ready_sweeps()["tiles"]))
+        specs += [spec for _, spec in tiles.libraries if spec.name == KERNEL]
+    return specs
+
+
+def _run_self_test(info: DeviceInfo, libraries: list[FoundLibrary], held: int) -> bool:
+    healthy = True
+    for state, label, text in [] if info.kind == "cpu" else self_test(info, libraries, held):
+        _line(state, f"  {label}", text)
+        healthy &= state != "BROKEN"
+    return healthy

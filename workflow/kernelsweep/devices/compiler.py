@@ -48,7 +48,7 @@ def run_compiler(
             # Not the kernel's fault, so it must not become a record.
             raise OSError(f"the compiler was stopped: {messages or result.returncode}")
         if result.returncode:
-            raise LibraryError(f"does not compile: {messages}")
+            raise LibraryError(f"does not compile:\n{messages}")
         return output.read_bytes()
 
 

@@ -21,9 +21,13 @@ from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 from kernelsweep.store.words import Guard
 
-_OUT_OF_MEMORY, _NO_DEVICE, _ILLEGAL_ADDRESS = 2, 100, 700
-_STICKY = {214, 700, 702, 709, 710, 719}
-_NON_BLOCKING = 1
+KNOWN_ERRORS = _OUT_OF_MEMORY, _NO_DEVICE, _ILLEGAL_ADDRESS, *_OTHER_FAULTS = [
+    hip.hipError_t[f"hipError{name}"]
+    for name in (
+        *("OutOfMemory", "NoDevice", "IllegalAddress"),
+        *("ECCNotCorrectable", "LaunchTimeOut", "ContextIsDestroyed", "Assert", "LaunchFailure"),
+    )
+]
 _OLDEST_RUNTIME = 60_000_000
 """hip-python asks for the device properties by a symbol that came with HIP 6."""
 _ALLOCATOR_BLOCK = 2 * 2**20
@@ -34,7 +38,7 @@ _COMPUTE_DEVICE = Path("/dev/kfd")
 
 
 def _failure(status: Any) -> Exception:
-    if status in _STICKY:
+    if status in (_ILLEGAL_ADDRESS, *_OTHER_FAULTS):
         return DeviceFaultError(status.name, out_of_bounds=status == _ILLEGAL_ADDRESS)
     hip.hipGetLastError()  # Clears it, or a library would take it for its next launch's result.
     return (MemoryError if status == _OUT_OF_MEMORY else LibraryError)(status.name)
@@ -123,7 +127,7 @@ class HipDevice(Gpu):
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         _call(hip.hipSetDevice, info.index)
-        self.stream = int(_call(hip.hipStreamCreateWithFlags, _NON_BLOCKING))
+        self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
         self._events = [_call(hip.hipEventCreate) for _ in range(2)]
         self._images: list[bytes] = []
         properties = _call(hip.hipGetDeviceProperties, info.index)

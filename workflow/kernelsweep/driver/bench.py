@@ -19,7 +19,7 @@ from kernelsweep.driver.rotation import Rotation
 from kernelsweep.driver.timing import Timer
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import LibraryError, UnsupportedError
-from kernelsweep.libraries.base import Catalogue, Library, Solution
+from kernelsweep.libraries.base import Catalogue, Library, Solution, prepare_within
 from kernelsweep.ops.base import Problem
 from kernelsweep.store.words import Protocol, Stage, Status
 
@@ -102,11 +102,7 @@ class Bench:
         return self._catalogue
 
     def _prepare_afresh(self, name: str) -> Solution:
-        solution = self._open().prepare(name)
-        if solution.workspace > self.problem.workspace:
-            limit = f"the limit is {self.problem.workspace:,}"
-            raise UnsupportedError(f"needs {solution.workspace:,} bytes of workspace; {limit}")
-        return solution
+        return prepare_within(self._open(), name, self.problem.workspace)
 
     def _solution(self, outcome: Outcome, index: int) -> Solution:
         with self._watch.allow(PREPARE_LIMIT_S, index):

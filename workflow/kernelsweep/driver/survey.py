@@ -9,7 +9,7 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.libraries import vendor_libraries
+from kernelsweep.libraries import VENDOR, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Guard, Status
 
@@ -44,15 +44,19 @@ def find_libraries(
     device: DeviceInfo, wanted: Sequence[tuple[str, LibrarySpec]] | None
 ) -> list[FoundLibrary]:
     """Each of `wanted`, which is paired with its place for errors; or all that are present."""
-    found, missing = [], []
-    present = [("libraries", LibrarySpec(name, name)) for name in vendor_libraries(device.kind)]
-    for place, spec in wanted or present:
-        try:
-            found.append(identify(device, spec))
-        except UnsupportedError as error:
-            missing.append(f"{place}: library {spec.label} cannot be used: {error}")
-    if missing and (wanted or not found):
-        raise BadInputError(missing[0])
+    wanted = wanted or [("libraries", LibrarySpec(VENDOR, VENDOR))]
+    others = set(vendor_libraries(device.kind)) - {spec.label for _, spec in wanted}
+    vendors = [LibrarySpec(name, name) for name in vendor_libraries(device.kind) if name in others]
+    found = []
+    for place, entry in wanted:
+        specs, missing = vendors if entry.name == VENDOR else [entry], []
+        for spec in specs:
+            try:
+                found.append(identify(device, spec))
+            except UnsupportedError as error:
+                missing.append(f"{place}: library {spec.label} cannot be used: {error}")
+        if missing and len(missing) == len(specs):
+            raise BadInputError(missing[0])
     return found
 
 

@@ -11,6 +11,8 @@ KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
 TABLE = "table"
 """The `name` of a spec for a selection table's picks."""
+VENDOR = "vendor"
+"""Stands for every vendor's library that the device has."""
 
 
 class Entry(NamedTuple):
@@ -19,6 +21,12 @@ class Entry(NamedTuple):
     how_to_get: str = ""
     takes_path: bool = True
 
+
+ROCBLAS_BACKENDS = {
+    "tensile": {"ROCBLAS_USE_HIPBLASLT": "0"},
+    "hipblaslt": {"ROCBLAS_USE_HIPBLASLT": "1"},
+}
+"""With the environment that selects each. One process lists the solutions of only one."""
 
 _FROM_ROCM = "install it from ROCm, set ROCM_PATH, or give its path"
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from kernelsweep.devices.base import Device, Launch
+from kernelsweep.errors import UnsupportedError
 from kernelsweep.ops.base import Problem, Scalars
 
 WORKSPACE = "workspace"
@@ -73,10 +74,18 @@ class Catalogue(ABC):
         """Release what the solutions hold."""
 
 
+def prepare_within(catalogue: Catalogue, name: str, workspace_limit: int) -> Solution:
+    solution = catalogue.prepare(name)
+    if solution.workspace > workspace_limit:
+        limit = f"the limit is {workspace_limit:,}"
+        raise UnsupportedError(f"needs {solution.workspace:,} bytes of workspace; {limit}")
+    return solution
+
+
 class Library(ABC):
     """Lives in a worker of its own, which was started with the spec's `env`."""
 
-    uses_host_blas: ClassVar[bool] = False
+    uses_host_blas = False
     """If so, references must be computed without NumPy's BLAS."""
     variables: ClassVar[tuple[str, ...]] = ()
     """Prefixes of the environment variables that change what the library does."""

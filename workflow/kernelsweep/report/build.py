@@ -60,7 +60,7 @@ def build_report(run: Run, tables: Tables) -> None:
         least_gain=ranking.LEAST_GAIN,
     )
     write_atomically(run.report / "index.html", page)
-    write_atomically(run.summary, summary(run, tables.best, findings))
+    write_atomically(run.summary, summary(run, tables, findings))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)
 

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from kernelsweep.analysis.tables import Tables
+from kernelsweep.text import counted
 
 Row = dict[str, Any]
 PAIR = ["problem", "library"]
@@ -55,6 +56,11 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
     cautions = [] if complete else ["This run is not finished, so rows are missing."]
     if unmatched := tables.unmatched["solution"].to_list():
         cautions.append(f"No library could run these solutions: {', '.join(unmatched[:10])}")
+    if count := tables.weakly_guarded.height:
+        cautions.append(
+            f"Guard pages did not work here, so {counted(count, 'problem')} had the weaker check: "
+            "rounded allocations, which can miss a read out of bounds."
+        )
     return Findings(
         cautions=cautions,
         failed_solutions=failed.height,

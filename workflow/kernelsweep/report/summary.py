@@ -2,21 +2,23 @@
 
 import polars as pl
 
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.report.author import author_table
 from kernelsweep.report.findings import Findings
 from kernelsweep.store.run import Run
 from kernelsweep.text import counted, duration, printable, text_table
 
-_MOST_ROWS, _MOST_FAILURES, _LONGEST_DETAIL = 12, 4, 200
+_MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 12, 4, 20, 200
 
 
-def summary(run: Run, best: pl.DataFrame, findings: Findings) -> str:
+def summary(run: Run, tables: Tables, findings: Findings) -> str:
     query = (
         "SELECT library, status, count(*) AS records FROM records "
         f"WHERE run = '{run.name}' GROUP BY ALL"
     )
     lines = [
         "",
-        *_table(best),
+        *(author_table(run, tables) or _table(tables.best)),
         "",
         *map(printable, findings.cautions),
         *_failures(findings),
@@ -69,10 +71,14 @@ def _failures(findings: Findings) -> list[str]:
     examples = [
         (group, each) for group in findings.failure_groups for each in group["examples"][:2]
     ]
+    last: list[str] | None = None
     for group, each in examples[:_MOST_FAILURES]:
         name = f"{group['library']} {each['solution'] or ''}{' (default)' * each['is_default']}"
         lines.append(f"  {group['problem']}: {name} is {each['status']}")
-        lines.append(f"    {' '.join(each['detail'].split())[:_LONGEST_DETAIL]}")
+        # A compiler's messages keep their lines, and the carets under them.
+        detail = each["detail"].splitlines()[:_MOST_DETAIL_LINES]
+        lines += ["    (the same)"] if detail == last else [f"    {x[:_LONGEST]}" for x in detail]
+        last = detail
         if each["is_default"] and group["best_solution"]:
             lines.append(f"    use instead: {group['best_solution']}")
     return [printable(line) for line in lines]

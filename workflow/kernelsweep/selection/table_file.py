@@ -3,12 +3,14 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
 
 from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.sweep.models import KernelEntry, PassEntry
 
 KIND = "kernelsweep table"
 TABLE_FORMAT = 1
@@ -23,6 +25,7 @@ class Rival(BaseModel):
     solution: str
     time_us: Time
     tile: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    is_default: bool = False
 
 
 class Entry(BaseModel):
@@ -30,8 +33,8 @@ class Entry(BaseModel):
     solution: str | None
     """The winner, or None if every solution failed."""
     time_us: Time | None
+    default_failed: bool
     default_us: Time | None
-    """None if the default failed."""
     rivals: list[Rival]
     """What a guess may offer for other problems, the fastest first."""
 
@@ -41,10 +44,19 @@ class LibraryTable(BaseModel):
     identity: dict[str, str]
     entries: list[Entry]
 
+    @field_validator("spec")
+    @classmethod
+    def _as_in_a_sweep(cls, spec: LibrarySpec) -> LibrarySpec:
+        if spec.name == KERNEL:
+            given = {key: value for key, value in spec.options.items() if value != []}
+            for each in KernelEntry.model_validate({KERNEL: spec.path, **given}).then:
+                PassEntry.model_validate(each)
+        return spec
+
 
 class TableFile(BaseModel):
     run: str
-    device_kind: Literal["hip", "cuda", "cpu"]
+    device_kind: str
     device_model: str
     libraries: Annotated[list[LibraryTable], Field(min_length=1)]
 

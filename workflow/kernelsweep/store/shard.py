@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from kernelsweep.cache import digest
+from kernelsweep.store.run import Run
 from kernelsweep.store.versions import read_json, write_json
 from kernelsweep.store.words import Protocol
 
@@ -67,3 +68,9 @@ class Shard:
         tasks = [Task(key, lists[index], tuple(labels)) for key, index, labels in content["tasks"]]
         method = Method.from_json(content["method"])
         return cls(path.stem, method, content["libraries"], tasks, content["earlier"])
+
+
+def library_specs(run: Run) -> dict[str, dict[str, Any]]:
+    """By label, the fields of each library's `LibrarySpec` as it was last planned."""
+    shards = (read_json(run.shard_file(name)) for name in run.planned_shards())
+    return {spec["label"]: spec for shard in shards for spec in shard["libraries"]}

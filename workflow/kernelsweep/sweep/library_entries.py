@@ -3,18 +3,12 @@
 from pathlib import Path
 
 from kernelsweep.errors import BadInputError
-from kernelsweep.libraries import KERNEL, LIBRARIES, TABLE
+from kernelsweep.libraries import KERNEL, LIBRARIES, ROCBLAS_BACKENDS, TABLE, VENDOR
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import TableFile
 from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.kernel_entries import kernel_options
-from kernelsweep.sweep.models import (
-    ROCBLAS_BACKENDS,
-    KernelEntry,
-    TableEntry,
-    VendorEntry,
-    validate,
-)
+from kernelsweep.sweep.models import KernelEntry, TableEntry, VendorEntry, validate
 
 _OWNERS = {"backend": "rocblas", "kernel_names": "hipblaslt"}
 
@@ -48,6 +42,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
     entry = validate(
         VendorEntry, document, place, value if isinstance(value, dict) else {"name": value}
     )
+    if entry.name == VENDOR and len(entry.model_fields_set) > 1:
+        document.fail(place, f"{VENDOR} takes no keys; name the library to give it some")
     if entry.path and not LIBRARIES[entry.name].takes_path:
         document.fail((*place, "path"), f"{entry.name} cannot be loaded from a path")
     for key in entry.model_fields_set & _OWNERS.keys():
@@ -56,7 +52,7 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
     label, env = entry.name, entry.env
     if entry.backend:
         label = f"{entry.name}-{entry.backend}"
-        env = {**env, "ROCBLAS_USE_HIPBLASLT": ROCBLAS_BACKENDS[entry.backend]}
+        env = {**env, **ROCBLAS_BACKENDS[entry.backend]}
     path = file("path", entry.path) if entry.path else None
     options = {} if entry.kernel_names else {"kernel_names": False}
     return LibrarySpec(entry.name, entry.label or label, path, env, options)

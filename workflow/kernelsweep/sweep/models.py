@@ -18,7 +18,7 @@ from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.devices import DEVICE_CHOICES
 from kernelsweep.driver.search import SETTINGS
 from kernelsweep.errors import shown, unknown
-from kernelsweep.libraries import vendor_libraries
+from kernelsweep.libraries import ROCBLAS_BACKENDS, VENDOR, vendor_libraries
 from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
 from kernelsweep.store.shard import Method
 from kernelsweep.store.words import Protocol
@@ -74,9 +74,6 @@ def _alignment(value: int) -> int:
     return value
 
 
-ROCBLAS_BACKENDS = {"tensile": "0", "hipblaslt": "1"}
-"""With the value of ROCBLAS_USE_HIPBLASLT that selects each."""
-
 _VALUE = {"type": ["string", "number", "boolean"]}
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_VALUE)]
 Name = Annotated[str, BeforeValidator(_identifier)]
@@ -101,7 +98,7 @@ class _Entry(_Strict):
 
 
 class VendorEntry(_Entry):
-    name: Annotated[str, *_one_of("library", vendor_libraries())]
+    name: Annotated[str, *_one_of("library", [*vendor_libraries(), VENDOR])]
     path: Text | None = None
     """The shared library to load, relative to the sweep file."""
     backend: Annotated[str, *_one_of("backend", ROCBLAS_BACKENDS)] | None = None

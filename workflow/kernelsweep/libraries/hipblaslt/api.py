@@ -22,12 +22,15 @@ _DATA_TYPES |= {"i8": "R_8I", "i32": "R_32I", "f8_e4m3": "R_8F_E4M3", "f8_e5m2":
 _DATA_TYPES |= {"f8_e4m3_fnuz": "R_8F_E4M3_FNUZ", "f8_e5m2_fnuz": "R_8F_E5M2_FNUZ"}
 _COMPUTE_TYPES = {"f16": "16F", "f32": "32F", "tf32": "32F_FAST_TF32", "f64": "64F", "i32": "32I"}
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "swish": "SWISH_EXT"}
-_ATTRIBUTES = {
+ATTRIBUTES = {
     "MatmulDesc": hipblaslt.hipblasLtMatmulDescAttributes_t,
     "MatrixLayout": hipblaslt.hipblasLtMatrixLayoutAttribute_t,
     "MatmulPreference": hipblaslt.hipblasLtMatmulPreferenceAttributes_t,
 }
-_DECLINED = ("INVALID_VALUE", "NOT_SUPPORTED", "ARCH_MISMATCH")
+DECLINED = [
+    hipblas.hipblasStatus_t[f"HIPBLAS_STATUS_{name}"]
+    for name in ("INVALID_VALUE", "NOT_SUPPORTED", "ARCH_MISMATCH")
+]
 
 
 class Algo(ctypes.Structure):
@@ -48,8 +51,7 @@ class HeuristicResult(ctypes.Structure):
 
 
 def _failure(status: Any) -> Exception:
-    declined = status.name.endswith(_DECLINED)
-    return UnsupportedError(status.name) if declined else LibraryError(status.name)
+    return (UnsupportedError if status in DECLINED else LibraryError)(status.name)
 
 
 _call = rocm.caller(_failure)
@@ -96,7 +98,7 @@ class HipBlasLtApi(LtApi):
 
     def set(self, kind: str, handle: Handle, attribute: str, value: Value) -> None:
         setter = getattr(hipblaslt, f"hipblasLt{kind}SetAttribute")
-        member = _ATTRIBUTES[kind][f"HIPBLASLT_{attribute}"]
+        member = ATTRIBUTES[kind][f"HIPBLASLT_{attribute}"]
         _call(setter, handle, member, ctypes.addressof(value), ctypes.sizeof(value))
 
     def destroy(self, kind: str, handle: Handle) -> None:

@@ -29,7 +29,7 @@ _MOST_COMPILERS = 32
 class KernelFile(Library):
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
-        self.variants = variants(spec.options["parameters"])
+        self.variants = variants(spec.options.get("parameters", {}))
         self.call = call.Call(spec.options)
         folders = [Path(folder) for folder in spec.options.get("include", [])]
         self.builder = builder_for(device, Path(str(spec.path)), folders, self.call.passes)

@@ -10,15 +10,29 @@ from kernelsweep.libraries.shared_object import SharedObject
 ENUMS = {
     "operation": {"none": 111, "transpose": 112, "conjugate_transpose": 113},
     "datatype": {
-        "f16_r": 150, "f32_r": 151, "f64_r": 152, "f32_c": 154, "f64_c": 155,
-        "i8_r": 160, "i32_r": 162, "bf16_r": 168,
+        "f16_r": 150,
+        "f32_r": 151,
+        "f64_r": 152,
+        "f32_c": 154,
+        "f64_c": 155,
+        "i8_r": 160,
+        "i32_r": 162,
+        "bf16_r": 168,
     },
     "gemm_algo": {"standard": 0, "solution_index": 1},
     "gemm_flags": {"none": 0, "check_solution_index": 8},
     "status": {
-        "invalid_handle": 1, "not_implemented": 2, "invalid_pointer": 3, "invalid_size": 4,
-        "memory_error": 5, "internal_error": 6, "perf_degraded": 7, "invalid_value": 11,
-        "check_numerics_fail": 13, "excluded_from_build": 14, "arch_mismatch": 15,
+        "invalid_handle": 1,
+        "not_implemented": 2,
+        "invalid_pointer": 3,
+        "invalid_size": 4,
+        "memory_error": 5,
+        "internal_error": 6,
+        "perf_degraded": 7,
+        "invalid_value": 11,
+        "check_numerics_fail": 13,
+        "excluded_from_build": 14,
+        "arch_mismatch": 15,
     },
 }
 MATH_MODES = {"default_math": 0, "xf32_xdl_math_op": 1}
@@ -29,7 +43,9 @@ SCALAR_TYPES: dict[str, Any] = {
     **dict.fromkeys(("rocblas_handle", "hipStream_t"), c_void_p),
     **dict.fromkeys(("rocblas_int", "int32_t", "rocblas_math_mode"), c_int32),
     **dict.fromkeys(("rocblas_operation", "rocblas_datatype", "rocblas_gemm_algo"), c_int32),
-    "uint32_t": c_uint32, "size_t": c_size_t, "rocblas_stride": c_int64,
+    "uint32_t": c_uint32,
+    "size_t": c_size_t,
+    "rocblas_stride": c_int64,
 }
 
 

@@ -53,19 +53,12 @@ class Gemm(Problem):
     def build(cls, values: Mapping[str, Any]) -> Self:
         m, n, k, types = values["m"], values["n"], values["k"], values["dtype"]
         trans = values["trans"] if types.a.kind == "complex" else values["trans"].replace("C", "T")
-        if values["c_equals_d"]:
-            values = _shared_layout(values)
-        stored = {
-            "a": (m, k) if trans[0] == "N" else (k, m),
-            "b": (k, n) if trans[1] == "N" else (n, k),
-            "c": (m, n),
-            "d": (m, n),
-        }
+        layouts = layouts_of(m, n, k, trans, values)
         for name in ("alpha", "beta"):
             _check_scalar(name, values[name], types.compute)
         return cls(
             *(m, n, k, trans, types, values["batch"], values["batch_mode"]),
-            {x: _layout(x, *shape, values) for x, shape in stored.items()},
+            layouts,
             *(values["alpha"], values["beta"], values["c_equals_d"], values["workspace"]),
             Epilogue.build(values),
         )
@@ -170,6 +163,17 @@ class Gemm(Problem):
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
         return {self.output: reference.expected(self, data, loose=loose, blas=blas)}
+
+
+def layouts_of(m: int, n: int, k: int, trans: str, values: Mapping[str, Any]) -> dict[str, Layout]:
+    if values["c_equals_d"]:
+        values = _shared_layout(values)
+    return {
+        "a": _layout("a", m, k, values) if trans[0] == "N" else _layout("a", k, m, values),
+        "b": _layout("b", k, n, values) if trans[1] == "N" else _layout("b", n, k, values),
+        "c": _layout("c", m, n, values),
+        "d": _layout("d", m, n, values),
+    }
 
 
 def _shared_layout(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,80 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import kernelsweep
+
+pytestmark = pytest.mark.rocm_double
+
+
+def doctor(expect):
+    return [
+        " ".join(line.split()) for line in kernelsweep("doctor", expect=expect).stdout.splitlines()
+    ]
+
+
+def test_the_self_test_passes_what_works_and_names_what_does_not(monkeypatch):
+    monkeypatch.setenv("DOUBLE", "epilogue")
+    lines = doctor(expect=1)
+    assert sum(line.startswith("passed ABI") for line in lines) == 4
+    for label, count in (("rocblas-tensile", 2), ("rocblas-hipblaslt", 2), ("tile_gemm", 1)):
+        assert sum(line.startswith(f"passed {label} gemm") for line in lines) == count
+    assert sum(line.startswith("passed hipblaslt gemm") for line in lines) == 2
+    [broken] = [line for line in lines if line.startswith("BROKEN")]
+    assert "hipblaslt gemm 16x8x32 TN f16 bias=f16 activation=relu: ignores_bias is wrong" in broken
+
+
+@pytest.mark.parametrize(
+    ("header", "edits", "differing"),
+    [
+        (
+            "hip/hip_runtime_api.h",
+            {
+                "gap5[56]": "gap5[64]",
+                "Relaxed = 2": "Relaxed = 1",
+                "void *, int, size_t,": "void *, size_t, int,",
+            },
+            ["hipMemsetAsync", "hipStreamCaptureModeRelaxed", "sizeof(hipDeviceProp_t)"],
+        ),
+        (
+            "rocblas/rocblas.h",
+            {
+                "int64_t rocblas_stride": "int32_t rocblas_stride",
+                "r = 168": "r = 169",
+                "_set_stream(": "_x(",
+            },
+            ["rocblas_datatype_bf16_r", "rocblas_set_stream", "sizeof(rocblas_stride)"],
+        ),
+        (
+            "hipblaslt/hipblaslt-ext.hpp",
+            {"std::string getKernel": "const char *getKernel"},
+            ["hipblaslt_ext::getKernelNameFromAlgo"],
+        ),
+    ],
+)
+def test_the_abi_check_finds_each_kind_of_change(rocm, header, edits, differing):
+    from kernelsweep.doctor import rocm_abi
+
+    path = shutil.copytree(rocm / "include", Path("include")) / header
+    text = path.read_text()
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    path.write_text(text)
+    findings = rocm_abi.check(header, Path("include"))
+    assert findings.differing == differing
+    assert all("BATCH_MODE" in name for name in findings.absent)
+
+
+def test_the_abi_check_covers_every_function_that_the_doubles_have(rocm):
+    """The other tests would fail on a call that a double lacks, so this covers all that we call."""
+    from kernelsweep.doctor import rocm_abi
+
+    checked = {name for claims in rocm_abi.HEADERS.values() for name, _ in claims()}
+    listing = subprocess.check_output(
+        ["nm", "-Dj", "--defined-only", *rocm.glob("lib/*")], text=True
+    )
+    exported = {name for name in listing.split() if name.startswith(("hip", "rocblas"))}
+    assert len(exported) == 67
+    assert exported - checked == set()

@@ -1,0 +1,1 @@
+SELECT DISTINCT problem FROM looks WHERE guard = 'rounding';

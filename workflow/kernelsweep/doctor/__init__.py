@@ -1,0 +1,1 @@
+"""What `kernelsweep doctor` examines beyond what is installed."""

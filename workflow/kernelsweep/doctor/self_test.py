@@ -1,0 +1,78 @@
+"""A GPU's self-test: a few small problems through each library, by the driver's own steps."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.contest import SCREEN_BOUNDS
+from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.errors import RunError
+from kernelsweep.libraries import KERNEL
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import EXACT
+from kernelsweep.store.words import TIME, Stage, Status
+from kernelsweep.text import counted, duration
+
+LIMIT_S = 60
+"""No problem is begun after this."""
+_TIMEOUT_S = 5
+_RIVALS = 7
+# Between them: every edge of a tile, both of rocBLAS's calls, and an epilogue.
+_PLAIN = ["gemm 40x24x72 NT f32 alpha=1.1 beta=0.9", "gemm 16x8x40 TN bf16 batch=2"]
+_FUSED = "gemm 16x8x32 TN f16 bias=f16 activation=relu"
+
+
+class Line(NamedTuple):
+    state: Literal["passed", "skipped", "BROKEN"]
+    library: str
+    text: str
+
+
+def self_test(device: DeviceInfo, libraries: list[FoundLibrary], lease: int) -> Iterator[Line]:
+    deadline = time.monotonic() + LIMIT_S
+    for library in libraries:
+        name, label = library.spec.name, library.spec.label
+        problems = _PLAIN[:1] if name == KERNEL else _PLAIN + [_FUSED] * name.endswith("lt")
+        setup = Setup(device, library.spec, timeout_s=_TIMEOUT_S)
+        with Supervisor(setup, library.identity, lease=lease) as supervisor:
+            for key in problems:
+                if time.monotonic() > deadline:
+                    yield Line("skipped", label, f"{key}: the minute is over")
+                    continue
+                try:
+                    state, text = _try(supervisor, key, "default" if name == KERNEL else "search")
+                except RunError as error:
+                    state, text = "BROKEN", str(error).strip().splitlines()[-1]
+                yield Line(state, label, f"{key}: {text}")
+
+
+def _try(
+    supervisor: Supervisor, key: str, setting: str
+) -> tuple[Literal["passed", "skipped", "BROKEN"], str]:
+    names = supervisor.list_solutions(Listing(key, setting))
+    if isinstance(names, Outcome):
+        return "BROKEN" if names.status.failed else "skipped", f"{names.status}: {names.detail}"
+    default = (names[0],)
+    steps = [
+        Step(key, Stage.SCREEN, (x,), EXACT, None, SCREEN_BOUNDS) for x in names[: 1 + _RIVALS]
+    ]
+    probes = problem_from_key(key).probes
+    steps += [Step(key, Stage.ADMIT, default, probe, None, "GuardPageAll") for probe in probes]
+    steps.append(Step(key, Stage.CONFIRM, default, TIME, "Uniform", None, 0))
+    outcomes = []
+    for step, [outcome] in supervisor.run(steps):
+        if outcome.status.failed or (step is steps[0] and outcome.status == Status.UNSUPPORTED):
+            return (
+                "BROKEN",
+                f"{outcome.solution} is {outcome.status} ({step.probe}): {outcome.detail}",
+            )
+        outcomes.append(outcome)
+    counts = ", ".join(f"{n} {x}" for x, n in Counter(each.status for each in outcomes).items())
+    timed = outcomes[-1]
+    clock = f" at {timed.core_mhz:.0f} MHz" if timed.core_mhz else " (clock unknown)"
+    looks = f"{counted(len(names), 'solution')} listed; looks: {counts}"
+    return "passed", f"{looks}; {duration(timed.time_us)}{clock} for {names[0][:100]}"

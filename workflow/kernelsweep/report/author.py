@@ -1,0 +1,111 @@
+"""The table that ends a run for a kernel's author."""
+
+import polars as pl
+
+from kernelsweep.analysis.tables import Tables, analyse
+from kernelsweep.errors import BadInputError
+from kernelsweep.libraries import KERNEL, TABLE
+from kernelsweep.store.environment import Description
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import library_specs
+from kernelsweep.store.words import FAILURES, Status
+from kernelsweep.text import counted, duration, text_table
+
+_MOST_ROWS = 40
+_ROW = ["problem", "init"]
+
+
+def author_table(run: Run, tables: Tables) -> list[str]:
+    """Empty if the run has no kernel file."""
+    kinds = {label: spec["name"] for label, spec in library_specs(run).items()}
+    kind = pl.col("library").replace_strict(kinds, default=None)
+    own = tables.best.filter(kind == KERNEL)
+    if own.is_empty():
+        return []
+    vendors = tables.best.filter(~kind.is_in([KERNEL, TABLE])).drop_nulls("best_us")
+    vendor = vendors.sort("best_us", maintain_order=True).unique(_ROW, keep="first")
+    previous = {label: _previous_edit(run, label) for label in own["library"].unique()}
+    rows = (
+        own.sort(pl.col("best_us").is_null(), maintain_order=True)
+        .unique(["problem", "library"], keep="first", maintain_order=True)
+        .join(vendor.select(*_ROW, vendor="library", vendor_us="best_us"), on=_ROW, how="left")
+        .join(_earlier_times(previous), on=[*_ROW, "library"], how="left")
+        .join(_verdicts(tables), on=["problem", "library"], how="left")
+        .join(own.with_row_index().select("index", *_ROW, "library"), on=[*_ROW, "library"])
+        # If some must be left out, not the wrong ones.
+        .sort(pl.col("failed").fill_null(0) == 0, "index")
+    )
+    cells = [
+        [
+            row["problem"],
+            row["library"],
+            _verdict(row["failed"] or 0, row["ran"] or 0, row["best_status"], row["statuses"]),
+            duration(row["best_us"]),
+            _ratio(row["best_us"], row["previous_us"]),
+            f"{_ratio(row['best_us'], row['vendor_us'])} {row['vendor'] or ''}",
+            row["best_solution"] or f"({row['note'][:90]})",
+        ]
+        for row in rows.head(_MOST_ROWS).sort("index").iter_rows(named=True)
+    ]
+    header = ["problem", "kernel", "answer", "time", "/ previous", "/ vendor", "best solution"]
+    lines = [text_table(header, cells, (3, 4))]
+    if rest := rows.height - len(cells):
+        lines.append(f"... and {counted(rest, 'more row')}")
+    names = sorted({each.name for each in previous.values() if each})
+    earlier = (
+        f"The previous edit is run {', '.join(names)}." if names else "No earlier edit was run."
+    )
+    advice = "" if vendors.height else " For the last ratio, add `vendor` to the libraries."
+    return [*lines, f"Ratios are of times: below 1 is faster. {earlier}{advice}"]
+
+
+def _previous_edit(run: Run, label: str) -> Run | None:
+    """The sweep's last run on this device in which the kernel's text or parameters differed."""
+    now = Description.read(run)
+
+    def edit(description: Description) -> list[str | None]:
+        return [description.environment.libraries[label].get(x) for x in ("build", "parameters")]
+
+    found = []
+    for other in Run.all():
+        try:
+            then = Description.read(other)
+        except BadInputError:
+            continue  # Another run's damage is no reason to withhold this report.
+        comparable = then.sweep == now.sweep and then.environment.device == now.environment.device
+        comparable &= label in then.environment.libraries and then.started < now.started
+        if comparable and edit(then) != edit(now) and other.started_shards():
+            found.append((then.started, other))
+    return max(found, key=lambda pair: pair[0], default=("", None))[1]
+
+
+def _earlier_times(previous: dict[str, Run | None]) -> pl.DataFrame:
+    schema = {"problem": pl.String, "init": pl.String, "library": pl.String}
+    times = [pl.DataFrame(schema={**schema, "previous_us": pl.Float64})]
+    for run in set(filter(None, previous.values())):
+        labels = [label for label, each in previous.items() if each == run]
+        best = analyse(run).best.filter(pl.col("library").is_in(labels))
+        times.append(best.select(*schema, previous_us="best_us"))
+    return pl.concat(times)
+
+
+def _verdicts(tables: Tables) -> pl.DataFrame:
+    status, solutions = pl.col("status"), pl.col("solutions")
+    failed = status.is_in(list(map(str, FAILURES)))
+    return tables.counts.group_by("problem", "library").agg(
+        failed=solutions.filter(failed).sum(),
+        ran=solutions.filter(status != Status.UNSUPPORTED.value).sum(),
+        statuses=status.filter(failed),
+    )
+
+
+def _verdict(failed: int, ran: int, best_status: str | None, statuses: list[str] | None) -> str:
+    if failed:
+        return f"{', '.join(statuses or []).upper()}: {failed} of {ran}"
+    if not ran:
+        return "not run"
+    return "less precise" if best_status == Status.LESS_PRECISE else "right"
+
+
+def _ratio(time_us: float | None, other_us: float | None) -> str:
+    return f"{time_us / other_us:.2f}" if time_us and other_us else "-"

@@ -1,0 +1,181 @@
+"""The public Python interface: load a table, ask it, and launch its answer."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from kernelsweep import devices
+from kernelsweep.devices.base import Buffer, Device
+from kernelsweep.devices.gpu import Gpu
+from kernelsweep.errors import BadInputError, LibraryError, UnsupportedError, unknown
+from kernelsweep.libraries.base import WORKSPACE, Solution
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.gemm import Gemm
+from kernelsweep.selection.buffers import address_of
+from kernelsweep.selection.selector import Offer, Pick, Selector, require_device, settle
+from kernelsweep.selection.shape import shape_of
+from kernelsweep.selection.table_file import TableFile
+
+__all__ = ["Pick", "Table", "TableError", "load_table"]
+
+_OUR_ERRORS = (BadInputError, UnsupportedError, LibraryError)
+
+
+class TableError(BadInputError):
+    """A table, a problem or a buffer cannot be used. The message says why."""
+
+
+@contextmanager
+def _as_table_error(subject: object) -> Iterator[None]:
+    try:
+        yield
+    except _OUR_ERRORS as error:
+        own = isinstance(error, BadInputError)
+        raise TableError(str(error) if own else f"{subject}: {error}") from None
+
+
+def load_table(
+    path: str | os.PathLike[str], *, library: str | None = None, device: int = 0
+) -> "Table":
+    """Open a table on the GPU with this index, and make that GPU the thread's current one.
+
+    `library` is a label; without it, all the table's libraries compete. Raises `TableError` if the
+    table was made on another device model or with another build of a library.
+    """
+    with _as_table_error(f"table {path} is refused"):
+        file = TableFile.read(Path(path))
+        parts = file.narrowed(library)
+        if file.device_kind not in devices.DEVICES:
+            raise UnsupportedError(f"this release has no device {file.device_kind}")
+        try:
+            found = devices.device_class(file.device_kind).discover()
+        except UnsupportedError as error:
+            raise UnsupportedError(f"it was made on {file.device_model}, and {error}") from None
+        if not 0 <= device < len(found):
+            raise BadInputError(f"there is no device {device}; {len(found)} are visible")
+        require_device(file, found[device])
+        opened = devices.open_device(found[device])
+        return Table(opened, [Selector(part, opened) for part in parts])
+
+
+class _Prepared(NamedTuple):
+    pick: Pick
+    gemm: Gemm
+    solution: Solution
+    scalars: dict[str, Any]
+
+
+class Table:
+    """Made by `load_table`. For one thread at a time. Problems are given by their keys."""
+
+    def __init__(self, device: Device, selectors: list[Selector]) -> None:
+        self._device, self._selectors = device, selectors
+        self._prepared: dict[str, _Prepared] = {}
+        self._workspaces: dict[int, Buffer] = {}
+        self._owned = ExitStack()
+
+    def _best_offer(self, problem: str) -> tuple[Offer, Selector]:
+        shape = shape_of(problem)
+        offers = [(selector.offer(shape), selector) for selector in self._selectors]
+        return min(offers, key=lambda pair: pair[0].standing)
+
+    def select(self, problem: str) -> Pick:
+        """The table's answer, without asking the library whether it takes a guess."""
+        try:  # Not `_as_table_error`, which would add a twentieth to a lookup.
+            picks = self._best_offer(problem)[0].picks
+        except BadInputError as error:
+            raise TableError(str(error)) from None
+        if not picks:
+            raise TableError(f"{problem}: every solution failed when this problem was measured")
+        return picks[0]
+
+    def prepare(self, problem: str) -> Pick:
+        """What `launch` will run: a guess that the library declines gives way to the next."""
+        return self._prepare(problem).pick
+
+    def _prepare(self, problem: str) -> _Prepared:
+        if problem not in self._prepared:
+            with _as_table_error(problem):
+                offer, selector = self._best_offer(problem)
+                gemm = problem_from_key(problem)
+                assert isinstance(gemm, Gemm)
+                catalogue = selector.library.open(gemm)
+                self._owned.callback(catalogue.close)
+                pick, solution = settle(offer, catalogue, gemm)
+            self._prepared[problem] = _Prepared(pick, gemm, solution, dict(gemm.scalars(0)))
+        return self._prepared[problem]
+
+    def launch(
+        self,
+        problem: str,
+        *,
+        alpha: complex | None = None,
+        beta: complex | None = None,
+        stream: int = 0,
+        **buffers: Any,
+    ) -> Pick:
+        """Queue the problem on `stream`, on the buffers `a`, `b`, `c`, `d` and the epilogue's."""
+        pick, gemm, solution, scalars = self._prepare(problem)
+        given = {"alpha": alpha, "beta": beta}
+        scalars = scalars | {name: value for name, value in given.items() if value is not None}
+        device = self._device
+        with _as_table_error(problem):
+            if gemm.batch_mode == "pointers":
+                raise UnsupportedError("arrays of pointers cannot be launched")
+            buffers = _completed(gemm, buffers, reads_c=scalars["beta"] != 0)
+            addresses = {
+                t.name: address_of(
+                    buffers[t.name],
+                    t,
+                    max(t.dtype.part.itemsize, solution.alignment.get(t.name, 1)),
+                    on_host=device.is_host,
+                )
+                for t in reversed(gemm.tensors)  # D before a C that it stands in for.
+            }
+            if isinstance(device, Gpu):
+                device.stream = int(stream)
+            addresses[WORKSPACE] = self._workspace(int(stream), solution.workspace)
+            solution.bind(addresses, scalars)()
+        return pick
+
+    def _workspace(self, stream: int, nbytes: int) -> int:
+        """One per stream, since launches on two streams can run at the same time."""
+        if stream in self._workspaces and self._workspaces[stream].nbytes < nbytes:
+            # Kept until `close`: a graph that the caller captured may hold its address.
+            nbytes = max(nbytes, 2 * self._workspaces.pop(stream).nbytes)
+        if stream not in self._workspaces:
+            self._workspaces[stream] = self._device.allocate(nbytes)
+            self._owned.callback(self._workspaces[stream].free)
+        return self._workspaces[stream].address
+
+    def close(self) -> None:
+        """Free the workspaces. What was launched must have finished."""
+        if isinstance(self._device, Gpu):
+            self._device.stream = 0  # The caller's last stream may be gone.
+        self._prepared.clear()
+        self._workspaces.clear()
+        self._owned.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _completed(gemm: Gemm, given: dict[str, Any], *, reads_c: bool) -> dict[str, Any]:
+    """D stands in for a C that is not read, and with `c_equals_d` either name will do."""
+    buffers = {name: buffer for name, buffer in given.items() if buffer is not None}
+    alike = gemm.types.c is gemm.types.d and gemm.layouts["c"] == gemm.layouts["d"]
+    if "d" in buffers and (gemm.c_equals_d or (alike and not reads_c)):
+        buffers.setdefault("c", buffers["d"])
+    if gemm.c_equals_d and buffers.pop("d", buffers.get("c")) is not buffers.get("c"):
+        raise BadInputError("with c_equals_d, give c or d, not two buffers")
+    names = [tensor.name for tensor in gemm.tensors]
+    if strays := sorted(buffers.keys() - set(names)):
+        raise BadInputError(unknown("buffer", strays[0], names))
+    if missing := [name for name in names if name not in buffers]:
+        raise BadInputError(f"{gemm.key} needs the buffers {', '.join(missing)} too")
+    return buffers

@@ -1,0 +1,69 @@
+"""A run's winners as a table."""
+
+import polars as pl
+
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.errors import BadInputError
+from kernelsweep.libraries import TABLE
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.selection.table_file import Entry, LibraryTable, Rival, TableFile
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import library_specs
+
+_MOST_RIVALS = 4
+"""Besides the default. Each is weighed in every lookup near its problem."""
+
+
+def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
+    environment, specs = Description.read(run).environment, library_specs(run)
+    libraries = [
+        LibraryTable(
+            spec=LibrarySpec(**specs[each]),
+            identity=dict(environment.libraries[each]),
+            entries=entries,
+        )
+        for each in Plan.read(run).request.libraries
+        if specs[each]["name"] != TABLE and (entries := _entries(tables, each))
+    ]
+    if not libraries:
+        raise BadInputError(f"run {run.name} has no confirmed result of a library to export")
+    device = environment.device
+    table = TableFile(
+        run=run.name, device_kind=device["kind"], device_model=device["model"], libraries=libraries
+    )
+    return table.model_copy(update={"libraries": table.narrowed(label)})
+
+
+def _entries(tables: Tables, label: str) -> list[Entry]:
+    sound_default = pl.col("default_status").is_in(["ok", "less_precise"])
+    failed_default = ~sound_default & (pl.col("default_status") != "unsupported")
+    # A table has one answer for a problem, so the sweep's first init mode with a winner decides.
+    best = (
+        tables.best.filter(pl.col("library") == label)
+        .filter(pl.col("best_solution").is_not_null() | failed_default)
+        .with_columns(sound=sound_default)
+        .sort(pl.col("best_solution").is_null(), maintain_order=True)
+        .unique("problem", keep="first", maintain_order=True)
+    )
+    finalists = (
+        tables.ranking.filter("admitted")
+        .join(best, on=["problem", "init", "library"], how="semi")
+        .join(tables.tiles, on=["problem", "library", "solution"])
+        .sort("time_us", "solution")
+        .filter(pl.col("is_default") | (pl.int_range(pl.len()).over("problem") < _MOST_RIVALS))
+        .select("problem", "solution", "time_us", "tile", "is_default")
+        .rows_by_key("problem", named=True)
+    )
+    return [
+        Entry(
+            problem=row["problem"],
+            solution=row["best_solution"],
+            time_us=row["best_us"],
+            default_failed=not row["sound"],
+            default_us=row["default_us"],
+            rivals=[Rival(**each) for each in finalists.get(row["problem"], [])],
+        )
+        for row in best.iter_rows(named=True)
+    ]

@@ -1,0 +1,124 @@
+"""Guessing at a problem that was not measured, from the nearest ones that were.
+
+A library's default adapts to each size, while a measured solution keeps its tile: one column more
+can add a row of tiles, or a whole wave of blocks. So a guess must be ahead on two counts. It beat
+the default where it was measured; and with every time carried over to the new sizes by its tile,
+it still beats each neighbour's default.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelsweep.selection.shape import Shape
+from kernelsweep.selection.table_file import Entry, Rival
+
+Sizes = tuple[int, int, int, int]
+
+_NEIGHBOURS = 3
+# All of these are in natural logarithms: of times, and for distances of sizes.
+_LEAST_GAIN = 0.01
+_DOUBT_PER_DISTANCE = 0.05
+_WORTH_OF_BEING_RIGHT = 0.25
+"""Credited to the rivals of a failed default, if that is the nearest one."""
+
+
+_LARGEST_USUAL_TILE = 256
+
+
+class Guess(NamedTuple):
+    advantage: float
+    solution: str
+    neighbour: str
+
+
+class _Timed:
+    """A solution's time at one size, from which to estimate it at others."""
+
+    def __init__(self, rival: Rival, default_us: float | None, sizes: Sizes, units: int) -> None:
+        time_us = max(rival.time_us, 1e-3)
+        self.solution, self.gain = rival.solution, math.log((default_us or time_us) / time_us)
+        # An unknown tile is taken to fit a default at any size, and a rival only where it was
+        # measured, so that the next column costs it a whole tile.
+        m, n = (1 if rival.is_default else min(size, _LARGEST_USUAL_TILE) for size in sizes[:2])
+        self._tile, self._units = rival.tile or (m, n, 1), units
+        self.has_tile = rival.tile is not None
+        self._us_per_block = self._us_per_wave = 1.0
+        by_blocks, by_waves = self.estimates_us(sizes)
+        self._us_per_block, self._us_per_wave = time_us / by_blocks, time_us / by_waves
+
+    def estimates_us(self, sizes: Sizes) -> tuple[float, float]:
+        """If the time follows all the blocks' work, and if it follows the waves that they form."""
+        (m, n, k, batch), (tile_m, tile_n, split_k) = sizes, self._tile
+        tiles = -(-m // tile_m) * -(-n // tile_n) * batch
+        waves = -(-tiles * split_k // self._units)
+        return tiles * k * self._us_per_block, waves * -(-k // split_k) * self._us_per_wave
+
+
+class _Point:
+    """One entry, with all worked out that does not depend on the question."""
+
+    def __init__(self, entry: Entry, sizes: Sizes, multiprocessors: int) -> None:
+        self.problem, self.time_us = entry.problem, entry.time_us or 0
+        self.default_failed, self.place = entry.default_failed, _place(sizes)
+        self.defaults: list[_Timed] = []
+        self.rivals: list[_Timed] = []
+        for rival in entry.rivals:
+            timed = _Timed(rival, entry.default_us, sizes, multiprocessors)
+            if rival.is_default:
+                self.defaults.append(timed)
+            elif timed.gain > _LEAST_GAIN or entry.default_failed:
+                self.rivals.append(timed)
+
+
+def _place(sizes: Sizes) -> tuple[float, ...]:
+    return tuple(map(math.log, sizes))
+
+
+class Neighbours:
+    """The measured problems that others of one family and alignment may be compared with."""
+
+    def __init__(self, entries: Sequence[tuple[Shape, Entry]], multiprocessors: int) -> None:
+        self._points = [_Point(entry, shape.sizes, multiprocessors) for shape, entry in entries]
+        places = np.array([point.place for point in self._points]).reshape(-1, 4)
+        # |p - q|**2 is |p|**2 - 2 p.q + |q|**2, and the last term does not change the order.
+        self._terms = np.ascontiguousarray(np.vstack([-2 * places.T, (places**2).sum(1)]))
+
+    def nearest(self, sizes: Sizes) -> list[tuple[float, _Point]]:
+        place, points = _place(sizes), self._points
+        if len(points) > _NEIGHBOURS:
+            order = np.dot((*place, 1.0), self._terms)
+            points = []
+            # For so few, repeated scans are faster than a partition.
+            for _ in range(_NEIGHBOURS):
+                index = order.argmin()
+                order[index] = math.inf
+                points.append(self._points[index])
+        return sorted([(math.dist(p.place, place), p) for p in points], key=lambda pair: pair[0])
+
+
+def _default_us(near: list[tuple[float, _Point]], own: _Point, sizes: Sizes) -> float:
+    # Without its tile, a default from a larger and so more efficient problem would beat anything.
+    defaults = [x for _, point in near for x in point.defaults if x.has_tile or point is own]
+    return min([min(each.estimates_us(sizes)) for each in defaults], default=math.inf)
+
+
+def guesses(near: list[tuple[float, _Point]], sizes: Sizes) -> list[Guess]:
+    """The best first. Empty if the default is the better bet."""
+    distrusted = near[0][1].default_failed
+    found = []
+    for distance, point in near:
+        doubt, default_us = distance * _DOUBT_PER_DISTANCE, None
+        for timed in point.rivals:
+            gain = max(timed.gain, 0) + _WORTH_OF_BEING_RIGHT if distrusted else timed.gain
+            if gain - doubt <= _LEAST_GAIN:
+                continue
+            # The defaults get the kinder of their two estimates, and their rivals the harsher.
+            default_us = default_us or (math.inf if distrusted else _default_us(near, point, sizes))
+            gain = min(gain, math.log(default_us / max(timed.estimates_us(sizes))))
+            if gain - doubt > _LEAST_GAIN:
+                found.append(Guess(gain - doubt, timed.solution, point.problem))
+    # A stable sort, so that of equals the one that was measured faster comes first.
+    return sorted(found, key=lambda guess: -guess.advantage)
