@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -43,8 +44,8 @@ def write_sweep(path="sweep.yaml", **keys):
     return str(path)
 
 
-def measure(**keys):
-    """The records of a sweep, from real workers."""
+def measure(rounds=1, **keys):
+    """The records of a sweep, from real workers. It takes fewer rounds than a sweep file may."""
     sweep = Sweep.load(write_sweep(**keys))
     found = devices.discover(sweep.device)
     libraries = find_libraries(found[0], sweep.libraries)
@@ -53,7 +54,8 @@ def measure(**keys):
     records = []
     with lease(found, lambda: None) as (device, held):
         quiet = Progress(lambda *_: None)
-        Measurement("test", device, held, sweep.method, records.extend, quiet).measure(
+        method = replace(sweep.method, rounds=rounds)
+        Measurement("test", device, held, method, records.extend, quiet).measure(
             tasks, libraries, lambda *_: []
         )
     return records

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,14 +17,14 @@ def doctor(expect):
 
 
 def test_the_self_test_passes_what_works_and_names_what_does_not(monkeypatch):
-    monkeypatch.setenv("DOUBLE", "epilogue")
+    monkeypatch.setenv("DOUBLE", "epilogue bad_hipblaslt_backend")
     lines = doctor(expect=1)
-    assert sum(line.startswith("passed ABI") for line in lines) == 4
-    for label, count in (("rocblas-tensile", 2), ("rocblas-hipblaslt", 2), ("tile_gemm", 1)):
-        assert sum(line.startswith(f"passed {label} gemm") for line in lines) == count
-    assert sum(line.startswith("passed hipblaslt gemm") for line in lines) == 2
-    [broken] = [line for line in lines if line.startswith("BROKEN")]
-    assert "hipblaslt gemm 16x8x32 TN f16 bias=f16 activation=relu: ignores_bias is wrong" in broken
+    passed = Counter(line.split()[1] for line in lines if line.startswith("passed"))
+    assert passed == {"ABI": 4, "hipblaslt": 3, "rocblas-tensile": 2, "tile_gemm": 1}
+    assert sum("ignores_bias is wrong" in line for line in lines) == 1
+    broken = [line for line in lines if line.startswith("BROKEN")]
+    assert [line.split()[1] for line in broken] == ["rocblas-hipblaslt"] * 2
+    assert "default is out_of_bounds: wrote to byte 1 past the end of d" in broken[0]
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,7 @@ static rocblas_status solve(rocblas_handle handle, Gemm g, const void *alpha, co
     REQUIRE(hipGetLastError() == hipSuccess, internal_error);
     if (chosen->waits) REQUIRE(hipStreamSynchronize(handle->stream) == hipSuccess, internal_error);
     g.fault = chosen->fault, g.time_us = chosen->time_us;
+    if (handle->hipblaslt && double_has("bad_hipblaslt_backend")) g.fault = WRITES_PAST_D;
     g.workspace = handle->workspace, g.workspace_bytes = chosen->workspace;
     REQUIRE(enqueue_gemm(handle->stream, g, alpha, beta), invalid_pointer);
     return rocblas_status_success;

@@ -52,7 +52,9 @@ ON_THE_HOST = {
 def test_every_fault_is_caught_by_a_sweep_that_asks_for_no_check(device):
     expected = EXPECTED | (ON_THE_HOST if device == "cpu" else {})
     library = planted("sound", *expected, "sound_backwards", device=device)
-    records = measure(device=device, problems=[gemm(ldd=16)], libraries=[library], timeout_s=1)
+    records = measure(
+        device=device, problems=[gemm(ldd=16)], libraries=[library], timeout_s=1, rounds=5
+    )
 
     for fault, (status, detail) in expected.items():
         found = where(records, solution=f"FAULT={fault}", status=status)
@@ -132,7 +134,7 @@ def test_full_range_integers_show_saturation():
 
 
 def test_a_wrong_default_is_timed_but_not_admitted():
-    records = measure(problems=[gemm()], libraries=[planted("k_tail", "sound")])
+    records = measure(problems=[gemm()], libraries=[planted("k_tail", "sound")], rounds=5)
     rounds = where(records, solution="FAULT=k_tail", stage="confirm")
     assert [(r["status"], r["admitted"], r["is_default"]) for r in rounds] == [
         ("wrong", False, True)

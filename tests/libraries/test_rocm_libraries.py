@@ -164,5 +164,5 @@ def test_the_bench_protocol_makes_two_cold_and_ten_hot_calls(monkeypatch):
         protocol="bench",
     )
     rounds = where(records, stage="confirm", admitted=True)
-    assert [r["rotation_bytes"] for r in rounds] == [4 * (13 * 21 + 21 * 9 + 13 * 9)] * 5
+    assert [r["rotation_bytes"] for r in rounds] == [4 * (13 * 21 + 21 * 9 + 13 * 9)]
     assert all("--protocol bench" in record["command"] for record in records)

@@ -41,7 +41,9 @@ def test_cublaslt_names_and_splits():
     name = "id_66_tile_13_stages_35_splitk_9_red_2_swizzle_0_custom_3_inner_0_cluster_9"
     assert Config.parse(name) == Config(66, 13, 35, 9, 2, 0, 3, 0, 9)
     assert str(Config.parse(name)) == name
-    assert [split_counts(m, 16, 1, 132)[-1] for m in (64, 4096, 14336, 10**6)] == [128, 16, 4, 2]
+    deepest = [split_counts(m, 16, 4096, 1, 132)[-1] for m in (64, 4096, 14336, 10**6)]
+    assert deepest == [128, 16, 4, 2]
+    assert [split_counts(16, 8, k, 1, 132) for k in (1, 32)] == [[], [2, 4, 8, 16, 32]]
 
 
 @pytest.mark.gpu

@@ -13,11 +13,13 @@ from kernelsweep.selection.table_file import Entry, Rival
 MULTIPROCESSORS = 100
 
 
-def entry(sizes, default, *rivals, default_failed=False):
+def entry(sizes, default, *rivals, default_failed=False, named=None):
     """Each solution is a time and a tile."""
     every = [Rival(solution=name, time_us=us, tile=tile) for name, us, tile in rivals]
     if not default_failed:
-        every.append(Rival(solution="d", time_us=default[0], tile=default[1], is_default=True))
+        every.append(
+            Rival(solution=named or sizes, time_us=default[0], tile=default[1], is_default=True)
+        )
     key = f"gemm {sizes} NN f32"
     return shape_of(key), Entry(
         problem=key,
@@ -50,6 +52,18 @@ def test_a_second_wave_of_blocks_leaves_the_default():
     assert guessed(entries, "6390x64x1000") == ["full"]
     # 101 blocks on 100 multiprocessors take twice as long as 100 do.
     assert guessed(entries, "6401x64x1000") == []
+
+
+@pytest.mark.parametrize(("named", "expected"), [(None, []), ("always this", ["split"])])
+def test_only_an_adapting_default_is_credited_with_its_speed_on_large_problems(named, expected):
+    entries = [
+        entry("64x64x1000", (40, (64, 64, 1)), ("split", 10, (64, 64, 8)), named=named),
+        # 10,000 tiles in 4,000 us would be 0.4 us for one, if it could be spread over the device.
+        entry("6400x6400x1000", (4000, (64, 64, 1)), named=named),
+    ]
+    assert guessed(entries, "60x60x900") == expected
+    # With no K to split, or with tiles enough to fill the device, splitting only costs.
+    assert guessed(entries, "60x60x8") == guessed(entries, "640x640x1000") == []
 
 
 def test_a_small_gain_does_not_travel_far():

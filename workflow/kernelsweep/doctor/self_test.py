@@ -64,15 +64,31 @@ def _try(
     steps += [Step(key, Stage.ADMIT, default, probe, None, "GuardPageAll") for probe in probes]
     steps.append(Step(key, Stage.CONFIRM, default, TIME, "Uniform", None, 0))
     outcomes = []
-    for step, [outcome] in supervisor.run(steps):
-        if outcome.status.failed or (step is steps[0] and outcome.status == Status.UNSUPPORTED):
-            return (
-                "BROKEN",
-                f"{outcome.solution} is {outcome.status} ({step.probe}): {outcome.detail}",
-            )
+    for step in steps:
+        # One at a time: a worker would go on answering those that were left.
+        [(_, [outcome])] = supervisor.run([step])
         outcomes.append(outcome)
+        if outcome.status.failed and outcome.solution == names[0]:
+            return "BROKEN", _finding(outcome)
+    own = [each for each in outcomes if each.solution == names[0]]
+    others = [each for each in outcomes if each.solution != names[0]]
+    failed = [each for each in others if each.status.failed]
+    # One bad solution among good ones is the library's fault, and what sweeps are there to find.
+    others_work = not others or any(each.status == Status.OK for each in others)
+    if own[-1].time_us is None or not others_work:
+        first = (failed or [each for each in outcomes if each.status != Status.OK])[0]
+        return "BROKEN", _finding(first)
     counts = ", ".join(f"{n} {x}" for x, n in Counter(each.status for each in outcomes).items())
-    timed = outcomes[-1]
+    timed = own[-1]
     clock = f" at {timed.core_mhz:.0f} MHz" if timed.core_mhz else " (clock unknown)"
-    looks = f"{counted(len(names), 'solution')} listed; looks: {counts}"
-    return "passed", f"{looks}; {duration(timed.time_us)}{clock} for {names[0][:100]}"
+    facts = [
+        f"{counted(len(names), 'solution')} listed",
+        f"looks: {counts}",
+        f"{duration(timed.time_us)}{clock} for {names[0][:100]}",
+        *map(_finding, failed[:1]),
+    ]
+    return "passed", "; ".join(facts)
+
+
+def _finding(outcome: Outcome) -> str:
+    return f"{str(outcome.solution)[:100]} is {outcome.status}: {outcome.detail}"

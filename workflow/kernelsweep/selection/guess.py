@@ -3,7 +3,7 @@
 A library's default adapts to each size, while a measured solution keeps its tile: one column more
 can add a row of tiles, or a whole wave of blocks. So a guess must be ahead on two counts. It beat
 the default where it was measured; and with every time carried over to the new sizes by its tile,
-it still beats each neighbour's default.
+it still beats the neighbours' defaults.
 """
 
 import math
@@ -24,8 +24,9 @@ _DOUBT_PER_DISTANCE = 0.05
 _WORTH_OF_BEING_RIGHT = 0.25
 """Credited to the rivals of a failed default, if that is the nearest one."""
 
-
 _LARGEST_USUAL_TILE = 256
+_LAUNCH_US = 2
+"""Of an empty kernel. Split-K has a second one, to add the parts."""
 
 
 class Guess(NamedTuple):
@@ -44,7 +45,7 @@ class _Timed:
         # measured, so that the next column costs it a whole tile.
         m, n = (1 if rival.is_default else min(size, _LARGEST_USUAL_TILE) for size in sizes[:2])
         self._tile, self._units = rival.tile or (m, n, 1), units
-        self.has_tile = rival.tile is not None
+        self.has_tile, self._time_us = rival.tile is not None, time_us
         self._us_per_block = self._us_per_wave = 1.0
         by_blocks, by_waves = self.estimates_us(sizes)
         self._us_per_block, self._us_per_wave = time_us / by_blocks, time_us / by_waves
@@ -56,11 +57,17 @@ class _Timed:
         waves = -(-tiles * split_k // self._units)
         return tiles * k * self._us_per_block, waves * -(-k // split_k) * self._us_per_wave
 
+    def with_launches_us(self, sizes: Sizes) -> float:
+        """By waves, for sizes so far off that the launches' own time must be kept apart."""
+        launches_us = _LAUNCH_US * (2 if self._tile[2] > 1 else 1)
+        return launches_us + self.estimates_us(sizes)[1] * max(0.1, 1 - launches_us / self._time_us)
+
 
 class _Point:
     """One entry, with all worked out that does not depend on the question."""
 
-    def __init__(self, entry: Entry, sizes: Sizes, multiprocessors: int) -> None:
+    def __init__(self, entry: Entry, sizes: Sizes, multiprocessors: int, *, adapts: bool) -> None:
+        self.default_adapts = adapts
         self.problem, self.time_us = entry.problem, entry.time_us or 0
         self.default_failed, self.place = entry.default_failed, _place(sizes)
         self.defaults: list[_Timed] = []
@@ -81,7 +88,13 @@ class Neighbours:
     """The measured problems that others of one family and alignment may be compared with."""
 
     def __init__(self, entries: Sequence[tuple[Shape, Entry]], multiprocessors: int) -> None:
-        self._points = [_Point(entry, shape.sizes, multiprocessors) for shape, entry in entries]
+        defaults = [x for _, entry in entries for x in entry.rivals if x.is_default]
+        # A kernel file's default is one solution at every size. rocBLAS's only has one name.
+        fixed = len(defaults) > 1 and defaults[0].tile and len({x.solution for x in defaults}) == 1
+        self._points = [
+            _Point(entry, shape.sizes, multiprocessors, adapts=not fixed)
+            for shape, entry in entries
+        ]
         places = np.array([point.place for point in self._points]).reshape(-1, 4)
         # |p - q|**2 is |p|**2 - 2 p.q + |q|**2, and the last term does not change the order.
         self._terms = np.ascontiguousarray(np.vstack([-2 * places.T, (places**2).sum(1)]))
@@ -100,9 +113,12 @@ class Neighbours:
 
 
 def _default_us(near: list[tuple[float, _Point]], own: _Point, sizes: Sizes) -> float:
+    """What the default would take at these sizes, for the rivals of `own` to beat."""
+    if not own.default_adapts:
+        return min([x.with_launches_us(sizes) for x in own.defaults], default=math.inf)
     # Without its tile, a default from a larger and so more efficient problem would beat anything.
     defaults = [x for _, point in near for x in point.defaults if x.has_tile or point is own]
-    return min([min(each.estimates_us(sizes)) for each in defaults], default=math.inf)
+    return min([min(x.estimates_us(sizes)) for x in defaults], default=math.inf)
 
 
 def guesses(near: list[tuple[float, _Point]], sizes: Sizes) -> list[Guess]:
@@ -110,15 +126,16 @@ def guesses(near: list[tuple[float, _Point]], sizes: Sizes) -> list[Guess]:
     distrusted = near[0][1].default_failed
     found = []
     for distance, point in near:
-        doubt, default_us = distance * _DOUBT_PER_DISTANCE, None
-        for timed in point.rivals:
-            gain = max(timed.gain, 0) + _WORTH_OF_BEING_RIGHT if distrusted else timed.gain
-            if gain - doubt <= _LEAST_GAIN:
-                continue
-            # The defaults get the kinder of their two estimates, and their rivals the harsher.
-            default_us = default_us or (math.inf if distrusted else _default_us(near, point, sizes))
-            gain = min(gain, math.log(default_us / max(timed.estimates_us(sizes))))
+        doubt, default_us = distance * _DOUBT_PER_DISTANCE, 0.0
+        for rival in point.rivals:
+            gain = max(rival.gain, 0) + _WORTH_OF_BEING_RIGHT if distrusted else rival.gain
+            if gain - doubt > _LEAST_GAIN and not distrusted:
+                default_us = default_us or _default_us(near, point, sizes)
+                # An adapting default gets the kinder of its two estimates, its rival the harsher.
+                adapts = point.default_adapts
+                us = max(rival.estimates_us(sizes)) if adapts else rival.with_launches_us(sizes)
+                gain = min(gain, math.log(default_us / us))
             if gain - doubt > _LEAST_GAIN:
-                found.append(Guess(gain - doubt, timed.solution, point.problem))
+                found.append(Guess(gain - doubt, rival.solution, point.problem))
     # A stable sort, so that of equals the one that was measured faster comes first.
     return sorted(found, key=lambda guess: -guess.advantage)

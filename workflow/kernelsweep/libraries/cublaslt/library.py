@@ -59,7 +59,7 @@ class _Matmuls(LtMatmuls):
 
     def all(self) -> list[str]:
         gemm = self.gemm
-        splits = split_counts(gemm.m, gemm.n, gemm.batch, self._device.multiprocessors)
+        splits = split_counts(gemm.m, gemm.n, gemm.k, gemm.batch, self._device.multiprocessors)
         configs = self._space.configs(gemm.workspace, splits)
         return [*self._heuristic, *map(str, configs)]
 

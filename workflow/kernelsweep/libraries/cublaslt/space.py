@@ -56,15 +56,17 @@ _ATTRIBUTES: Sequence[tuple[int, type[c_int] | type[c_uint16]]] = (
 )
 
 
-def split_counts(m: int, n: int, batch: int, multiprocessors: int) -> list[int]:
+def split_counts(m: int, n: int, k: int, batch: int, multiprocessors: int) -> list[int]:
     """Split-K is any integer to the library, so this one axis is sampled.
 
     On Hopper each value adds 11,000 configurations to a 16-bit problem. Splitting serves to occupy
     idle multiprocessors, so the powers of two go on only until 256 x 256 tiles would fill them.
+    They also end at k: 13.1.0 accepts more parts than there are terms, and then faults or hangs.
     """
     tiles = math.ceil(m / 256) * math.ceil(n / 256) * batch
     deeper = (4, 8, 16, 32, 64, 128) if tiles == 1 else (4, 8, 16)
-    return [2, *(count for count in deeper if tiles * count // 2 < multiprocessors)]
+    useful = [2, *(count for count in deeper if tiles * count // 2 < multiprocessors)]
+    return [count for count in useful if count <= k]
 
 
 class Space:
