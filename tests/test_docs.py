@@ -5,14 +5,17 @@ from pathlib import Path
 
 import yaml
 
+import kernelsweep
 from harness import ROOT, gemm, write_sweep
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.report.build import BEST_COLUMNS, FAILURE_COLUMNS
+from kernelsweep.selection.table_file import LibraryTable, TableFile
 from kernelsweep.store.schema import COLUMNS
 from kernelsweep.store.words import Status
-from kernelsweep.sweep.models import SweepFile
+from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
 from kernelsweep.sweep.sweep import Sweep
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,10 +27,16 @@ def page(name):
 
 def test_every_public_name_is_documented():
     probes = [
-        p for dtype in ("f32", "i8") for p in problem_from_key(f"gemm 1x1x1 NN {dtype}").probes
+        p
+        for dtype in ("f32 bias=f32", "i8")
+        for p in problem_from_key(f"gemm 1x1x1 NN {dtype}").probes
     ]
     names = {
         "sweeps": [*SweepFile.model_fields, *OPS["gemm"].parameters, *INIT_MODES, *BOUNDS_MODES],
+        "kernel-files": KernelEntry.model_fields,
+        "libraries": VendorEntry.model_fields,
+        "commands": kernelsweep.__all__,
+        "selection": kernelsweep.Pick._fields,
         "reports": [*BEST_COLUMNS, *FAILURE_COLUMNS],
         "checking": [*Status, *probes],
     }
@@ -45,7 +54,7 @@ def test_documented_defaults_are_the_real_ones():
         for key, text in documented.items()
         if key in SweepFile.model_fields
     }
-    assert len(top) == 9
+    assert len(top) == 10
     assert top == {key: SweepFile.model_fields[key].default for key in top}
     parameters = OPS["gemm"].parameters
     assert [
@@ -59,6 +68,9 @@ def test_examples_are_valid_sweeps():
     Path("old").mkdir()
     for name in ("my_gemm.c", "my_gemm.cu", "old/libdnnl.so.3"):
         Path(name).touch()
+    library = LibraryTable(spec=LibrarySpec("numpy", "numpy"), identity={}, entries=[])
+    table = TableFile(run="", device_kind="cpu", device_model="", libraries=[library])
+    Path("table.json").write_text(table.text())
     blocks = [
         b for path in PAGES for b in re.findall(r"```yaml\n(.*?)```", path.read_text(), re.DOTALL)
     ]

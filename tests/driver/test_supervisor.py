@@ -29,7 +29,7 @@ def test_a_fault_in_a_confirming_round_is_pinned_on_one_entrant():
     # Only the timing loop passes another A at each launch.
     before = "static const float *last; static int moves; moves += a != last; last = a;"
     before += "if (V == 1 && moves > 100) abort();"
-    records = measure(problems=[gemm()], libraries=[wrapped(before, V=[0, 1, 2])])
+    records = measure(rounds=5, problems=[gemm()], libraries=[wrapped(before, V=[0, 1, 2])])
     assert [(r["solution"], r["stage"]) for r in records if r["status"].failed] == [
         ("V=1", "confirm")
     ]
