@@ -45,6 +45,8 @@ bool double_is_capturing(hipStream_t stream) { return stream && stream->capture;
 
 hipError_t double_enqueue(hipStream_t stream, void (*run)(void *), const void *data, size_t size) {
     ENTER();
+    /* As in ROCm 6.3, even after the capture has ended. */
+    REQUIRE(!stream || !stream->spoilt, hipErrorStreamCaptureInvalidated);
     append(double_is_capturing(stream) ? &stream->capture->work : &queue, run, data, size);
     return hipSuccess;
 }
@@ -109,7 +111,7 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
     ENTER();
     REQUIRE(stream && mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);
-    REQUIRE(!stream->capture, hipErrorIllegalState);
+    REQUIRE(!stream->capture && !stream->spoilt, hipErrorIllegalState);
     *stream = (struct ihipStream_t){calloc(1, sizeof *stream->capture), false};
     return hipSuccess;
 }

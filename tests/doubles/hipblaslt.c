@@ -33,7 +33,8 @@ typedef struct {
 static const Solution SOLUTIONS[] = {
     {900, NAME("64x64", "GSU1_default"), SOUND, 400, 1},
     {0, NAME("16x16", "GSU4_split"), SOUND, 200, 1, 4096},
-    {17, NAME("16x16", "GSU4_split"), SOUND, 300, 1},
+    {17, NAME("32x32", "GSU1_plain"), SOUND, 300, 1},
+    {901, NAME("64x64", "GSU1_default"), SOUND, 400, 1},
     {18, "", SOUND, 500, 1},
     {19, "short", SOUND, 100, 64},
     {31, "drops_k_tail", DROPS_K_TAIL, 50, 1, 0, "planted"},
@@ -171,8 +172,7 @@ static hipblasStatus_t describe(Gemm *g, void *description, void *layouts[4]) {
 }
 
 static bool can_solve(const Solution *s, const Gemm *g, size_t workspace) {
-    /* The OCP formats of fp8 belong to other chips. */
-    bool has_types = g->a.type != HIP_R_8F_E4M3 && g->a.type != HIP_R_8F_E5M2;
+    bool has_types = g->a.type != HIP_R_32F || g->d.type == HIP_R_32F;
     return has_types && g->m % s->m_multiple == 0 && s->workspace <= workspace &&
            (!s->only_with || double_has(s->only_with));
 }

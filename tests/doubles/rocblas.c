@@ -2,6 +2,7 @@
 #include <rocblas/rocblas.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "gemm.h"
 
@@ -128,9 +129,14 @@ static rocblas_status solve(rocblas_handle handle, Gemm g, const void *alpha, co
     /* An unknown negative index runs the default, as in ROCm 6. */
     const Solution *chosen = algo == rocblas_gemm_algo_solution_index && index > 0 ? NULL : &DEFAULT;
     EACH(s) if (algo == rocblas_gemm_algo_solution_index && s->index == index) chosen = s;
-    REQUIRE(chosen && can_solve(handle, chosen, &g), invalid_value);
+    REQUIRE(chosen, invalid_value);
+    if (handle->hipblaslt) REQUIRE(can_solve(handle, chosen, &g), internal_error);
+    REQUIRE(can_solve(handle, chosen, &g), invalid_value);
     /* As in ROCm 6.3, the hipBLASLt backend launches although it was only asked to check. */
     if (flags && !handle->hipblaslt) return rocblas_status_success;
+    static bool loaded;
+    if (!loaded && double_has("slow_disk")) usleep(700000);
+    loaded = true;
     /* Tensile's launches fail on an error that someone else left behind. */
     REQUIRE(hipGetLastError() == hipSuccess, internal_error);
     if (chosen->waits) REQUIRE(hipStreamSynchronize(handle->stream) == hipSuccess, internal_error);

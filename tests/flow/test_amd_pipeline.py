@@ -40,7 +40,7 @@ def test_planted_solutions_lose_and_two_devices_are_both_used_and_never_shared(m
     ]
     assert best == [
         *(("rocblas", "index_-12", "400.0", "2.0"), ("hipblaslt", SPLIT, "400.0", "2.0")),
-        *(("rocblas", "index_-13", "400.0", "4.0"), ("hipblaslt", "short", "400.0", "4.0")),
+        *(("rocblas", "index_-13", "400.0", "4.0"), ("hipblaslt", "short#19", "400.0", "4.0")),
         *(("rocblas", "", "", ""), ("hipblaslt", "", "", "")),
     ]
     failures = read_csv("reports/latest/failures.csv")

@@ -55,7 +55,8 @@ def listed(supervisor, setting, problem="13x9x21 NN f32"):
             ["TN f8_e4m3_fnuz b=f8_e5m2_fnuz d=f16"],
             {
                 "NN c64": "hipBLASLt has no type for",
-                "NN f8_e4m3": "finds no solution",
+                "NN f8_e4m3": "gfx90a has the other family of fp8",
+                "NN f32 d=f16": "finds no solution",
                 "NN f32 batch=2 batch_mode=pointers": "INVALID_VALUE for MATRIX_LAYOUT_BATCH_MODE",
             },
         ),
@@ -103,12 +104,27 @@ def test_rocblas_lists_by_problem_and_by_type_on_both_backends():
         assert statuses(records, solution=name) == {"unsupported"}
 
 
+def test_loading_code_from_a_slow_disk_is_no_timeout(monkeypatch):
+    monkeypatch.setenv("DOUBLE", "slow_disk")
+    records = measure(
+        device="hip", problems=[gemm()], libraries=["rocblas"], solutions="default", timeout_s=0.5
+    )
+    assert (statuses(records), admitted(records)) == ({"ok"}, {"default"})
+
+
+def test_a_solution_that_spoils_its_capture_is_timed_without_a_graph():
+    names = ["index_-14", "index_-12"]
+    records = measure(device="hip", problems=[gemm()], libraries=["rocblas"], solutions=names)
+    times = {r["solution"]: round(r["time_us"]) for r in where(records, stage="confirm")}
+    assert times == {"default": 400, "index_-14": 300, "index_-12": 200}
+
+
 def test_hipblaslt_names_its_solutions_and_lists_them_all(monkeypatch):
     with worker("hipblaslt") as supervisor:
         assert listed(supervisor, "default") == [DEFAULT]
-        names = [DEFAULT, SPLIT, f"{SPLIT}#17", "index_18", "short"]
+        names = [DEFAULT, SPLIT, TILED("32x32", "GSU1_plain"), "index_18", "short#19"]
         assert listed(supervisor, "all", "64x9x21 NN f32") == names
-        assert SPLIT + "#17" not in listed(supervisor, "all", "13x9x21 NN f32 workspace=0")
+        assert SPLIT not in listed(supervisor, "all", "13x9x21 NN f32 workspace=0")
         step = Step("gemm 13x9x21 NN f32", Stage.ADMIT, (SPLIT,), "exact", None, "NaN")
         [(_, [seen])] = supervisor.run([step])
         assert (seen.solution_index, seen.tile_m, seen.split_k, seen.workspace_bytes) == (
@@ -121,7 +137,7 @@ def test_hipblaslt_names_its_solutions_and_lists_them_all(monkeypatch):
     monkeypatch.setenv("DOUBLE", "many")
     with worker({"name": "hipblaslt", "kernel_names": False}) as supervisor:
         assert listed(supervisor, "default") == ["index_900"]
-        assert [len(listed(supervisor, each)) for each in ("heuristic", "all")] == [32, 5004]
+        assert [len(listed(supervisor, each)) for each in ("heuristic", "all")] == [32, 5005]
 
 
 def test_a_build_is_its_file_and_the_kernels_beside_it(rocm):
@@ -129,6 +145,10 @@ def test_a_build_is_its_file_and_the_kernels_beside_it(rocm):
     old = {"name": "hipblaslt", "path": "old/libhipblaslt.so.0"}
     with worker(old) as supervisor:
         assert listed(supervisor, "default") == ["index_900"]  # It has no C++ interface.
+        assert (
+            "swish from version 1.0"
+            in listed(supervisor, "all", "1x1x1 NN f32 activation=swish").detail
+        )
 
     folder = Path("old/hipblaslt/library")
     folder.mkdir(parents=True)

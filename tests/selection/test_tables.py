@@ -59,7 +59,7 @@ def cpu_table(tmp_path_factory):
 @pytest.mark.rocm_double
 def test_exact_then_guess_then_default(amd_table):
     with api.load_table(amd_table, library="hipblaslt") as table:
-        exact = ("exact", "hipblaslt", "short", True, "gemm 64x8x16 NN f32")
+        exact = ("exact", "hipblaslt", "short#19", True, "gemm 64x8x16 NN f32")
         assert table.select("gemm 64x8x16 nn f32 lda=64") == exact
         guess = ("guess", "hipblaslt", SPLIT, False, "gemm 16x16x64 NN f32")
         assert (

@@ -108,6 +108,9 @@ class Device(ABC):
     memory_fault_report: ClassVar[re.Pattern[str] | None] = None
     """What its runtime prints, if a memory fault makes it abort the process."""
 
+    stream: int = 0
+    """On a GPU, all work goes to this one. The selection API puts its caller's in its place."""
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
 
@@ -146,7 +149,8 @@ class Device(ABC):
         """After queued work: a tally per comparison, and each range's first changed offset."""
 
     @abstractmethod
-    def time(self, launches: Sequence[Launch]) -> Sample: ...
+    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
+        """`call_us` is what each launch is expected to cost the host, if that is known."""
 
     @abstractmethod
     def clocks(self) -> Clocks: ...

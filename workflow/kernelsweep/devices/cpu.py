@@ -112,7 +112,7 @@ class CpuDevice(Device):
         self.synchronize()
         return [_compare(each) for each in comparisons], [_first_change(each) for each in ranges]
 
-    def time(self, launches: Sequence[Launch]) -> Sample:
+    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
         cpu_start, start = time.thread_time_ns(), time.perf_counter_ns()
         for launch in launches:
             launch()

@@ -17,6 +17,7 @@ from kernelsweep.devices.base import (
     Tally,
     Unchanged,
     pointers_to,
+    round_up,
 )
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.sources import kernel_source
@@ -29,8 +30,8 @@ _BLOCK = 256
 _RESULT_WORDS = 1024
 # Which compare kernel reads each part of a type that has no kernel of its own.
 _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
-# Longer than Python takes to queue one library call, or to record an event.
-_QUEUE_US = 15
+# Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
+_QUEUE_US, _MOST_QUEUE_US = 15, 600
 
 
 class Geometry(NamedTuple):
@@ -54,8 +55,6 @@ class Gpu(Device):
     image_suffixes: ClassVar[tuple[str, ...]]
     """Of the ready-compiled kernel files that it loads."""
 
-    stream: int
-    """All work goes to this one. The selection API puts its caller's in its place."""
     multiprocessors: int
     spin_clock_mhz: float
     compiler: GpuCompiler
@@ -133,10 +132,11 @@ class Gpu(Device):
         cycles = _words(int(microseconds * self.spin_clock_mhz))
         return self.launcher(self._kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
-    def time(self, launches: Sequence[Launch]) -> Sample:
+    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
-        held_us = _QUEUE_US * (len(launches) + 3)
+        each_us = round_up(int(min(2 * call_us, _MOST_QUEUE_US)) + 1, _QUEUE_US)
+        held_us = each_us * len(launches) + 3 * _QUEUE_US
         self._spin(held_us)()
         self._record_event(0)
         start = time.perf_counter_ns()

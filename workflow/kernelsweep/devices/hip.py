@@ -212,7 +212,10 @@ class HipDevice(Gpu):
         finally:
             status, graph = hip.hipStreamEndCapture(self.stream)
         executable = None
-        if not status and graph is not None:
+        if status:
+            # HIP 6 goes on refusing all work on a stream whose capture was invalidated.
+            self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
+        elif graph is not None:
             status, executable = hip.hipGraphInstantiateWithFlags(graph, 0)
             _call(hip.hipGraphDestroy, graph)
         if refused or status or executable is None:

@@ -123,6 +123,8 @@ class Checker:
 
         with self._watch.allow(PREPARE_LIMIT_S):
             launch = solution.bind(addresses, staged.scalars)
+        # Other data can send a library to another kernel, so any checked launch may be a first.
+        launch = launch if self._device.is_host else self._watch.loading(launch)
         tight = comparisons(loose=False)
         try:
             with self._watch.allow(self._timeout_s):

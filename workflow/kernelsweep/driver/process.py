@@ -114,15 +114,16 @@ class WorkerProcess:
         self._drain()
         names = {int(number): number.name for number in signal.Signals}
         detail = names.get(-code, f"signal {-code}") if code < 0 else f"exited with status {code}"
-        printed = self._tail.decode(errors="replace")
-        if self._fault_report and (report := self._fault_report.search(printed)):
-            return self._died(Status.OUT_OF_BOUNDS, report[0][:300])
-        if lines := printed.strip().splitlines():
+        if lines := self._tail.decode(errors="replace").strip().splitlines():
             detail += f" after printing: {lines[-1][:300]}"
         return self._died(Status.CRASHED, detail, from_outside=-code in _OUTSIDE_SIGNALS)
 
     def _died(self, status: Status, detail: str, *, from_outside: bool = False) -> WorkerDiedError:
         self._process.kill()
+        # Whether the runtime then aborted, or hung in the attempt.
+        pattern = self._fault_report
+        if pattern and (report := pattern.search(self._tail.decode(errors="replace"))):
+            status, detail, from_outside = Status.OUT_OF_BOUNDS, report[0][:300], False
         return WorkerDiedError(status, detail, self._watch.suspect(), from_outside=from_outside)
 
     def close(self) -> None:

@@ -30,7 +30,10 @@ class Timer:
     ) -> None:
         self._device, self._rotation, self._solution = device, rotation, solution
         self._watch, self._index, self._timeout_s = watch, index, timeout_s
-        self._bound: dict[int, Launch] = {}
+        self._bound: dict[tuple[int, int], Launch] = {}
+        """By stream and copy: a failed capture can cost a device its stream."""
+        self._call_us = 0.0
+        """What a call costs the host, once that has kept the device waiting."""
         self.launches = 1
         """In one sample."""
         self._graph: Launch | None = None
@@ -39,11 +42,15 @@ class Timer:
         """Per launch."""
 
     def _launches(self, copies: list[int]) -> list[Launch]:
-        rotation = self._rotation
+        rotation, first = self._rotation, not self._bound
+        keys = [(self._device.stream, copy) for copy in copies]
         with self._watch.allow(PREPARE_LIMIT_S, self._index):
-            for copy in set(copies) - self._bound.keys():
-                self._bound[copy] = self._solution.bind(rotation.addresses(copy), rotation.scalars)
-        return [self._bound[copy] for copy in copies]
+            for key in set(keys) - self._bound.keys():
+                self._bound[key] = self._solution.bind(rotation.addresses(key[1]), rotation.scalars)
+        launches = [self._bound[key] for key in keys]
+        if first and not self._device.is_host:
+            launches[0] = self._watch.loading(launches[0])
+        return launches
 
     def _launches_for(self, duration_us: float, each_us: float, most: int) -> int:
         if self._rotation.restores:
@@ -58,16 +65,18 @@ class Timer:
             launches = self._launches(copies)
         self._rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
-            total = self._device.time(launches)
+            total = self._device.time(launches, self._call_us)
+        if not total.device_only:
+            self._call_us = total.host_us / len(launches)
         cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
         host_us = self._plain_host_us or total.host_us / self.launches
-        return Sample(total.time_us / self.launches, host_us, cpu_us)
+        return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only)
 
     def bench(self) -> None:
         """As rocblas-bench: a mean by the host's clock, on one set of buffers."""
         self._rotation.restore([0])
-        [launch] = self._launches([0])
         for calls in (_COLD_CALLS, _HOT_CALLS):
+            [launch] = self._launches([0])
             with self._watch.allow(calls * self._timeout_s, self._index):
                 start = time.perf_counter_ns()
                 for _ in range(calls):
@@ -88,7 +97,10 @@ class Timer:
         if checked.device_only and checked.time_us > 1.5 * best_us + 10:
             self.samples = [checked]
             return
-        self.samples = [first] = [self.sample()]
+        first = self.sample()
+        if not first.device_only and not self._device.is_host:
+            first = self.sample()  # The device waited for the host, and now will not.
+        self.samples = [first]
         # One sample on a shared processor can be off by half.
         if first.time_us < (2 if self._device.is_host else 1.2) * best_us + 4:
             self.launches = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)

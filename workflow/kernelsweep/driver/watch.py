@@ -4,10 +4,13 @@ import mmap
 import os
 import struct
 import time
+from collections.abc import Callable
 
 NO_SOLUTION = -1
 PREPARE_LIMIT_S = 300.0
 """For listing, compiling and loading, which a sweep's `timeout_s` does not cover."""
+
+_LOAD_LIMIT_S = 60.0
 
 _LAYOUT = struct.Struct("ddq")
 
@@ -38,6 +41,20 @@ class Watch:
         deadline = time.monotonic() + self._limit_s
         # Not pack_into, which zeroes the bytes before it writes them.
         self._memory[:] = _LAYOUT.pack(deadline, self._limit_s, self._solution)
+
+    def loading(self, launch: Callable[[], object]) -> Callable[[], None]:
+        """For a GPU solution's first call, in which a library may read its code from a slow disk.
+
+        The call only queues work, so the context's own limit starts when it returns.
+        """
+
+        def call() -> None:
+            limit_s = self._limit_s
+            self.allow(max(limit_s, _LOAD_LIMIT_S)).renew()
+            launch()
+            self.allow(limit_s).renew()
+
+        return call
 
     def __exit__(self, *_: object) -> None:
         self._memory[:] = _LAYOUT.pack(float("inf"), 0, self._solution)

@@ -6,7 +6,9 @@ import resource
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import numpy as np
 
@@ -88,6 +90,9 @@ class Worker:
 def main() -> None:
     die_with_parent()  # An endless loop would otherwise hold the device for ever.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A handler such as apport ignores that limit, and would read gigabytes at every fault.
+    with suppress(OSError):
+        Path("/proc/self/coredump_filter").write_text("0")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     np.seterr(all="ignore")
     connection, watch = Connection(int(sys.argv[1])), Watch(int(sys.argv[2]))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 from kernelsweep import devices
 from kernelsweep.devices.base import Buffer, Device
-from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import BadInputError, LibraryError, UnsupportedError, unknown
 from kernelsweep.libraries.base import WORKSPACE, Solution
 from kernelsweep.ops import problem_from_key
@@ -134,8 +133,7 @@ class Table:
                 )
                 for t in reversed(gemm.tensors)  # D before a C that it stands in for.
             }
-            if isinstance(device, Gpu):
-                device.stream = int(stream)
+            device.stream = int(stream)
             addresses[WORKSPACE] = self._workspace(int(stream), solution.workspace)
             solution.bind(addresses, scalars)()
         return pick
@@ -152,8 +150,7 @@ class Table:
 
     def close(self) -> None:
         """Free the workspaces. What was launched must have finished."""
-        if isinstance(self._device, Gpu):
-            self._device.stream = 0  # The caller's last stream may be gone.
+        self._device.stream = 0  # The caller's last stream may be gone.
         self._prepared.clear()
         self._workspaces.clear()
         self._owned.close()

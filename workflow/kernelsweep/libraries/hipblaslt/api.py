@@ -88,10 +88,8 @@ class HipBlasLtApi(LtApi):
         self.file = SharedObject(path, "hipblasLt", {"Create": []}, _failure)
         with _binding_opens(path):
             self.handle = int(_call(hipblaslt.hipblasLtCreate))
-
-    def version(self) -> str:
         number = _call(hipblaslt.hipblasLtGetVersion, self.handle)
-        return f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
+        self.version = number // 100000, number // 100 % 1000, number % 100
 
     def create(self, kind: str, *arguments: object) -> Handle:
         return _call(getattr(hipblaslt, f"hipblasLt{kind}Create"), *arguments)

@@ -9,6 +9,7 @@ from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
+from kernelsweep.libraries.gemms import any_gemm
 from kernelsweep.libraries.hipblaslt.api import Algo, HeuristicResult, HipBlasLtApi
 from kernelsweep.libraries.hipblaslt.names import Namer, tile_in
 from kernelsweep.libraries.lt import LtMatmuls
@@ -17,6 +18,8 @@ from kernelsweep.ops.base import Problem
 
 _HEURISTIC_COUNT = 32
 _FIRST_FULL_COUNT = 4096
+_FNUZ = ("gfx90", "gfx94")
+"""Later chips have the OCP formats."""
 
 
 class HipBlasLt(Library):
@@ -29,13 +32,21 @@ class HipBlasLt(Library):
         file = self._api.file
         self._named = spec.options.get("kernel_names", True)
         self._namer = Namer(file.raw, self._api.handle)
-        self.version = f"hipBLASLt {self._api.version()}"
+        self.version = f"hipBLASLt {'.'.join(map(str, self._api.version))}"
         self.build = digest(file.digest, tensile_digest("hipblaslt", file.path, device))
 
     def identity(self) -> dict[str, str]:
         return super().identity() | ({} if self._named else {"kernel_names": "false"})
 
     def open(self, problem: Problem) -> Catalogue:
+        gemm = any_gemm(problem, "hipBLASLt")
+        # It takes both of these without complaint, and then computes something else.
+        if gemm.epilogue.activation == "swish" and self._api.version < (1,):
+            raise UnsupportedError("hipBLASLt has swish from version 1.0")
+        architecture = self._device.compiler.architecture.partition(":")[0]
+        for name in (dtype.name for dtype in gemm.types):
+            if name.startswith("f8") and name.endswith("fnuz") != architecture.startswith(_FNUZ):
+                raise UnsupportedError(f"{architecture} has the other family of fp8, not {name}")
         return _Matmuls(self._api, self._device, problem, self._name)
 
     def _name(self, algo: Algo) -> str:
@@ -52,13 +63,11 @@ class _Matmuls(LtMatmuls):
     def _with(
         self, known: dict[str, HeuristicResult], more: list[HeuristicResult]
     ) -> dict[str, HeuristicResult]:
-        found, indices = dict(known), {result.algo.index for result in known.values()}
+        found = dict(known)
         for result in more:
-            if not result.state and result.algo.index not in indices:
-                indices.add(result.algo.index)
-                name = self._name(result.algo)
-                # One kernel can stand under several indices, and each is its own solution.
-                found[f"{name}#{result.algo.index}" if name in found else name] = result
+            if not result.state:
+                # Two indices with one name are one kernel with the same settings.
+                found.setdefault(self._name(result.algo), result)
         return found
 
     @functools.cached_property
@@ -75,8 +84,7 @@ class _Matmuls(LtMatmuls):
         count = _FIRST_FULL_COUNT
         while len(results := self.ask_heuristic(count)) == count:
             count *= 8
-        # The rest comes from a set of pointers, whose order differs between processes.
-        return self._with(self._heuristic, sorted(results, key=lambda result: result.algo.index))
+        return self._with(self._heuristic, results)
 
     def heuristic(self) -> list[str]:
         return list(self._heuristic)

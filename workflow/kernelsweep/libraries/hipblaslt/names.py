@@ -28,20 +28,24 @@ def symbol(function: str) -> str:
 class Namer:
     def __init__(self, library: ctypes.CDLL, handle: int) -> None:
         self._library, self._handle = library, c_void_p(handle)
-        symbols = [symbol(function) for function in FUNCTIONS]
-        self._functions = [library[name] for name in symbols if hasattr(library, name)]
 
     def name(self, algo: Algo) -> str:
         """Empty if this build cannot tell."""
-        for function in self._functions:
-            result = String()
-            function(ctypes.byref(result), self._handle, ctypes.byref(algo))
-            text = ctypes.string_at(result.text, result.length)
-            if result.text != ctypes.addressof(result) + String.short_text.offset:
-                self._library[_OPERATOR_DELETE](c_void_p(result.text))
-            if text:
-                return text.decode(errors="replace")
-        return ""
+        solution, kernel = FUNCTIONS
+        if name := self._ask(solution, algo):
+            return name
+        # Several solutions can share a kernel.
+        return (name := self._ask(kernel, algo)) and f"{name}#{algo.index}"
+
+    def _ask(self, function: str, algo: Algo) -> str:
+        if (call := getattr(self._library, symbol(function), None)) is None:
+            return ""
+        result = String()
+        call(ctypes.byref(result), self._handle, ctypes.byref(algo))
+        text = ctypes.string_at(result.text, result.length)
+        if result.text != ctypes.addressof(result) + String.short_text.offset:
+            getattr(self._library, _OPERATOR_DELETE)(c_void_p(result.text))
+        return text.decode(errors="replace")
 
 
 def tile_in(name: str) -> Tile | None:

@@ -10,7 +10,7 @@ from kernelsweep.cache import digest
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Device, Launch, round_up
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import (
     WORKSPACE,
     Addresses,
@@ -166,8 +166,14 @@ class _Indices(Catalogue):
         return [] if empty else list(self._by_problem | self._by_type)
 
     def _check(self, index: int) -> None:
-        with self._scratch() as addresses:
-            self._bind(index, addresses, self._own_scalars, _FLAGS["check_solution_index"])()
+        try:
+            with self._scratch() as addresses:
+                self._bind(index, addresses, self._own_scalars, _FLAGS["check_solution_index"])()
+        except LibraryError as error:
+            # Some releases' hipBLASLt backend says this of an index that does not fit the problem.
+            if index and str(error).endswith("internal_error"):
+                raise UnsupportedError(f"{error} from the index check") from None
+            raise
 
     def prepare(self, name: str) -> Solution:
         index = 0 if name == _DEFAULT else self._by_problem.get(name) or self._by_type.get(name)

@@ -1,0 +1,34 @@
+import time
+
+import pytest
+
+from kernelsweep import devices
+from kernelsweep.data.modes import Init
+from kernelsweep.devices.base import Sample
+from kernelsweep.driver.rotation import Rotation
+from kernelsweep.driver.timing import Timer
+from kernelsweep.driver.watch import Watch
+from kernelsweep.libraries.base import Solution
+from kernelsweep.ops import problem_from_key
+
+
+@pytest.mark.rocm_double
+def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatch):
+    device = devices.open_device(devices.discover("hip")[0])
+    held_us, now = [], [0]
+    monkeypatch.setattr(device, "_spin", lambda us: lambda: held_us.append(us))
+    monkeypatch.setattr(time, "perf_counter_ns", lambda: now[0])
+
+    def call_of_80_us():
+        now[0] += 80_000
+
+    problem = problem_from_key("gemm 2x2x2 NN f32")
+    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
+    rotation.reserve_workspace(0)
+    solution = Solution(lambda *_: call_of_80_us)
+    timer = Timer(device, rotation, solution, Watch(), index=0, timeout_s=1)
+    timer.look(best_us=1, checked=Sample(0, 0))
+
+    assert held_us[0] < 80 < held_us[1]
+    assert [sample.device_only for sample in timer.samples] == [True] * 3
+    assert held_us[-1] > 80 * timer.launches
