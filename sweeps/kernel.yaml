@@ -14,3 +14,4 @@ libraries:
     parameters:
       ROWS: [4, 16, 32]
       COLUMNS: [1, 4]
+    restrictions: dtype != "i8x4"

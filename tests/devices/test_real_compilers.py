@@ -85,9 +85,11 @@ def test_errors_name_their_line_or_their_argument(architecture, monkeypatch):
     line = PLANTED.read_text().splitlines().index("this is not C;") + 1
     with pytest.raises(LibraryError, match=rf"planted\.c[(:]{line}\b.* error"):
         compiler.compile(*request_for(broken, "NN bf16"))
-    swapped = existing_kernel(arguments=["n", "m", "k", "b", "alpha", "a", "beta", "c"])
-    with pytest.raises(LibraryError, match="does not take the arguments n, m, k, b, alpha"):
+    swapped = existing_kernel(arguments=["n", "m", "alpha", "k", "b", "a", "beta", "c"])
+    with pytest.raises(LibraryError, match="does not take the arguments n, m, alpha, k, b"):
         compiler.compile(*request_for(swapped, "NN f32"))
+    with pytest.raises(LibraryError, match="with alpha and beta in f64"):
+        compiler.compile(*request_for(existing_kernel(), "NN f64"))
 
 
 def test_an_architecture_that_crashes_hiprtc_is_an_error(monkeypatch):

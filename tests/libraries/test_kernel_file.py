@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import failures, gemm, measure, where
+from harness import PLANTED, failures, gemm, measure, where
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.devices.sources import kernel_source
 from kernelsweep.libraries.kernel_file import host_compiler
@@ -104,3 +104,36 @@ def test_an_existing_c_function_loads_unedited():
     before = build()
     Path("headers/real.h").write_text("typedef double real;")
     assert build() != before
+
+
+@pytest.mark.parametrize(
+    ("start", "values", "header"),
+    [
+        ('#define WHICH "deep/v1.def"', [], "deep/v1.def"),
+        ("", ['"deep/v1.def"'], "deep/v1.def"),
+        ("#define TEXT(x) #x\n#define WHICH TEXT(v1.h)", [], "v1.h"),
+    ],
+)
+def test_a_header_that_a_macro_names_counts_too(start, values, header):
+    Path("deep").mkdir()
+    Path("mine.c").write_text(f"{start}\n#include WHICH\n")
+    digests = set()
+    for text in ("int x;", "long x;"):
+        Path(header).write_text(text)
+        digests.add(KernelSource(Path("mine.c"), [], values).digest)
+    assert len(digests) == 2
+
+
+def test_a_kernel_must_declare_the_alignment_that_it_needs():
+    Path("mine.c").write_text(
+        f'#define gemm inner\n#include "{PLANTED}"\n#undef gemm\n'
+        "void gemm(float *a, float *b, float *d) {\n"
+        "  if ((long)a % 32) *(volatile int *)0 = 0;\n"
+        "  inner(a, b, d, d, 1, 0, 8, 8, 8, 8, 8, 8, 8, 1, 0, 0, 0, 0); }\n"
+    )
+    library = {"kernel": "mine.c", "arguments": list("abd"), "parameters": {"FAULT": "sound"}}
+    libraries = [library, {**library, "label": "declared", "alignment": 32}]
+    records = measure(problems=[gemm(8, 8, 8)], libraries=libraries)
+    [(_, _, probe, detail)] = failures(records)
+    assert (probe, "no more alignment than it declares" in detail) == ("repeat", True)
+    assert {record["library"] for record in where(records, admitted=True)} == {"declared"}

@@ -1,5 +1,6 @@
 """From a run to a table, and from there to answers, launches and a sweep of its picks."""
 
+import importlib
 import json
 import os
 import shutil
@@ -21,7 +22,10 @@ from harness import (
     write_sweep,
 )
 from kernelsweep import devices
+from kernelsweep.driver.survey import identify
 from kernelsweep.errors import BadInputError
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.selection.table_file import LibraryTable, TableFile
 
 pytestmark = pytest.mark.xdist_group("tables")
 
@@ -143,7 +147,11 @@ def test_a_sweep_measures_a_tables_picks_beside_the_default(amd_table):
     [
         ("DOUBLE", "other_model", r"made on Pretend GPU \(gfx90a.*, and this is Other Pretend"),
         ("HIP_VISIBLE_DEVICES", "", "made on Pretend GPU .* sees no AMD GPU"),
-        ("ROCBLAS_USE_HIPBLASLT", "1", "ROCBLAS_USE_HIPBLASLT was not set and is 1"),
+        (
+            "ROCBLAS_USE_HIPBLASLT",
+            "1",
+            "ROCBLAS_USE_HIPBLASLT was not set and is 1; to use one of rocblas, hipblaslt",
+        ),
     ],
 )
 def test_another_device_or_backend_is_refused(amd_table, monkeypatch, variable, value, reason):
@@ -165,11 +173,17 @@ def test_numpy_buffers_are_checked_and_then_used(cpu_table):
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-3, 4, shape).astype(np.float32, "F") for shape in ((13, 21), (21, 9)))
     d = np.zeros((13, 9), np.float32, "F")
+    padded = np.zeros((20, 9), np.float32, "F")
     good = {"a": a, "b": b, "d": d}
     with api.load_table(cpu_table) as table:
         for change, message in [
             ({"a": a[:, :20]}, "buffer a reaches over 1,040 bytes, and the problem needs 1,092"),
-            ({"b": b.astype(np.float64)}, "has elements of 8 bytes"),
+            ({"b": b.astype(np.float64)}, "has float elements of 8 bytes, not f32"),
+            ({"b": b.astype(np.int32)}, "has int elements of 4 bytes"),
+            ({"b": b.astype(">f4")}, "has big-endian elements"),
+            ({"d": padded[:13]}, "is a view with gaps"),
+            ({"alpha": 1j}, "alpha 1j is not of type f32"),
+            ({"stream": None}, "stream is a handle"),
             ({"d": np.broadcast_to(d, d.shape)}, "buffer d is read-only"),
             ({"d": d.ctypes.data + 1}, "aligned to 4 bytes"),
             ({"d": [0.0]}, "buffer d is a list"),
@@ -181,7 +195,32 @@ def test_numpy_buffers_are_checked_and_then_used(cpu_table):
         assert not d.any()
         assert table.launch(PROBLEM, **good).checked
         table.launch(PROBLEM + " beta=1 c_equals_d=true", **good)
+        table.launch(PROBLEM + " ldc=20 ldd=20", a=a, b=b, d=padded[:13])
+        with pytest.raises(api.TableError, match="a problem is a key"):
+            table.select((13, 9, 21))
     np.testing.assert_array_equal(d, 2 * a @ b)
+    np.testing.assert_array_equal(padded, np.pad(a @ b, [(0, 7), (0, 0)]))
+
+
+def test_another_library_answers_where_one_failed_or_declines(cpu_table):
+    file = TableFile.read(cpu_table)
+    importlib.import_module("scipy.linalg")  # A second BLAS, which is not NumPy's build.
+    [kernel] = file.libraries
+    found = identify(devices.discover("cpu")[0], LibrarySpec("numpy", "numpy"))
+    file.libraries.append(LibraryTable(spec=found.spec, identity=found.identity, entries=[]))
+
+    def answers(*problems, **options):
+        Path("table.json").write_text(file.text())
+        with api.load_table("table.json", **options) as table:
+            return [table.prepare(f"gemm {each}").library for each in problems]
+
+    assert answers("13x9x23 NN f32", "13x9x23 TT f32") == ["planted", "numpy"]
+    for problem in ("13x9x23 TT f32", "13x9x23 NN f16"):
+        with pytest.raises(api.TableError, match="planted: its default failed on all the nearest"):
+            answers(problem, library="planted")
+    for entry in kernel.entries:
+        entry.default_failed = False
+    assert answers("13x9x23 TT f32", "13x9x23 CN c64") == ["planted", "numpy"]
 
 
 def test_a_table_moves_with_its_kernel_and_refuses_an_edit(cpu_table):

@@ -13,6 +13,10 @@ _MARGIN = 8192
 _WORKSPACE_ALIGNMENT = 256
 _WORKSPACE_POISON = 0xFF
 
+LEAST_ALIGNED = "LeastAligned"
+"""A mode like `NaN`, but no tensor is aligned better than its solution says that it needs."""
+ALIGNMENT_NOTE = "with no more alignment than it declares (a kernel file's key `alignment`)"
+
 
 class Watched(NamedTuple):
     """A range that a launch must leave as it is."""
@@ -93,6 +97,8 @@ class Arena:
         buffer = self._buffers[name]
         if mode == "GuardPageBack":
             return buffer.address + (buffer.nbytes - nbytes) // alignment * alignment, nbytes
+        if mode == LEAST_ALIGNED:
+            return buffer.address + _MARGIN + alignment, nbytes
         return buffer.address + (0 if mode == "GuardPageFront" else _MARGIN), nbytes
 
     def _slack(self, name: str, byte: int) -> list[Watched]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernelsweep.data.modes import Init
 from kernelsweep.devices.base import Comparison, Device, Sample, Tally
-from kernelsweep.driver.arena import Arena
+from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena
 from kernelsweep.driver.locate import locate
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
@@ -102,11 +102,13 @@ class Checker:
         """On the narrow probe, where rounding can be no excuse for a launch that differs."""
         scalars = self._problem.scalars(self._seed)
         for launch in range(1, _MOST_REPEATS + 1):
-            verdict = self._check_narrow(solution, scalars, mode)
+            # Once as a caller may place them: with round sizes, every other mode aligns them well.
+            verdict = self._check_narrow(solution, scalars, LEAST_ALIGNED if launch == 2 else mode)
             if launch == 1:
                 start = time.monotonic()  # After the data was built.
             if verdict.status.failed:
-                return verdict._replace(detail=f"on repeat {launch}: {verdict.detail}")
+                note = f", {ALIGNMENT_NOTE}" * (launch == 2)
+                return verdict._replace(detail=f"on repeat {launch}{note}: {verdict.detail}")
             if launch >= _LEAST_REPEATS and time.monotonic() - start > _REPEAT_BUDGET_S:
                 break
         return verdict

@@ -45,8 +45,12 @@ def find_libraries(
 ) -> list[FoundLibrary]:
     """Each of `wanted`, which is paired with its place for errors; or all that are present."""
     wanted = wanted or [("libraries", LibrarySpec(VENDOR, VENDOR))]
-    others = set(vendor_libraries(device.kind)) - {spec.label for _, spec in wanted}
-    vendors = [LibrarySpec(name, name) for name in vendor_libraries(device.kind) if name in others]
+    named = {spec.label for _, spec in wanted if spec.label == spec.name}
+    vendors = [LibrarySpec(x, x) for x in vendor_libraries(device.kind) if x not in named]
+    if VENDOR in named:
+        for place, spec in wanted:
+            if any(spec.label == vendor.label for vendor in vendors):
+                raise BadInputError(f"{place}: {VENDOR} needs the label {spec.label}; give another")
     found = []
     for place, entry in wanted:
         specs, missing = vendors if entry.name == VENDOR else [entry], []

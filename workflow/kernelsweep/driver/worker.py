@@ -14,6 +14,7 @@ import numpy as np
 
 from kernelsweep.devices import open_device
 from kernelsweep.devices.base import Unchanged
+from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED
 from kernelsweep.driver.bench import Bench
 from kernelsweep.driver.messages import Broken, Fault, Listing, Ready, Setup, Step, Touch
 from kernelsweep.driver.watch import Watch
@@ -79,7 +80,10 @@ class Worker:
         self._report(detail, out_of_bounds=place is not None or address == self._touched)
 
     def _report(self, detail: str, *, out_of_bounds: bool) -> None:
-        if self._bench and (mode := self._bench.checker.mode) and mode.startswith("Guard"):
+        mode = self._bench.checker.mode if self._bench else None
+        if mode == LEAST_ALIGNED:
+            detail += f" {ALIGNMENT_NOTE}"
+        elif mode and mode.startswith("Guard"):
             detail += f" under {mode}"
         self._connection.send(
             Fault(Status.OUT_OF_BOUNDS if out_of_bounds else Status.CRASHED, detail)

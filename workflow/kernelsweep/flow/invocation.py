@@ -28,9 +28,14 @@ _GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
 
 
 def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
+    identity = {
+        "kind": info.kind,
+        "model": info.model,
+        "driver": info.driver,
+        "method": str(METHOD),
+    }
     # Times by two protocols must not meet in one run.
-    version = f"{METHOD}" if method.protocol == Method.protocol else f"{METHOD} ({method.protocol})"
-    return {"kind": info.kind, "model": info.model, "driver": info.driver, "method": version}
+    return identity | ({} if method.protocol == Method.protocol else {"protocol": method.protocol})
 
 
 def start(config: Mapping[str, object], arguments: Sequence[str], *, dry: bool) -> "Invocation":

@@ -1,6 +1,9 @@
 """The BLAS behind NumPy: one solution, on every platform."""
 
+import ctypes
+import importlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import threadpoolctl
@@ -25,13 +28,26 @@ def host_operand(gemm: Gemm, x: str, addresses: Addresses) -> Array:
     return tensor.view(host_array(addresses[x], tensor.nbytes).view(tensor.dtype.storage))
 
 
+def _serves_numpy(pool: Any) -> bool:
+    """An application that loads a table may have other BLAS libraries too, such as SciPy's."""
+    # A library's handle finds its own dependencies' symbols, and no other library's.
+    core = ctypes.CDLL(importlib.import_module("numpy._core._multiarray_umath").__file__)
+
+    def address(library: ctypes.CDLL, name: str) -> int | None:
+        return ctypes.cast(getattr(library, name, None) or 0, ctypes.c_void_p).value
+
+    known = (name for name in pool.check_symbols if address(pool.dynlib, name))
+    return any(address(core, name) == address(pool.dynlib, name) for name in known)
+
+
 class NumpyBlas(Library):
     uses_host_blas = True
     variables = ("OPENBLAS_", "MKL_", "NPY_")
 
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
-        found = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+        pools = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        found = [pool.info() for pool in pools if _serves_numpy(pool)]
         names = [f"{p['internal_api']} {p['version']} {p.get('architecture', '')}" for p in found]
         self.version = ", ".join([f"NumPy {np.__version__}", *map(str.strip, names)])
         self.build = digest(*(file_digest(Path(pool["filepath"])) for pool in found))

@@ -42,7 +42,7 @@ def author_table(run: Run, tables: Tables) -> list[str]:
             _verdict(row["failed"] or 0, row["ran"] or 0, row["best_status"], row["statuses"]),
             duration(row["best_us"]),
             _ratio(row["best_us"], row["previous_us"]),
-            f"{_ratio(row['best_us'], row['vendor_us'])} {row['vendor'] or ''}",
+            _ratio(row["best_us"], row["vendor_us"], row["vendor"]),
             row["best_solution"] or f"({row['note'][:90]})",
         ]
         for row in rows.head(_MOST_ROWS).sort("index").iter_rows(named=True)
@@ -107,5 +107,5 @@ def _verdict(failed: int, ran: int, best_status: str | None, statuses: list[str]
     return "less precise" if best_status == Status.LESS_PRECISE else "right"
 
 
-def _ratio(time_us: float | None, other_us: float | None) -> str:
-    return f"{time_us / other_us:.2f}" if time_us and other_us else "-"
+def _ratio(time_us: float | None, other_us: float | None, whose: str = "") -> str:
+    return f"{time_us / other_us:.2f} {whose}".strip() if time_us and other_us else "-"

@@ -1,5 +1,6 @@
 """The public Python interface: load a table, ask it, and launch its answer."""
 
+import numbers
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from kernelsweep import devices
 from kernelsweep.devices.base import Buffer, Device
-from kernelsweep.errors import BadInputError, LibraryError, UnsupportedError, unknown
+from kernelsweep.errors import BadInputError, LibraryError, UnsupportedError, shown, unknown
 from kernelsweep.libraries.base import WORKSPACE, Solution
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
@@ -52,11 +53,16 @@ def load_table(
             found = devices.device_class(file.device_kind).discover()
         except UnsupportedError as error:
             raise UnsupportedError(f"it was made on {file.device_model}, and {error}") from None
-        if not 0 <= device < len(found):
-            raise BadInputError(f"there is no device {device}; {len(found)} are visible")
+        if device not in range(len(found)):
+            raise BadInputError(f"device is an index below {len(found)}, not {shown(device)}")
         require_device(file, found[device])
         opened = devices.open_device(found[device])
-        return Table(opened, [Selector(part, opened) for part in parts])
+        try:
+            return Table(opened, [Selector(part, opened) for part in parts])
+        except UnsupportedError as error:
+            labels = ", ".join(part.spec.label for part in parts)
+            advice = f"; to use one of {labels} alone, give `library`" * (len(parts) > 1)
+            raise UnsupportedError(f"{error}{advice}") from None
 
 
 class _Prepared(NamedTuple):
@@ -75,36 +81,50 @@ class Table:
         self._workspaces: dict[int, Buffer] = {}
         self._owned = ExitStack()
 
-    def _best_offer(self, problem: str) -> tuple[Offer, Selector]:
-        shape = shape_of(problem)
-        offers = [(selector.offer(shape), selector) for selector in self._selectors]
-        return min(offers, key=lambda pair: pair[0].standing)
-
-    def select(self, problem: str) -> Pick:
-        """The table's answer, without asking the library whether it takes a guess."""
+    def _offers(self, problem: str) -> list[tuple[Offer, Selector]]:
+        """The best first."""
+        if not isinstance(problem, str):
+            raise TableError(
+                f"a problem is a key such as 'gemm 8x8x8 NN f32', not {shown(problem)}"
+            )
         try:  # Not `_as_table_error`, which would add a twentieth to a lookup.
-            picks = self._best_offer(problem)[0].picks
+            shape = shape_of(problem)
         except BadInputError as error:
             raise TableError(str(error)) from None
-        if not picks:
-            raise TableError(f"{problem}: every solution failed when this problem was measured")
-        return picks[0]
+        offers = [(selector.offer(shape), selector) for selector in self._selectors]
+        return sorted(offers, key=lambda pair: pair[0].standing)
+
+    def select(self, problem: str) -> Pick:
+        """The table's answer, without asking the library whether it takes it."""
+        offer, selector = self._offers(problem)[0]
+        if not offer.picks:
+            raise TableError(f"{problem}: {selector.label}: {offer.why_none}")
+        return offer.picks[0]
 
     def prepare(self, problem: str) -> Pick:
-        """What `launch` will run: a guess that the library declines gives way to the next."""
+        """What `launch` will run: a pick that its library declines gives way to the next."""
         return self._prepare(problem).pick
 
     def _prepare(self, problem: str) -> _Prepared:
-        if problem not in self._prepared:
-            with _as_table_error(problem):
-                offer, selector = self._best_offer(problem)
-                gemm = problem_from_key(problem)
-                assert isinstance(gemm, Gemm)
-                catalogue = selector.library.open(gemm)
-                self._owned.callback(catalogue.close)
-                pick, solution = settle(offer, catalogue, gemm)
-            self._prepared[problem] = _Prepared(pick, gemm, solution, dict(gemm.scalars(0)))
+        if not (isinstance(problem, str) and problem in self._prepared):
+            self._prepared[problem] = self._first_taken(problem)
         return self._prepared[problem]
+
+    def _first_taken(self, problem: str) -> _Prepared:
+        offers, reasons = self._offers(problem), []
+        gemm = problem_from_key(problem)
+        assert isinstance(gemm, Gemm)
+        for offer, selector in offers:
+            try:
+                with ExitStack() as undo:
+                    catalogue = selector.library.open(gemm)
+                    undo.callback(catalogue.close)
+                    pick, solution = settle(offer, catalogue, gemm)
+                    self._owned.push(undo.pop_all())
+                    return _Prepared(pick, gemm, solution, dict(gemm.scalars(0)))
+            except (UnsupportedError, LibraryError) as error:
+                reasons.append(f"{selector.label}: {error}")
+        raise TableError(f"{problem}: {'; '.join(reasons)}")
 
     def launch(
         self,
@@ -117,10 +137,11 @@ class Table:
     ) -> Pick:
         """Queue the problem on `stream`, on the buffers `a`, `b`, `c`, `d` and the epilogue's."""
         pick, gemm, solution, scalars = self._prepare(problem)
-        given = {"alpha": alpha, "beta": beta}
-        scalars = scalars | {name: value for name, value in given.items() if value is not None}
         device = self._device
         with _as_table_error(problem):
+            scalars = scalars | _given_scalars(gemm, alpha=alpha, beta=beta)
+            if not isinstance(stream, numbers.Integral):
+                raise BadInputError(f"stream is a handle as a whole number, not {shown(stream)}")
             if gemm.batch_mode == "pointers":
                 raise UnsupportedError("arrays of pointers cannot be launched")
             buffers = _completed(gemm, buffers, reads_c=scalars["beta"] != 0)
@@ -160,6 +181,15 @@ class Table:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _given_scalars(gemm: Gemm, **scalars: object) -> dict[str, Any]:
+    kinds = {"int": numbers.Integral, "float": numbers.Real, "complex": numbers.Complex}
+    given = {name: value for name, value in scalars.items() if value is not None}
+    for name, value in given.items():
+        if not isinstance(value, kinds[gemm.types.compute.kind]):
+            raise BadInputError(f"{name} {shown(value)} is not of type {gemm.types.compute.name}")
+    return given
 
 
 def _completed(gemm: Gemm, given: dict[str, Any], *, reads_c: bool) -> dict[str, Any]:

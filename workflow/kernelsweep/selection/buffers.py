@@ -2,51 +2,84 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import BadInputError
 
+_KINDS = {"f": "float", "c": "complex", "i": "int"}
+
+
+class _Described(NamedTuple):
+    address: int
+    on_host: bool
+    writable: bool
+    kind: str | None
+    """None for unsigned or opaque elements, in which types that NumPy lacks are often kept."""
+    itemsize: int
+    shape: list[int]
+    strides: list[int]
+    """In bytes."""
+
 
 def address_of(buffer: Any, tensor: Tensor, alignment: int, *, on_host: bool) -> int:
     """From an address, a PyTorch tensor, or an array with NumPy's or CUDA's array interface."""
-
-    def refuse(cause: str) -> BadInputError:
-        return BadInputError(f"buffer {tensor.name} {cause}")
-
     if isinstance(buffer, numbers.Integral):
-        address = int(buffer)
+        address, fault = int(buffer), None
+    elif found := _describe(buffer):
+        address, fault = found.address, _fault(found, tensor, on_host=on_host)
     else:
-        found = _describe(buffer)
-        if found is None:
-            raise refuse(f"is a {type(buffer).__name__}; give an address, a tensor or an array")
-        address, is_on_host, is_writable, itemsize, shape, strides = found
-        if is_on_host != on_host:
-            raise refuse(f"is {'on the host' if is_on_host else 'on a GPU'}, unlike the table")
-        if tensor.role != "in" and not is_writable:
-            raise refuse("is read-only")
-        # Bytes may stand for any type, since few array libraries have them all.
-        if itemsize not in (1, tensor.dtype.size):
-            raise refuse(f"has elements of {itemsize} bytes, which {tensor.dtype.name} has not")
-        reach = itemsize + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-        if (nbytes := reach * all(shape)) < tensor.nbytes:
-            raise refuse(f"reaches over {nbytes:,} bytes, and the problem needs {tensor.nbytes:,}")
-    if tensor.nbytes and (address <= 0 or address % alignment):
-        raise refuse(f"is at {address:#x}; the solution needs memory aligned to {alignment} bytes")
+        address, fault = 0, f"is a {type(buffer).__name__}; give an address, a tensor or an array"
+    if not fault and tensor.nbytes and (address <= 0 or address % alignment):
+        fault = f"is at {address:#x}; the solution needs memory aligned to {alignment} bytes"
+    if fault:
+        raise BadInputError(f"buffer {tensor.name} {fault}")
     return address
 
 
-def _describe(buffer: Any) -> tuple[int, bool, bool, int, list[int], list[int]] | None:
-    """Address, whether on the host, whether writable, bytes per element, shape, byte strides."""
+def _fault(buffer: _Described, tensor: Tensor, *, on_host: bool) -> str | None:
+    dtype = tensor.dtype
+    if buffer.on_host != on_host:
+        return f"is {'on the host' if buffer.on_host else 'on a GPU'}, unlike the table"
+    if tensor.role != "in" and not buffer.writable:
+        return "is read-only"
+    if buffer.itemsize > 1 and (
+        buffer.itemsize != dtype.size or buffer.kind not in (None, dtype.kind)
+    ):
+        return f"has {buffer.kind or 'raw'} elements of {buffer.itemsize} bytes, not {dtype.name}"
+    axes = [pair for pair in zip(buffer.shape, buffer.strides, strict=True) if pair[0] != 1]
+    reach = all(buffer.shape) * (buffer.itemsize + sum((size - 1) * step for size, step in axes))
+    if reach < tensor.nbytes:
+        return f"reaches over {max(0, reach):,} bytes, and the problem needs {tensor.nbytes:,}"
+    # What lies in a view's gaps belongs to something else.
+    pairs = zip(tensor.shape, tensor.strides, strict=True)
+    wanted = sorted((size, step * dtype.size) for size, step in pairs if size != 1)
+    if reach != math.prod(buffer.shape) * buffer.itemsize and sorted(axes) != wanted:
+        return "is a view with gaps, and its sizes and strides are not the problem's"
+    return None
+
+
+def _describe(buffer: Any) -> _Described | None:
     if hasattr(buffer, "data_ptr"):  # PyTorch's array interfaces leave out bf16 and fp8.
-        size = buffer.element_size()
-        strides = [step * size for step in buffer.stride()]
-        return buffer.data_ptr(), buffer.device.type == "cpu", True, size, [*buffer.shape], strides
+        size, dtype = buffer.element_size(), buffer.dtype
+        letter = (
+            "f" if dtype.is_floating_point else "c" if dtype.is_complex else "ui"[dtype.is_signed]
+        )
+        on_host, strides = buffer.device.type == "cpu", [step * size for step in buffer.stride()]
+        kind, shape = _KINDS.get(letter), list(buffer.shape)
+        return _Described(buffer.data_ptr(), on_host, True, kind, size, shape, strides)
     on_gpu = hasattr(buffer, "__cuda_array_interface__")
     interface = getattr(buffer, f"__{'cuda_' * on_gpu}array_interface__", None)
     if interface is None:
         return None
     (address, read_only), shape = interface["data"], list(interface["shape"])
-    size = int(interface["typestr"][2:])
+    order, letter, digits = (
+        interface["typestr"][0],
+        interface["typestr"][1],
+        interface["typestr"][2:],
+    )
+    kind = "big-endian" if order == ">" else _KINDS.get(letter, None if letter in "uV" else "other")
+    size = int(digits) if digits.isdecimal() else 8
     packed = [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return address, not on_gpu, not read_only, size, shape, list(interface.get("strides") or packed)
+    strides = list(interface.get("strides") or packed)
+    return _Described(address, not on_gpu, not read_only, kind, size, shape, strides)

@@ -34,9 +34,14 @@ class Pick(NamedTuple):
 
 class Offer(NamedTuple):
     standing: tuple[int, float, float]
-    """Among libraries, the least is taken: exact entries by time, then the nearest neighbour's."""
+    """Among libraries, the least comes first: exact entries by time, then by the nearest neighbour,
+    and last a default that failed elsewhere."""
     picks: list[Pick]
-    """Each stands in if the library declines those before. Empty if every solution failed."""
+    """Each stands in if the library declines those before."""
+    why_none: str = ""
+
+
+_LAST = 3, 0, 0
 
 
 def require_device(file: TableFile, info: DeviceInfo) -> None:
@@ -57,8 +62,9 @@ class Selector:
         self._exact = {shape_of(entry.problem): entry for entry in table.entries}
         self._families: dict[str, list[tuple[Shape, Entry]]] = defaultdict(list)
         for shape, entry in self._exact.items():
-            if entry.time_us is not None and all(shape.sizes):
+            if all(shape.sizes):
                 self._families[shape.family].append((shape, entry))
+        self._default_failures = list({entry.default_failed for entry in table.entries})
         self._neighbours = functools.cache(self._gather)
         self._default = Pick("default", self.label, None, checked=False)
 
@@ -82,25 +88,32 @@ class Selector:
     def offer(self, shape: Shape) -> Offer:
         if entry := self._exact.get(shape):
             if entry.solution is None:
-                return Offer((2, 0, 0), [])
+                return Offer(_LAST, [], "every solution failed when this problem was measured")
             pick = Pick("exact", self.label, entry.solution, True, entry.problem)
             return Offer((0, 0, entry.time_us or 0), [pick])
         neighbours = self._neighbours(shape.family, shape.alignment)
         near = neighbours.nearest(shape.sizes) if all(shape.sizes) else []
-        if not near:
-            return Offer((1, math.inf, 0), [self._default])
-        hopes = [
+        picks = [
             Pick("guess", self.label, guess.solution, False, guess.neighbour)
-            for guess in guesses(near, shape.sizes)
+            for guess in (guesses(near, shape.sizes) if near else [])
         ]
-        distance, point = near[0]
-        return Offer((1, distance, point.time_us), [*hopes, self._default])
+        # By the nearest problems, or for want of any by all that were measured.
+        failed = [point.default_failed for _, point in near] or self._default_failures
+        if not (failed and all(failed)):
+            picks.append(self._default)
+        if not picks:
+            return Offer(
+                _LAST, [], "its default failed on all the nearest problems that were measured"
+            )
+        suspect = picks[0] is self._default and any(failed)
+        distance, time_us = (near[0][0], near[0][1].time_us) if near else (math.inf, 0)
+        return Offer((2 if suspect else 1, distance, time_us), picks)
 
 
 def settle(offer: Offer, catalogue: Catalogue, problem: Problem) -> tuple[Pick, Solution]:
     """The first pick that the library takes."""
     if not offer.picks:
-        raise UnsupportedError("every solution failed when this problem was measured")
+        raise UnsupportedError(offer.why_none)
     *hopes, last = offer.picks
     for pick in hopes:
         try:

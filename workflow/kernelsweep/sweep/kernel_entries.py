@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import unknown
+from kernelsweep.data.dtypes import DTYPES
+from kernelsweep.errors import shown, unknown
 from kernelsweep.libraries.kernel_file import call
 from kernelsweep.libraries.kernel_file.builders import IMAGE_SUFFIXES
-from kernelsweep.libraries.kernel_file.expression import evaluate, names_in
+from kernelsweep.libraries.kernel_file.expression import evaluate, names_in, words_beside
 from kernelsweep.libraries.kernel_file.source import RESERVED_MACRO, variants
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
@@ -87,12 +88,8 @@ def _check_expressions(
     sizes = call.problem_names(problem)
     rows = [call.parameter_names(row) for row in variants(kernel.parameters).values()]
     for at, expression in _expressions(place, kernel, passes):
-        known = [*sizes, *kernel.parameters]
         try:
-            # Apart from evaluating, which `and` and `or` cut short.
-            if strays := sorted(names_in(expression) - set(known)):
-                others = [*call.POINTERS, *call.SCALARS] if "arguments" in at[-2:] else []
-                raise ValueError(unknown("name", strays[0], known + others))
+            _check_words(expression, [*sizes, *kernel.parameters], "arguments" in at[-2:])
             if (
                 "restrictions" in at[-2:]
                 and not names_in(expression) & sizes.keys() - rows[0].keys()
@@ -103,3 +100,18 @@ def _check_expressions(
             evaluate(expression, sizes | rows[0])
         except ValueError as error:
             document.fail(at, str(error))
+
+
+def _check_words(expression: str, known: list[str], is_argument: bool) -> None:
+    """Apart from evaluating, which `and` and `or` cut short."""
+    if "," in expression:
+        raise ValueError(f"{shown(expression)} holds several values; write them as a list, in [ ]")
+    for name in sorted(names_in(expression) - set(known)):
+        if name in DTYPES:
+            raise ValueError(f'a dtype needs quotes here: "{name}"')
+        if name in (*call.POINTERS, *call.SCALARS):
+            raise ValueError(f"{name} can only be an argument by itself")
+        others = [*call.POINTERS, *call.SCALARS] * is_argument
+        raise ValueError(unknown("name", name, known + others))
+    if strays := sorted(words_beside("dtype", expression) - DTYPES.keys()):
+        raise ValueError(unknown("dtype", strays[0], DTYPES))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.libraries import KERNEL, LIBRARIES, ROCBLAS_BACKENDS, TABLE, VENDOR
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import TableFile
@@ -39,6 +39,9 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
         label = table.label or Path(table.table).stem
         return LibrarySpec(TABLE, label, table_path, source.env, {"library": source.label})
 
+    if isinstance(value, dict) and "name" not in value:
+        for key in value.keys() - VendorEntry.model_fields.keys() - KernelEntry.model_fields.keys():
+            document.fail((*place, key), unknown("key", key, ["name", KERNEL, TABLE]))
     entry = validate(
         VendorEntry, document, place, value if isinstance(value, dict) else {"name": value}
     )
@@ -52,6 +55,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
     label, env = entry.name, entry.env
     if entry.backend:
         label = f"{entry.name}-{entry.backend}"
+        if env.keys() & ROCBLAS_BACKENDS[entry.backend].keys():
+            document.fail((*place, "env"), "give backend or ROCBLAS_USE_HIPBLASLT, not both")
         env = {**env, **ROCBLAS_BACKENDS[entry.backend]}
     path = file("path", entry.path) if entry.path else None
     options = {} if entry.kernel_names else {"kernel_names": False}

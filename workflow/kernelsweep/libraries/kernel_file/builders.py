@@ -10,6 +10,7 @@ from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.compiler import Program
 from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
 from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file import glue
 from kernelsweep.libraries.kernel_file.call import Pass
 from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler, host_launcher
@@ -37,19 +38,20 @@ class Builder(ABC):
         """One for each pass."""
 
 
-def builder_for(
-    device: Device, path: Path, folders: Sequence[Path], passes: Sequence[Pass]
-) -> Builder:
+def builder_for(device: Device, spec: LibrarySpec, passes: Sequence[Pass]) -> Builder:
+    path = Path(str(spec.path))
+    folders = [Path(folder) for folder in spec.options.get("include", [])]
+    values = [value for each in spec.options.get("parameters", {}).values() for value in each]
     if not isinstance(device, Gpu):
         if passes[0].grid:
             raise UnsupportedError("it has a grid and a block, but the device is the CPU")
-        return _HostSource(KernelSource(path, folders), passes[0])
+        return _HostSource(KernelSource(path, folders, values), passes[0])
     if not passes[0].grid:
         advice = "for a C file, set device: cpu"
         raise UnsupportedError(f"a kernel file on a GPU needs grid and block; {advice}")
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return _GpuImage(device, path, passes)
-    return _GpuSource(device, KernelSource(path, folders), passes)
+    return _GpuSource(device, KernelSource(path, folders, values), passes)
 
 
 class _HostSource(Builder):

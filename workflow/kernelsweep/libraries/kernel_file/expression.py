@@ -50,6 +50,15 @@ def names_in(expression: str) -> set[str]:
     return {node.id for node in ast.walk(_parse(expression)) if isinstance(node, ast.Name)}
 
 
+def words_beside(name: str, expression: str) -> set[str]:
+    """The quoted words in the comparisons that have this name."""
+    sides = (
+        [x.left, *x.comparators] for x in ast.walk(_parse(expression)) if isinstance(x, ast.Compare)
+    )
+    own = (each for each in sides if any(isinstance(x, ast.Name) and x.id == name for x in each))
+    return {str(x.value) for each in own for x in each if isinstance(x, ast.Constant)}
+
+
 def evaluate(expression: str, names: Names) -> int:
     """`/` rounds up, as a count of tiles does; `//` rounds down; true is 1. Raises ValueError."""
 

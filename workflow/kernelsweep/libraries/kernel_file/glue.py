@@ -22,17 +22,23 @@ _STAND_INS = dict.fromkeys(_BUILT_IN.split(), "\n") | {
     "cstdint": "#include <stdint.h>\n",
 }
 
-# A kernel's parameters as the bits of a number: a leading 1, then, from the last to the first, 1
-# for a pointer and 0 for a value. A runtime cannot tell that it was given too few arguments.
+# A runtime copies arguments' bytes blindly. A kernel's parameters are therefore matched against a
+# letter each: p for a pointer, s for the type of alpha and beta, and i for an integer.
 _SHAPE = """
-template <class> struct ks_pointer { static const int ks_is = 0; };
-template <class ks_t> struct ks_pointer<ks_t *> { static const int ks_is = 1; };
-template <class> struct ks_shape { static const unsigned long long ks_value = 1; };
-template <class ks_t, class... ks_rest> struct ks_shape<void (*)(ks_t, ks_rest...)> {
-    static const unsigned long long ks_value =
-        2 * ks_shape<void (*)(ks_rest...)>::ks_value + ks_pointer<ks_t>::ks_is;
-};
+template <class, class> constexpr bool ks_same = false;
+template <class ks_t> constexpr bool ks_same<ks_t, ks_t> = true;
+template <class> constexpr bool ks_pointer = false;
+template <class ks_t> constexpr bool ks_pointer<ks_t *> = true;
+template <class ks_t> constexpr char ks_letter =
+    ks_pointer<ks_t> ? 'p' : ks_same<ks_t, float> || ks_same<ks_t, double> ? 'f' : 'i';
+template <class, char...> constexpr bool ks_takes = false;
+template <> constexpr bool ks_takes<void (*)()> = true;
+template <class ks_t, class... ks_rest, char ks_first, char... ks_others>
+constexpr bool ks_takes<void (*)(ks_t, ks_rest...), ks_first, ks_others...> =
+    (ks_first == 's' ? ks_same<ks_t, TYPE_COMPUTE> : ks_first == ks_letter<ks_t>) &&
+    ks_takes<void (*)(ks_rest...), ks_others...>;
 """
+_LETTERS = dict.fromkeys(POINTERS, "'p'") | dict.fromkeys(SCALARS, "'s'")
 
 
 class GpuRequest(NamedTuple):
@@ -51,9 +57,10 @@ def gpu_request(
     lines = [source.translation_unit(gemm, parameters, host=False)]
     lines += ['#line 1 "the check of `arguments`"', _SHAPE]
     for entry, each in zip(entries, passes, strict=True):
-        bits = "1" + "".join(str(int(name in POINTERS)) for name in reversed(each.arguments))
+        letters = ", ".join(_LETTERS.get(name, "'i'") for name in each.arguments)
         message = f"{entry} does not take the arguments {', '.join(each.arguments)}"
-        test = f"ks_shape<decltype(&{entry})>::ks_value == {int(bits, 2)}ull"
+        message += f" (with alpha and beta in {gemm.types.compute.name})"
+        test = f"ks_takes<decltype(&{entry}), {letters}>"
         lines.append(f"static_assert({test}, {json.dumps(message)});")
     return GpuRequest("\n".join([*lines, ""]), entries, source.folders, _STAND_INS)
 

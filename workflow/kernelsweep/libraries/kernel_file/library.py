@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.cache import digest
@@ -31,8 +30,7 @@ class KernelFile(Library):
         super().__init__(spec, device)
         self.variants = variants(spec.options.get("parameters", {}))
         self.call = call.Call(spec.options)
-        folders = [Path(folder) for folder in spec.options.get("include", [])]
-        self.builder = builder_for(device, Path(str(spec.path)), folders, self.call.passes)
+        self.builder = builder_for(device, spec, self.call.passes)
         self.version, self.build = self.builder.version, self.builder.digest
         self.compile_errors: dict[tuple[object, ...], str] = {}
         """By types, transposes and variant: a failure is not cached, and need not be repeated."""

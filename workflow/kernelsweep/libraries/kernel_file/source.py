@@ -4,7 +4,7 @@ import codecs
 import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kernelsweep.cache import digest
@@ -19,6 +19,9 @@ _NATIVE = {"f32": "float", "tf32": "float", "f64": "double"}
 _NATIVE |= {"i32": "int", "i8": "signed char", "i8x4": "int"}
 _HOST_NATIVE = {"f16": "_Float16", "c64": "float _Complex", "c128": "double _Complex"}
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+_COMPUTED_INCLUDE = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
+_QUOTED_PATH = re.compile(r'["<]([\w./+-]{1,200})[">]')
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
 
 
 def variants(parameters: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
@@ -32,14 +35,24 @@ def variants(parameters: Mapping[str, list[str]]) -> dict[str, dict[str, str]]:
 class KernelSource:
     """Read once, so that an edit during a run cannot change what a worker compiles."""
 
-    def __init__(self, path: Path, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, path: Path, folders: Sequence[Path] = (), values: Iterable[str] = ()
+    ) -> None:
+        """`values` are those of the parameters, any of which may name a header."""
+        self._values = " ".join(values)
         self.path, self.folders = path, [path.parent, *folders]
         self._text = _read(path)
         self.digest = digest(self._text, *self._headers(path, self._text, {path}))
 
     def _headers(self, path: Path, text: str, seen: set[Path]) -> list[str]:
         texts = []
-        for name in _INCLUDE.findall(text):
+        names = _INCLUDE.findall(text)
+        if _COMPUTED_INCLUDE.search(text):
+            # A macro names the header, so it may be any that is at hand, or is named anywhere.
+            near = (file for folder in (path.parent, *self.folders) for file in folder.iterdir())
+            names += sorted(file.name for file in near if file.suffix in _HEADER_SUFFIXES)
+            names += _QUOTED_PATH.findall(self._text + text + self._values)
+        for name in names:
             for header in ((folder / name).resolve() for folder in (path.parent, *self.folders)):
                 if header not in seen and header.is_file():
                     seen.add(header)

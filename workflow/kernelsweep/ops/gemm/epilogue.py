@@ -15,6 +15,7 @@ NONE = "none"
 SCALES = ("scale_a", "scale_b", "scale_d")
 _LIKE_D = "true"
 _BIAS_NAMES = [NONE, "false", _LIKE_D, "f64", "f32", "f16", "bf16"]
+_ACTIVATIONS = [NONE, "relu", "gelu", "swish", "silu"]
 
 PARAMETERS = {
     "bias": Parameter(
@@ -23,7 +24,12 @@ PARAMETERS = {
         {"anyOf": [any_case(_BIAS_NAMES), {"type": "boolean"}]},
         NONE,
     ),
-    "activation": choice("Applied after the bias.", "activation", [NONE, "relu", "gelu", "swish"]),
+    "activation": Parameter(
+        "Applied after the bias. silu is another name for swish.",
+        lambda value: parse_choice(value, "activation", _ACTIVATIONS).replace("silu", "swish"),
+        any_case(_ACTIVATIONS),
+        NONE,
+    ),
     "scale_a": choice("An f32 factor of A, or one per row.", "scale", [NONE, "scalar", "vector"]),
     "scale_b": choice("Likewise of B, or one per column.", "scale", [NONE, "scalar", "vector"]),
     "scale_d": choice("An f32 factor of the result.", "scale", [NONE, "scalar"]),
