@@ -1,5 +1,6 @@
 """The whole pipeline on `device: hip`: the real hip-python and our ctypes, over the doubles."""
 
+import functools
 import itertools
 import shlex
 from collections import defaultdict
@@ -11,6 +12,8 @@ from harness import admitted, gemm, kernelsweep, measure, query, read_csv, where
 
 pytestmark = pytest.mark.rocm_double
 
+# rocBLAS is lent the whole workspace, which the host is slow to poison.
+small = functools.partial(gemm, workspace="8KiB")
 SPLIT = "Cijk_Ailk_Bljk_MT16x16x32_MI16x16x1_GSU4_split"
 PLANTED = {
     ("rocblas", "index_-21"): ("wrong", "elements of d are wrong"),
@@ -29,7 +32,7 @@ PLANTED = {
 def test_planted_solutions_lose_and_two_devices_are_both_used_and_never_shared(monkeypatch):
     monkeypatch.setenv("DOUBLE", "planted")
     monkeypatch.setenv("DOUBLE_LOG", str(Path("uses").absolute()))
-    problems = [gemm(13, 9, 21), gemm(64, 2, 21), gemm(13, 2, 21, dtype="i8x4")]
+    problems = [small(13, 9, 21), small(64, 2, 21), small(13, 2, 21, dtype="i8x4")]
     write_sweep(device="auto", problems=problems, solutions="all", timeout_s=1)
     result = kernelsweep("run", "sweep.yaml", "--cores", "1")
     assert "rocblas, hipblaslt on 2 x Pretend GPU (gfx90a:sramecc+:xnack-, 1 CUs)" in result.stderr
@@ -87,7 +90,7 @@ def test_a_sticky_error_is_pinned_like_an_abort(monkeypatch):
 def test_without_guard_pages_the_weaker_check_is_used_and_recorded(monkeypatch):
     monkeypatch.setenv("DOUBLE", "planted no_vmm")
     names = ["index_-22", "index_-23"]
-    write_sweep(device="hip", problems=[gemm()], libraries=["rocblas"], solutions=names)
+    write_sweep(device="hip", problems=[small()], libraries=["rocblas"], solutions=names)
     result = kernelsweep("run", "sweep.yaml")
     assert "hipErrorNotSupported; going on with rounded allocations" in result.stderr
     for text in (result.stdout, Path("reports/latest/index.html").read_text()):

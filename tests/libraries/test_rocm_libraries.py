@@ -10,6 +10,7 @@ from kernelsweep import devices
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import find_libraries
+from kernelsweep.errors import BadInputError
 from kernelsweep.store.words import Stage
 from kernelsweep.sweep.sweep import Sweep
 from rocm_doubles import build_hipblaslt
@@ -138,6 +139,16 @@ def test_hipblaslt_names_its_solutions_and_lists_them_all(monkeypatch):
     with worker({"name": "hipblaslt", "kernel_names": False}) as supervisor:
         assert listed(supervisor, "default") == ["index_900"]
         assert [len(listed(supervisor, each)) for each in ("heuristic", "all")] == [32, 5005]
+
+
+def test_vendor_stands_for_the_libraries_that_are_not_named():
+    def labels(*libraries):
+        sweep = Sweep.load(write_sweep(device="hip", problems=[gemm()], libraries=list(libraries)))
+        return [x.spec.label for x in find_libraries(devices.discover("hip")[0], sweep.libraries)]
+
+    assert labels("hipblaslt", "vendor") == ["hipblaslt", "rocblas"]
+    with pytest.raises(BadInputError, match="vendor needs the label rocblas"):
+        labels({"name": "hipblaslt", "label": "rocblas"}, "vendor")
 
 
 def test_a_build_is_its_file_and_the_kernels_beside_it(rocm):

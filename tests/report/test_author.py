@@ -15,16 +15,16 @@ def test_an_edit_ends_with_its_verdict_its_ratios_and_the_compilers_words():
     def run(text, sizes):
         Path("mine.hip").write_text(text)
         library = existing_kernel(kernel="mine.hip", parameters={"SIZE": sizes})
-        problem = gemm(20, 12, 8, c_equals_d=True)
+        problem = gemm(20, 12, 8, c_equals_d=True, workspace=0)
         names = [f"SIZE={sizes[-1]}"]
         write_sweep(
-            device="hip", problems=[problem], libraries=[library, "vendor"], solutions=names
+            device="hip", problems=[problem], libraries=[library, "rocblas"], solutions=names
         )
         lines = kernelsweep("run", "sweep.yaml", "--run", f"edit{sizes[0]}").stdout.splitlines()
         [row] = [line for line in lines if line.startswith("gemm ")]
-        return " ".join(row.split()[5:]), lines
+        return " ".join(row.split()[6:]), lines
 
-    # A launch takes 1 us and 1 us per block; the vendors' defaults take 400 us.
+    # A launch takes 1 us and 1 us per block; rocBLAS's default takes 400 us.
     assert run(source, [2])[0] == "mine right 61.00 us - 0.15 rocblas SIZE=2"
     row, lines = run(f"#if SIZE == 8\nnot C++;\n#endif\n{source}", [4, 8])
     assert row == "mine ERROR: 1 of 2 16.00 us 0.26 0.04 rocblas SIZE=4"
