@@ -35,6 +35,8 @@ def _private_cache_and_locks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("machine")
     os.environ["KERNELSWEEP_LOCK_DIR"] = str(folder)
     os.environ["XDG_CACHE_HOME"] = str(folder)
+    # OpenBLAS's idle threads would spin for 0.1 s in each of hundreds of processes.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 

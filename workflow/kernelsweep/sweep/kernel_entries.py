@@ -90,10 +90,7 @@ def _check_expressions(
     for at, expression in _expressions(place, kernel, passes):
         try:
             _check_words(expression, [*sizes, *kernel.parameters], "arguments" in at[-2:])
-            if (
-                "restrictions" in at[-2:]
-                and not names_in(expression) & sizes.keys() - rows[0].keys()
-            ):
+            if "restrictions" in at[-2:] and names_in(expression) <= kernel.parameters.keys():
                 rows = [row for row in rows if evaluate(expression, row)]
                 if not rows:
                     raise ValueError("no combination of the parameters is left after this one")

@@ -9,8 +9,10 @@ from kernelsweep.libraries.kernel_file.call import POINTERS, SCALARS, Pass
 from kernelsweep.libraries.kernel_file.source import KernelSource
 from kernelsweep.ops.gemm import Gemm
 
-_WIDTHS = {8: "char", 16: "short", 32: "int", 64: "long"}
-_STDINT = "".join(
+# hiprtc 6 has these built in, and a typedef may be repeated only with the very same type.
+_WIDTHS = {8: "char", 16: "short", 32: "int", 64: "KS_LONG"}
+_STDINT = "#ifdef __HIP__\n#define KS_LONG long long\n#else\n#define KS_LONG long\n#endif\n"
+_STDINT += "".join(
     f"typedef signed {name} int{bits}_t;\ntypedef unsigned {name} uint{bits}_t;\n"
     for bits, name in _WIDTHS.items()
 )
@@ -71,4 +73,9 @@ def host_entry(only: Pass) -> str:
     types |= dict.fromkeys(SCALARS, "TYPE_COMPUTE")
     arguments = (f"*({types.get(x, 'long')} *)ks_at[{i}]" for i, x in enumerate(only.arguments))
     call = f"{only.entry}({', '.join(arguments)})"
-    return f'\n#line 1 "the call of the kernel"\nvoid ks_entry(void **ks_at) {{ {call}; }}\n'
+    lines = [
+        '#pragma GCC diagnostic error "-Wint-conversion"',
+        '#line 1 "the call of the kernel"',
+        f"void ks_entry(void **ks_at) {{ {call}; }}",
+    ]
+    return "\n".join(["", *lines, ""])

@@ -15,7 +15,7 @@ from kernelsweep.devices.compiler import run_compiler
 from kernelsweep.errors import LibraryError, UnsupportedError
 
 _FLAGS = ["-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
-_FLAGS += ["-Werror=implicit-function-declaration", "-Werror=int-conversion"]
+_FLAGS += ["-Werror=implicit-function-declaration"]
 
 
 class HostCompiler:
