@@ -26,7 +26,7 @@ from kernelsweep.libraries.kernel_file.source import KernelSource, variants
 from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.sweep import Sweep
 
-# Read at import: the session then points ROCM_PATH at the doubles.
+# Read at import, before conftest.py points ROCM_PATH at the doubles.
 PLACES = [ROOT / ".rocm", Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
 ARCHITECTURES = ["gfx90a", "gfx942", "gfx1100", "sm_90"]
 ELF_MACHINES = {"gfx": 224, "sm_": 190}
