@@ -1,10 +1,17 @@
-"""Writing files so that a kill or a full disk leaves the old content or the new, never half."""
+"""Users' text files, and writing files so that a kill or a full disk never leaves half of one."""
 
+import codecs
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def encoding_of(content: bytes) -> str:
+    """UTF-16 where a BOM says so, else UTF-8. Either drops its BOM."""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if wide else "utf-8-sig"
 
 
 @contextmanager

@@ -17,6 +17,8 @@ FALSE_WIN_RATE = 0.05
 LEAST_GAIN = 0.01
 """Where buffers happen to lie moves a time by this much in every round alike."""
 
+DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise"])
+
 # An empty problem can take no time that the clock can see.
 _LOG_TIME = pl.col("time_us").clip(lower_bound=1e-3).log()
 
@@ -84,13 +86,12 @@ def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
         gb_per_s=pl.col("bytes_moved") / pl.col("time_us") / 1e3,
     )
     replaced = pl.col("best_solution") != pl.col("default_solution")
-    default_sound = pl.col("default_status").is_in(["ok", "less_precise"])
     note = (
         pl.when(pl.col("best_solution").is_not_null())
-        .then(pl.when(~default_sound).then(pl.format("the default is {}", "default_status")))
+        .then(pl.when(~DEFAULT_IS_SOUND).then(pl.format("the default is {}", "default_status")))
         .when(pl.col("declined").is_not_null())
         .then("declined")
-        .when(pl.col("default_solution").is_null() | default_sound)
+        .when(pl.col("default_solution").is_null() | DEFAULT_IS_SOUND)
         .then(pl.lit("not confirmed"))
         .otherwise(pl.lit("no solution was admitted"))
     )
@@ -102,7 +103,7 @@ def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
             .then(pl.col("default_us") / pl.col("best_us"))
             .when(~replaced)
             .then(1.0),
-            saved_us=pl.when(default_sound).then(
+            saved_us=pl.when(DEFAULT_IS_SOUND).then(
                 (pl.col("default_us") - pl.col("best_us")) * pl.col("calls")
             ),
             note=note,

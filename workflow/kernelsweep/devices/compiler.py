@@ -66,6 +66,11 @@ class GpuCompiler:
     version: str
     architecture: str
 
+    @property
+    def chip(self) -> str:
+        """The architecture without AMD's features, as in gfx942:sramecc+:xnack-."""
+        return self.architecture.partition(":")[0]
+
     def compile(
         self,
         source: str,

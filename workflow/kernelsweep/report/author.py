@@ -17,9 +17,10 @@ _ROW = ["problem", "init"]
 
 def author_table(run: Run, tables: Tables) -> list[str]:
     """Empty if the run has no kernel file."""
-    kinds = {label: spec["name"] for label, spec in library_specs(run).items()}
+    specs = library_specs(run, tables.best["library"].unique().to_list())
+    kinds = {label: spec["name"] for label, spec in specs.items()}
     kind = pl.col("library").replace_strict(kinds, default=None)
-    own = tables.best.filter(kind == KERNEL)
+    own = tables.best.filter(kind == KERNEL).with_row_index()
     if own.is_empty():
         return []
     vendors = tables.best.filter(~kind.is_in([KERNEL, TABLE])).drop_nulls("best_us")
@@ -31,7 +32,6 @@ def author_table(run: Run, tables: Tables) -> list[str]:
         .join(vendor.select(*_ROW, vendor="library", vendor_us="best_us"), on=_ROW, how="left")
         .join(_earlier_times(previous), on=[*_ROW, "library"], how="left")
         .join(_verdicts(tables), on=["problem", "library"], how="left")
-        .join(own.with_row_index().select("index", *_ROW, "library"), on=[*_ROW, "library"])
         # If some must be left out, not the wrong ones.
         .sort(pl.col("failed").fill_null(0) == 0, "index")
     )

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from kernelsweep.analysis.ranking import DEFAULT_IS_SOUND
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.errors import BadInputError
 from kernelsweep.libraries import TABLE
@@ -17,14 +18,15 @@ _MOST_RIVALS = 4
 
 
 def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
-    environment, specs = Description.read(run).environment, library_specs(run)
+    environment, labels = Description.read(run).environment, Plan.read(run).request.libraries
+    specs = library_specs(run, labels)
     libraries = [
         LibraryTable(
             spec=LibrarySpec(**specs[each]),
             identity=dict(environment.libraries[each]),
             entries=entries,
         )
-        for each in Plan.read(run).request.libraries
+        for each in labels
         if specs[each]["name"] != TABLE and (entries := _entries(tables, each))
     ]
     if not libraries:
@@ -37,13 +39,12 @@ def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
 
 
 def _entries(tables: Tables, label: str) -> list[Entry]:
-    sound_default = pl.col("default_status").is_in(["ok", "less_precise"])
-    failed_default = ~sound_default & (pl.col("default_status") != "unsupported")
+    failed_default = ~DEFAULT_IS_SOUND & (pl.col("default_status") != "unsupported")
     # A table has one answer for a problem, so the sweep's first init mode with a winner decides.
     best = (
         tables.best.filter(pl.col("library") == label)
         .filter(pl.col("best_solution").is_not_null() | failed_default)
-        .with_columns(sound=sound_default)
+        .with_columns(sound=DEFAULT_IS_SOUND)
         .sort(pl.col("best_solution").is_null(), maintain_order=True)
         .unique("problem", keep="first", maintain_order=True)
     )

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_valid
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.versions import require_known_format
 from kernelsweep.sweep.models import KernelEntry, PassEntry
 
 KIND = "kernelsweep table"
@@ -75,9 +76,7 @@ class TableFile(BaseModel):
         stamped = isinstance(content, dict) and content.get("kind") == KIND
         if not stamped or not isinstance(content.get("format"), int):
             raise BadInputError(f"{path}: not a table from `kernelsweep export --format table`")
-        if content["format"] > TABLE_FORMAT:
-            cause = f"has format {content['format']}, and this release reads up to {TABLE_FORMAT}"
-            raise BadInputError(f"{path}: {cause}; upgrade kernelsweep")
+        require_known_format(content["format"], path, TABLE_FORMAT)
         try:
             table = cls.model_validate(content)
         except ValidationError as error:

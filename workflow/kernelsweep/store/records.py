@@ -15,8 +15,8 @@ from kernelsweep.store.schema import SCHEMA, require_known_schema, with_columns
 
 
 def _journalled(run: Run, shard: str) -> pa.Table:
-    batches = [batch for path in run.journals(shard) for batch in read_journal(path)]
-    tables = (with_columns(pa.Table.from_batches([batch])) for batch in batches)
+    journals = (list(read_journal(path)) for path in run.journals(shard))
+    tables = (with_columns(pa.Table.from_batches(batches)) for batches in journals if batches)
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 

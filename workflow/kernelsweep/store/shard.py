@@ -1,6 +1,6 @@
 """A shard file: all that one driver needs to know."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -70,7 +70,13 @@ class Shard:
         return cls(path.stem, method, content["libraries"], tasks, content["earlier"])
 
 
-def library_specs(run: Run) -> dict[str, dict[str, Any]]:
-    """By label, the fields of each library's `LibrarySpec` as it was last planned."""
-    shards = (read_json(run.shard_file(name)) for name in run.planned_shards())
-    return {spec["label"]: spec for shard in shards for spec in shard["libraries"]}
+def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]]:
+    """By label, the fields of these libraries' `LibrarySpec` as it was last planned."""
+    specs: dict[str, dict[str, Any]] = {}
+    # Each shard lists all the libraries of its plan, so the newest one is usually enough.
+    for name in reversed(run.planned_shards()):
+        for spec in read_json(run.shard_file(name))["libraries"]:
+            specs.setdefault(spec["label"], spec)
+        if specs.keys() >= set(labels):
+            break
+    return specs

@@ -15,11 +15,11 @@ METHOD = 1
 """Raise it when checks or times stop being comparable with earlier ones. It starts new runs."""
 
 
-def require_known_format(version: object, path: Path) -> None:
+def require_known_format(version: object, path: Path, newest: int = FORMAT) -> None:
     if not isinstance(version, int):
         raise BadInputError(f"{path}: not a kernelsweep file: it has no format version")
-    if version > FORMAT:
-        cause = f"has format {version}, and this release reads up to {FORMAT}"
+    if version > newest:
+        cause = f"has format {version}, and this release reads up to {newest}"
         raise BadInputError(f"{path}: {cause}; upgrade kernelsweep")
 
 

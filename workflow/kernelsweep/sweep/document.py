@@ -4,7 +4,6 @@ PyYAML's loaders are not used. They follow YAML 1.1, where `NO` is false and `1e
 a repeated key win in silence, and recurse on nesting. Its event stream has none of these faults.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, NoReturn
 import yaml
 
 from kernelsweep.errors import BadInputError, shown
+from kernelsweep.files import encoding_of
 
 Place = tuple[str | int, ...]
 
@@ -57,9 +57,8 @@ class Document:
             raise BadInputError(f"{path}: cannot be read: {error.strerror}") from None
         if len(raw) > MOST_BYTES:
             raise BadInputError(f"{path}: larger than {MOST_BYTES >> 20} MiB, so it is not a sweep")
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            return cls(str(path), raw.decode("utf-16" if utf16 else "utf-8-sig"))
+            return cls(str(path), raw.decode(encoding_of(raw)))
         except UnicodeDecodeError as error:
             line = raw.count(b"\n", 0, error.start) + 1
             raise BadInputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None

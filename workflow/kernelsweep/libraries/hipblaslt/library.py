@@ -43,10 +43,10 @@ class HipBlasLt(Library):
         # It takes both of these without complaint, and then computes something else.
         if gemm.epilogue.activation == "swish" and self._api.version < (1,):
             raise UnsupportedError("hipBLASLt has swish from version 1.0")
-        architecture = self._device.compiler.architecture.partition(":")[0]
+        chip = self._device.compiler.chip
         for name in (dtype.name for dtype in gemm.types):
-            if name.startswith("f8") and name.endswith("fnuz") != architecture.startswith(_FNUZ):
-                raise UnsupportedError(f"{architecture} has the other family of fp8, not {name}")
+            if name.startswith("f8") and name.endswith("fnuz") != chip.startswith(_FNUZ):
+                raise UnsupportedError(f"{chip} has the other family of fp8, not {name}")
         return _Matmuls(self._api, self._device, problem, self._name)
 
     def _name(self, algo: Algo) -> str:

@@ -24,14 +24,18 @@ SIGNATURE = (
 _LARGEST_TILE = 2**14
 
 
+def transposes(gemm: Gemm) -> dict[str, int]:
+    """As both the macros and the expressions have them."""
+    return {"TRANS_A": int(gemm.trans[0] != "N"), "TRANS_B": int(gemm.trans[1] != "N")}
+
+
 def problem_names(gemm: Gemm) -> dict[str, int | str]:
     """What an expression may use besides the parameters."""
     return {
         **{name: getattr(gemm, name) for name in ("m", "n", "k", "batch")},
         **{f"ld{x}": at.ld for x, at in gemm.layouts.items()},
         **{f"stride_{x}": at.stride for x, at in gemm.layouts.items()},
-        "TRANS_A": int(gemm.trans[0] != "N"),
-        "TRANS_B": int(gemm.trans[1] != "N"),
+        **transposes(gemm),
         "dtype": gemm.types.a.name,
     }
 

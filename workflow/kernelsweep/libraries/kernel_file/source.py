@@ -1,6 +1,5 @@
 """A kernel file's text, and the macros that it is compiled with."""
 
-import codecs
 import itertools
 import json
 import re
@@ -11,6 +10,8 @@ from kernelsweep.cache import digest
 from kernelsweep.data.dtypes import DType
 from kernelsweep.devices.sources import kernel_source
 from kernelsweep.errors import UnsupportedError
+from kernelsweep.files import encoding_of
+from kernelsweep.libraries.kernel_file.call import transposes
 from kernelsweep.ops.gemm import Gemm
 
 RESERVED_MACRO = re.compile(r"TRANS_[AB]|TYPE_([ABCD]|COMPUTE)|KS_.*")
@@ -64,12 +65,7 @@ class KernelSource:
         lines = [f"/* {self.digest} */", kernel_source("types.h")]
         for role, dtype in gemm.types._asdict().items():
             lines += _type_macros(role.upper(), dtype, host=host)
-        macros = {
-            "TRANS_A": int(gemm.trans[0] != "N"),
-            "TRANS_B": int(gemm.trans[1] != "N"),
-            "KS_LANES": gemm.types.a.lanes,
-            **parameters,
-        }
+        macros = {**transposes(gemm), "KS_LANES": gemm.types.a.lanes, **parameters}
         lines += [f"#define {name} {value}" for name, value in macros.items()]
         return "\n".join([*lines, f"#line 1 {json.dumps(self.path.name)}", self._text, ""])
 
@@ -83,8 +79,7 @@ def read_kernel_file(path: Path) -> bytes:
 
 def _read(path: Path) -> str:
     content = read_kernel_file(path)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub("\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    return re.sub("\r\n?", "\n", content.decode(encoding_of(content), "replace"))
 
 
 def _type_macros(role: str, dtype: DType, *, host: bool) -> list[str]:
