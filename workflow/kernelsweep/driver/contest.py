@@ -23,7 +23,7 @@ class Contest:
     def __init__(
         self, problem: Problem, cases: Sequence[Case], method: Method, evidence: Evidence
     ) -> None:
-        self.problem, self.cases, self.evidence, self._method = problem, cases, evidence, method
+        self.problem, self.cases, self.evidence, self.method = problem, cases, evidence, method
         self.default: str | None = None
         self._finalists: dict[str, bool] = {}
         """With whether each is admitted: the default is timed even if it is not."""
@@ -38,7 +38,7 @@ class Contest:
 
     def admit(self, names: Sequence[str], run: RunSteps) -> None:
         evidence, default = self.evidence, names[0]
-        allow = self._method.allow_less_precise
+        allow = self.method.allow_less_precise
         eligible = {Status.OK, Status.INCONCLUSIVE}
         if allow or evidence.screened[default][0] == Status.LESS_PRECISE:
             eligible.add(Status.LESS_PRECISE)
@@ -49,7 +49,7 @@ class Contest:
             if status in eligible and time_us is not None
         )
         candidates = [name for _, name in ranked]
-        everyone = self._method.check == "all" or len(names) < CHECK_ALL_BELOW
+        everyone = self.method.check == "all" or len(names) < CHECK_ALL_BELOW
         batch = max(1, len(candidates)) if everyone else FINALISTS
 
         def admitted(name: str) -> bool:
@@ -96,7 +96,7 @@ class Contest:
                 for name, admitted in self._finalists.items()
                 if self.evidence.can_time(name, init)
             }
-            number = self.evidence.next_round(init, entrants, self._method.rounds)
+            number = self.evidence.next_round(init, entrants, self.method.rounds)
             if number is not None:
                 key = self.problem.key
                 steps.append(Step(key, Stage.CONFIRM, tuple(entrants), TIME, init, None, number))

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest
@@ -77,8 +77,9 @@ class Measurement:
         evidence = Evidence()
         for record in records:
             evidence.add(record)
-        contest = Contest(problem_from_key(task.problem), task.cases, self.method, evidence)
-        return contest, Recorder(self.run, self.device, library, self.method, contest)
+        method = replace(self.method, solutions=task.solutions) if task.solutions else self.method
+        contest = Contest(problem_from_key(task.problem), task.cases, method, evidence)
+        return contest, Recorder(self.run, self.device, library, method, contest)
 
     def _qualify(
         self,
@@ -90,7 +91,7 @@ class Measurement:
         share: float,
     ) -> None:
         key = contest.problem.key
-        names = supervisor.list_solutions(Listing(key, self.method.solutions))
+        names = supervisor.list_solutions(Listing(key, contest.method.solutions))
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:

@@ -42,6 +42,8 @@ class Task(NamedTuple):
     cases: tuple[Case, ...]
     libraries: tuple[str, ...]
     """The labels that have not finished it."""
+    solutions: tuple[str, ...] = ()
+    """Tried instead of the method's, when red rows are measured again. Not in shard files."""
 
 
 @dataclass(frozen=True)
