@@ -1,6 +1,7 @@
 """The device interface: memory, guard pages, inspection and a clock. Addresses are plain ints."""
 
 import ctypes
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -77,6 +78,8 @@ class Sample(NamedTuple):
     cpu_us: float | None = None
     device_only: bool = False
     """All was queued before the device began, so no work of the host is in `time_us`."""
+    waits: float | None = None
+    """How often the calling thread slept. Its `cpu_us` leaves that time out."""
 
 
 class Clocks(NamedTuple):
@@ -103,6 +106,8 @@ class Device(ABC):
     """Solutions run on the processor and in the memory that the checks also use."""
     warm_up_s: ClassVar[float]
     """How long a load must last before the clocks have settled."""
+    rewarm_s: ClassVar[float] = math.inf
+    """What is enough for a light load, while the clocks are still up from the last one."""
     can_round: ClassVar[bool] = False
     """Where its guard pages fail their self-test, it can go on with `Guard.ROUNDING`."""
     memory_fault_report: ClassVar[re.Pattern[str] | None] = None
@@ -113,6 +118,8 @@ class Device(ABC):
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
+        self.loaded_at = -math.inf
+        """When its last confirming round ended, by `time.monotonic`."""
 
     @classmethod
     @abstractmethod

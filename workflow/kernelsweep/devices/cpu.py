@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import resource
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -113,13 +114,15 @@ class CpuDevice(Device):
         return [_compare(each) for each in comparisons], [_first_change(each) for each in ranges]
 
     def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
+        sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
         cpu_start, start = time.thread_time_ns(), time.perf_counter_ns()
         for launch in launches:
             launch()
         wall_us = (time.perf_counter_ns() - start) / 1000
         cpu_us = (time.thread_time_ns() - cpu_start) / 1000
+        waits = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - sleeps
         self.synchronize()
-        return Sample(wall_us, wall_us, cpu_us)
+        return Sample(wall_us, wall_us, cpu_us, waits=waits)
 
     def clocks(self) -> Clocks:
         return Clocks(host.processor_mhz())

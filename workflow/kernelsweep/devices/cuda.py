@@ -57,6 +57,8 @@ def _nvrtc_version() -> str:
 
 
 class CudaDevice(Gpu):
+    rewarm_s = 0.02
+
     image_suffixes = (".cubin",)
 
     @classmethod

@@ -25,6 +25,8 @@ from kernelsweep.store.words import Protocol, Stage, Status
 
 _MOST_SAMPLES, _LEAST_SAMPLES, _ROUND_US = 11, 3, 50_000
 _CLOCK_READING_LASTS_S = 0.1
+# Launches this short leave a GPU far below its power limit, so no throttling has to settle.
+_LIGHT_US, _STAYS_WARM_S = 15, 0.5
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
 
 
@@ -131,8 +133,10 @@ class Bench:
             self._device, rotation, solution, self._watch, index=index, timeout_s=timeout_s
         )
 
-    def _warm_up(self, timer: Timer) -> None:
-        end = time.monotonic() + self._device.warm_up_s
+    def _warm_up(self, timer: Timer, launch_us: float = math.inf) -> None:
+        device = self._device
+        light = launch_us < _LIGHT_US and time.monotonic() - device.loaded_at < _STAYS_WARM_S
+        end = time.monotonic() + min(device.warm_up_s, device.rewarm_s if light else math.inf)
         while time.monotonic() < end:
             timer.sample()
 
@@ -170,9 +174,10 @@ class Bench:
                     str(step.init), max(s.workspace for s in solutions.values())
                 )
                 timer = self._timer(rotation, solution, index)
-                affordable = int(_ROUND_US / max(1, timer.plan()))
+                sample_us = timer.plan()
+                affordable = int(_ROUND_US / max(1, sample_us))
                 if index == max(solutions):
-                    self._warm_up(timer)
+                    self._warm_up(timer, sample_us / timer.launches)
                 timers[index] = timer
                 wanted[index] = max(_LEAST_SAMPLES, min(_MOST_SAMPLES, affordable))
 
@@ -186,6 +191,7 @@ class Bench:
                     with self._recording(outcomes[index]):
                         sample = timers[index].sample()
                         timers[index].samples += [sample] if turn else []
+        self._device.loaded_at = time.monotonic()
         known = [each for each in calibrations if each is not None]
         for index, timer in timers.items():
             if outcomes[index].status == Status.OK:
@@ -199,6 +205,7 @@ class Bench:
         outcome.samples_us = [sample.time_us for sample in timer.samples]
         outcome.time_us, outcome.host_us = timer.median("time_us"), timer.median("host_us")
         outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation_bytes
+        outcome.waits = timer.median("waits")
 
 
 def _require_memory(problem: Problem, device: Device) -> None:

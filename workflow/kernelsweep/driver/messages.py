@@ -67,6 +67,7 @@ class Outcome:
     samples_us: list[float] | None = None
     host_us: float | None = None
     cpu_us: float | None = None
+    waits: float | None = None
     calibration_us: float | None = None
     rotation_bytes: int | None = None
     core_mhz: float | None = None

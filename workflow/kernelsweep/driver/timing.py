@@ -70,7 +70,8 @@ class Timer:
             self._call_us = total.host_us / len(launches)
         cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
         host_us = self._plain_host_us or total.host_us / self.launches
-        return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only)
+        waits = None if total.waits is None else total.waits / self.launches
+        return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only, waits)
 
     def bench(self) -> None:
         """As rocblas-bench: a mean by the host's clock, on one set of buffers."""

@@ -58,6 +58,7 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
     "tile_m": (_WHOLE, "The rows of D that one block computes, where that is known."),
     "tile_n": (_WHOLE, "The columns of D that one block computes."),
     "split_k": (_WHOLE, "The blocks that share one tile's sum."),
+    "waits": (_REAL, "On a CPU, how often the calling thread slept, per launch."),
 }
 
 SCHEMA = pa.schema(
