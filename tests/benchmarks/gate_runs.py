@@ -1,9 +1,12 @@
 """Measures the runs that gate_rates.py judges. It needs neither DuckDB nor Polars.
 
-python gate_runs.py cpu|cuda separate|alternating [FIRST LAST]
+python gate_runs.py cpu|cuda separate|alternating|rounds [FIRST LAST]
 
 Works in the current folder, and skips runs that are there. Trial N of 1 to 20 has a run of the
 plain library; trials 1 to 10 also have one in which one row of the 50 is slowed.
+
+`rounds` is `separate` in half the time: it copies the checks of run plain-0, which must be there,
+and measures only the confirming rounds.
 """
 
 import itertools
@@ -11,9 +14,24 @@ import random
 import subprocess
 import sys
 import time
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
+
+from kernelsweep import devices
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.measure import Measurement
+from kernelsweep.driver.progress import Progress
+from kernelsweep.driver.survey import find_libraries
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.journal import Journal
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.records import compact, read_records
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Shard, Task
+from kernelsweep.sweep.sweep import Sweep
 
 TRIALS, PLANTED_TRIALS = 20, 10
 LIBRARY = {"cpu": "onednn", "cuda": "cublaslt"}
@@ -48,37 +66,66 @@ def planted_library(device, trial):
             from kernelsweep.libraries.cublaslt.api import CublasLtApi
 
             real = CublasLtApi(None).calls.path
-        flags = ["-O2", "-shared", "-fPIC", f"-D{LIBRARY[device].upper()}", "-Wl,--no-as-needed"]
+        flags = [
+            "-O2",
+            "-march=native",
+            "-shared",
+            "-fPIC",
+            f"-D{LIBRARY[device].upper()}",
+            "-Wl,--no-as-needed",
+        ]
         source = Path(__file__).with_name("slow_row.c")
         link = [real, f"-Wl,-rpath,{real.parent}"]
         subprocess.run(["cc", *flags, source, *link, "-o", built], check=True)
     return {"path": str(built), "env": {"SLOW_SHAPE": slowed_shape(device, trial)}}
 
 
-def measure(run, device, **libraries):
-    if Path("results", run, "done", "plan-1").exists():
+def whole_run(run, file):
+    command = [sys.executable, "-m", "kernelsweep", "run", file, "--run", run.name, "--", "measure"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+
+
+def rounds_only(run, file):
+    sweep, source = Sweep.load(file), Run("plain-0")
+    found = devices.discover(sweep.device)
+    [library] = find_libraries(found[0], sweep.libraries)
+    checks = [x for x in read_records(source).to_pylist() if x["stage"] != "confirm"]
+    tasks = [Task(key, wanted.cases, ("new",)) for key, wanted in sweep.expand().items()]
+    environment = Environment(
+        Description.read(source).environment.device, {"new": library.identity}
+    )
+    Description(file, datetime.now(UTC).isoformat(), environment).write(run)
+    Shard("0001", sweep.method, [asdict(library.spec)], tasks, []).write(run.shard_file("0001"))
+    with lease(found, lambda: None) as (device, held), Journal(run.next_journal("0001")) as journal:
+        journal.write([check | {"run": run.name} for check in checks])
+        quiet = Progress(lambda *_: None)
+        Measurement(run.name, device, held, sweep.method, journal.write, quiet).measure(
+            tasks, [library], lambda problem, _: (x for x in checks if x["problem"] == problem)
+        )
+    compact(run, "0001")
+    replace(Plan.read(source), shards=["0001"]).write(run)
+
+
+def measure(name, device, mode, **libraries):
+    run, file = Run(name), f"{name}.yaml"
+    if run.plan.exists() and Plan.read(run).is_complete(run):
         return
     entries = [{"name": LIBRARY[device], "label": k, **v} for k, v in libraries.items()]
     sweep = {"device": device, "problems": problems(device), "libraries": entries}
-    Path(f"{run}.yaml").write_text(yaml.safe_dump({**sweep, "solutions": "default"}))
+    Path(file).write_text(yaml.safe_dump({**sweep, "solutions": "default"}))
     start = time.monotonic()
-    command = [sys.executable, "-m", "kernelsweep", "run", f"{run}.yaml", "--run", run]
-    done = subprocess.run([*command, "--", "measure"], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    print(f"{run}: {time.monotonic() - start:.0f} s", flush=True)
+    (rounds_only if mode == "rounds" else whole_run)(run, file)
+    print(f"{name}: {time.monotonic() - start:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
     device, mode, *limits = sys.argv[1:]
     first, last = map(int, limits or (0, TRIALS))
-    for trial in range(first, last + 1):
-        plant = 1 <= trial <= PLANTED_TRIALS
-        if mode == "separate":
-            measure(f"plain-{trial}", device, new={})
-            if plant:
-                measure(f"planted-{trial}", device, new=planted_library(device, trial))
-        elif trial:
-            measure(f"both-plain-{trial}", device, old={}, new={})
-            if plant:
-                measure(f"both-planted-{trial}", device, old={}, new=planted_library(device, trial))
+    for trial in range(max(first, mode == "alternating"), last + 1):
+        prefix, old = ("both-", {"old": {}}) if mode == "alternating" else ("", {})
+        measure(f"{prefix}plain-{trial}", device, mode, **old, new={})
+        if 1 <= trial <= PLANTED_TRIALS:
+            planted = planted_library(device, trial)
+            measure(f"{prefix}planted-{trial}", device, mode, **old, new=planted)

@@ -44,19 +44,31 @@ int dnnl_memory_desc_create_with_strides(void *layout, int rank, const int64_t *
   return real(layout, rank, sizes, type, strides);
 }
 
-static double thread_seconds(void) {
+/* Not the thread's clock: its system calls would slow the next launch too. */
+static double seconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+/* Work for the vector units. With an idle spin, rows measured 40% slower instead of 25%. */
+static void multiply(void) {
+  typedef float vector __attribute__((vector_size(64)));
+  static volatile vector kept;
+  vector x = kept, sums[8] = {x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7};
+  for (int step = 0; step < 200; step++)
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) sums[i] = sums[i] * x + 0.5f;
+  kept = 0 * (sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]);
 }
 
 /* 25% more time: the call is followed by a spin of a quarter of its length. */
 int dnnl_primitive_execute(void *primitive, void *stream, int count, void *arguments) {
   REAL(dnnl_primitive_execute);
   if (!slow) return real(primitive, stream, count, arguments);
-  double start = thread_seconds();
+  double start = seconds();
   int status = real(primitive, stream, count, arguments);
-  for (double end = start + 1.25 * (thread_seconds() - start); thread_seconds() < end;) continue;
+  for (double end = start + 1.25 * (seconds() - start); seconds() < end;) multiply();
   return status;
 }
 #endif

@@ -27,6 +27,14 @@ class Environment:
             if before.get(key) != now.get(key)
         ]
 
+    def unlike(self, other: "Environment") -> list[str]:
+        """Why their times cannot be held against each other. Another driver is no reason."""
+        return [
+            f"{key} {other.device.get(key, 'default')} against {self.device.get(key, 'default')}"
+            for key in ("model", "method", "protocol")
+            if self.device.get(key) != other.device.get(key)
+        ]
+
     def joined(self, old: "Environment") -> Self:
         return replace(self, libraries={**old.libraries, **self.libraries})
 

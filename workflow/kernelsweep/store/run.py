@@ -15,6 +15,8 @@ NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 @dataclass(frozen=True)
 class Run:
     name: str
+    parent: Path = RESULTS
+    """Another folder for the second looks that a run keeps inside its own."""
 
     def __post_init__(self) -> None:
         # Run names become paths and words in Snakemake's shell lines.
@@ -50,7 +52,7 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        return RESULTS / self.name
+        return self.parent / self.name
 
     @property
     def report(self) -> Path:
@@ -65,6 +67,11 @@ class Run:
     def plan(self) -> Path:
         """What the sweep last asked for."""
         return self.folder / "plan.json"
+
+    @property
+    def pairing(self) -> Path:
+        """What it is compared with."""
+        return self.folder / "pairing.json"
 
     @property
     def analysis(self) -> Path:

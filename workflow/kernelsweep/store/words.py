@@ -31,6 +31,17 @@ class Stage(StrEnum):
     CONFIRM = "confirm"
 
 
+class Verdict(StrEnum):
+    """Of a row against its baseline, the most urgent first."""
+
+    REGRESSED = "regressed"
+    UNCLEAR = "unclear"
+    MISSING = "missing"
+    NEW = "new"
+    IMPROVED = "improved"
+    SAME = "same"
+
+
 class Guard(StrEnum):
     """What lies beside a checked launch's tensors."""
 

@@ -86,11 +86,11 @@ Texts = Annotated[
 Whole = BeforeValidator(parse_whole_number)
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class _Entry(_Strict):
+class _Entry(Strict):
     label: Annotated[Text, Field(min_length=1)] | None = None
     """The library's name in records and reports. Unique in a sweep."""
     env: dict[Annotated[Name, AfterValidator(_not_a_device_list)], Text] = {}
@@ -107,7 +107,7 @@ class VendorEntry(_Entry):
     """For hipblaslt: false names solutions by index, and never calls its C++ interface."""
 
 
-class PassEntry(_Strict):
+class PassEntry(Strict):
     entry: Annotated[Text, AfterValidator(_entry_name)] | None = None
     """The kernel's name, `gemm` by default. It may have template arguments."""
     arguments: Annotated[Texts, Field(max_length=60)] = []
@@ -141,7 +141,7 @@ class KernelEntry(_Entry, PassEntry):
     """Further kernels of the file, launched after the first. One with an empty grid is skipped."""
 
 
-class TableEntry(_Strict):
+class TableEntry(Strict):
     table: Text
     """A table from `kernelsweep export`, relative to the sweep file. Its picks are measured."""
     library: Text | None = None
@@ -150,7 +150,7 @@ class TableEntry(_Strict):
     """Its name in records and reports. Unique in a sweep."""
 
 
-class SweepFile(_Strict):
+class SweepFile(Strict):
     """A kernelsweep sweep."""
 
     device: Annotated[str, *_one_of("device", DEVICE_CHOICES)] = "auto"

@@ -1,0 +1,91 @@
+"""The verdict on a ratio of times, and the reason for it."""
+
+import math
+from statistics import fmean
+
+from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
+from kernelsweep.analysis.regression.ratios import Ratio, Times
+from kernelsweep.analysis.regression.sides import DEFAULT, Entrant, Row
+from kernelsweep.store.words import FAILURES, Status, Verdict
+
+RULED_OUT_FLOORS = 4
+"""`same` vouches that there is no slowdown of this many floors."""
+
+
+def judge_time(cell: Cell, ratio: Ratio, floor: float) -> Finding:
+    verdict, cause, reason = _judge(cell, ratio, floor)
+    if cell.new and cell.key.subject == DEFAULT and cell.new.default_status in FAILURES:
+        reason += f"; the default is {cell.new.default_status} in both"
+    if cell.first:
+        how = "in alternating processes" if ratio.times.alternating else "without the baseline"
+        reason += f"; measured again {how}, after {cell.first.value:.2f}x at first"
+    return Finding(cell, verdict, cause, reason, ratio, by_time=True)
+
+
+def _judge(cell: Cell, ratio: Ratio, floor: float) -> tuple[Verdict, Cause, str]:
+    def direction(value: float) -> int:
+        return (value > 1 + floor) - (value < 1 / (1 + floor))
+
+    times, moved = ratio.times, direction(ratio.value)
+    # The same change as the other yardstick sees it: plain time on a CPU, cycles on a GPU.
+    other = ratio.value * times.slowdown if times.calibrated else ratio.value / times.slowdown
+    clocks = f"the clocks moved: the machine ran at {1 / times.slowdown:.2f}x of its speed"
+    if moved and ratio.significant:
+        cause, reason = _why(cell, floor, "slowed" if moved > 0 else "got faster")
+        verdict = Verdict.REGRESSED if moved > 0 else Verdict.IMPROVED
+        if cause == Cause.UNTRIED:
+            # A search that missed the old best says nothing of the library.
+            verdict = Verdict.UNCLEAR
+        if direction(other) == moved or (times.alternating and times.calibrated):
+            return verdict, cause, reason
+        # Processes that alternate share the weather, so there the build moved the clocks itself.
+        if times.alternating:
+            return verdict, Cause.CLOCKS, f"{clocks} under this build alone; {reason}"
+        return Verdict.UNCLEAR, Cause.CLOCKS, clocks
+    if moved > 0 or ratio.high > 1 + RULED_OUT_FLOORS * floor:
+        return Verdict.UNCLEAR, Cause.NOISE, "the times are too noisy to tell"
+    if times.calibrated and not times.alternating and direction(times.slowdown):
+        return Verdict.SAME, Cause.CLOCKS, f"{clocks}; no change once that is allowed for"
+    return Verdict.SAME, Cause.NONE, "no change beyond the floor and the noise"
+
+
+def _why(cell: Cell, floor: float, change: str) -> tuple[Cause, str]:
+    assert cell.old is not None
+    assert cell.new is not None
+    before, now = cell.old.pick(cell.key.subject), cell.new.pick(cell.key.subject)
+    assert before is not None
+    assert now is not None
+    old, new = before.solution, now.solution
+    if not (cell.can_follow(old) and cell.can_follow(new)):
+        names = f"{old} then and {new} now"
+        return Cause.IDENTITY_UNKNOWN, f"identity unknown: builds number solutions anew ({names})"
+    if cell.is_same(old, new):
+        return Cause.SAME_SOLUTION, f"the same solution {change}: {new}"
+    cause, fate = _fate(cell.old, cell.new, before, floor)
+    if cell.key.subject == DEFAULT:
+        start = "the library now picks another solution"
+        return Cause.OTHER_SOLUTION, f"{start}: {new} instead of {old}, which {fate}"
+    if change == "slowed" and cause == Cause.VANISHED:
+        return cause, f"a solution vanished: {old} {fate}, and the best is now {new}"
+    return cause if change == "slowed" else Cause.OTHER_SOLUTION, (
+        f"the best is another solution: {new} instead of {old}, which {fate}"
+    )
+
+
+def _fate(old: Row, new: Row, before: Entrant, floor: float) -> tuple[Cause, str]:
+    """What became of the baseline's solution."""
+    found = new.status_of(before.solution)
+    if found is None and new.side.request.method.solutions != "all":
+        return Cause.UNTRIED, "was not tried"
+    if found is None or found[1] == Status.UNSUPPORTED:
+        return Cause.VANISHED, "is gone"
+    name, status = found
+    if status in FAILURES:
+        return Cause.OTHER_SOLUTION, f"is still there, but {status}"
+    if name not in new.entrants:
+        return Cause.OTHER_SOLUTION, "is still there, but was no finalist"
+    like = old.side.is_like(new.side)
+    times = Times.of(before, new.entrants[name], same_run=False, like_devices=like)
+    ratio = math.exp(fmean(times.new) - fmean(times.old))
+    state = "and still as fast" if ratio <= 1 + floor else "but slower"
+    return Cause.OTHER_SOLUTION, f"is still there, {state} ({ratio:.2f}x its old time)"

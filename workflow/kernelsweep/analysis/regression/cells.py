@@ -1,0 +1,83 @@
+"""A row of regressions.csv before it is judged, and after."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from kernelsweep.analysis.regression.identity import is_index, spellings
+from kernelsweep.analysis.regression.ratios import Ratio
+from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Row
+from kernelsweep.store.words import Verdict
+
+
+class Cause(StrEnum):
+    OTHER_SOLUTION = "other_solution"
+    SAME_SOLUTION = "same_solution"
+    VANISHED = "vanished"
+    UNTRIED = "untried"
+    WRONG = "wrong"
+    PRECISION = "precision"
+    CLOCKS = "clocks"
+    IDENTITY_UNKNOWN = "identity_unknown"
+    NOISE = "noise"
+    NONE = "none"
+
+
+class Key(NamedTuple):
+    problem: str
+    init: str
+    library: str
+    """The run's label."""
+    subject: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Either row is None if its sweep does not ask for it."""
+
+    key: Key
+    old: Row | None
+    new: Row | None
+    first: Ratio | None = None
+    """If the rows are those of a second look, what the first one found."""
+
+    def can_follow(self, name: str) -> bool:
+        """Whether the name means one solution on both sides."""
+        old, new = self.old, self.new
+        return not is_index(name) or bool(old and new and old.identity == new.identity)
+
+    def is_same(self, old: str, new: str) -> bool:
+        return self.can_follow(old) and new in spellings(old)
+
+
+@dataclass(frozen=True)
+class Finding:
+    cell: Cell
+    verdict: Verdict
+    cause: Cause
+    reason: str
+    ratio: Ratio | None = None
+    by_time: bool = False
+    """The verdict rests on the ratio, so a second look can change it."""
+    culprit: str | None = None
+    """The solution that fails."""
+    command: str | None = None
+    """Repeats its failure."""
+    accepted: str | None = None
+    """Why the gate lets it pass."""
+
+    @property
+    def is_red(self) -> bool:
+        newly_fails = self.verdict == Verdict.NEW and self.cause == Cause.WRONG
+        return (self.verdict == Verdict.REGRESSED or newly_fails) and not self.accepted
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.verdict == Verdict.REGRESSED and self.cause == Cause.WRONG
+
+    def solution(self, row: Row | None) -> str | None:
+        """That side's default or best."""
+        if row and self.cell.key.subject == DEFAULT:
+            return row.default
+        pick = row.pick(BEST) if row else None
+        return pick.solution if pick else None

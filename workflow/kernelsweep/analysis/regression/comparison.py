@@ -1,0 +1,194 @@
+"""A run against its baseline: pairing their rows, judging them, and the status of the gate."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Protocol
+
+from kernelsweep.analysis.regression.by_status import judge_status
+from kernelsweep.analysis.regression.by_time import judge_time
+from kernelsweep.analysis.regression.cells import Cell, Finding, Key
+from kernelsweep.analysis.regression.ratios import Times, ratios
+from kernelsweep.analysis.regression.sides import SUBJECTS, Row, Side
+from kernelsweep.store.environment import Environment
+from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
+from kernelsweep.store.run import Run
+from kernelsweep.store.words import Verdict
+
+GREEN, RED, CANNOT_JUDGE = 0, 1, 3
+
+
+class Policy(Protocol):
+    @property
+    def floor(self) -> float: ...
+
+    def accepts(self, finding: Finding) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str
+    run: str
+    """Each as on the command line."""
+    floor: float
+    findings: list[Finding] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Why the gate cannot pass although no row may be red."""
+    differences: list[str] = field(default_factory=list)
+    is_gate: bool = True
+
+    @property
+    def red(self) -> list[Finding]:
+        return [each for each in self.findings if each.is_red]
+
+    @property
+    def suspects(self) -> list[Finding]:
+        """The rows that are due a second look, the worst first."""
+        due = [
+            (each.ratio.value, each)
+            for each in self.findings
+            if each.by_time and each.ratio and not each.cell.first and not each.accepted
+            if each.verdict in (Verdict.REGRESSED, Verdict.UNCLEAR)
+        ]
+        return [each for _, each in sorted(due, key=lambda pair: -pair[0])] if self.is_gate else []
+
+    @property
+    def counts(self) -> dict[Verdict, int]:
+        counts = Counter(each.verdict for each in self.findings)
+        return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+    @property
+    def status(self) -> int:
+        if not self.is_gate:
+            return GREEN
+        return RED if self.red else CANNOT_JUDGE if self.obstacles else GREEN
+
+
+class Sides:
+    """Both runs, read once, however often they are compared."""
+
+    def __init__(self, run: Run, pairing: Pairing) -> None:
+        self.run, self.pairing = run, pairing
+        baseline = Run.existing(str(pairing.baseline))
+        self.new = Side(run)
+        self.old = self.new if baseline == run else Side(baseline)
+        self.new.face(self.old)
+        own = {label: label for label in (*self.new.request.libraries, *self.old.request.libraries)}
+        self.labels: Mapping[str, str] = dict([pairing.labels[::-1]]) if pairing.labels else own
+        """The baseline's label for each of the run's."""
+        self._looks: dict[Run, Side] = {}
+
+    def compare(self, policy: Policy) -> Comparison:
+        floor = self.pairing.floor or policy.floor
+        findings = judge(self._cells(), floor)
+        looks = [self.look(run) for run in self.pairing.second_looks(self.run)]
+        if looks:
+            findings = judge([self._with_second_look(each, looks) for each in findings], floor)
+        findings = [replace(each, accepted=policy.accepts(each)) for each in findings]
+        ends = [f":{label}" for label in self.pairing.labels or ()] or ["", ""]
+        return Comparison(
+            f"{self.old.run.name}{ends[0]}",
+            f"{self.run.name}{ends[1]}",
+            floor,
+            findings,
+            self._obstacles(findings),
+            self._differences(),
+            self.new.is_like(self.old),
+        )
+
+    def look(self, run: Run) -> Side:
+        if run not in self._looks:
+            side = self._looks[run] = Side(run)
+            side.face(side)
+            side.face(self.old)
+        return self._looks[run]
+
+    def rows_in(self, look: Side, key: Key) -> tuple[Row | None, Row | None]:
+        """A second look's rows. The baseline's is the stored one if its build was not at hand."""
+        label = self.labels[key.library]
+        old = look.rows.get((key.problem, key.init, BASELINE_SIDE + label))
+        new = look.rows.get((key.problem, key.init, RUN_SIDE + key.library))
+        if not (old and old.pick(key.subject)):
+            old = self.old.rows.get((key.problem, key.init, label))
+        return old, new
+
+    def _with_second_look(self, finding: Finding, looks: Sequence[Side]) -> Cell:
+        cell = finding.cell
+        for look in looks if finding.by_time else ():
+            old, new = self.rows_in(look, cell.key)
+            if new and (new.default or new.declined):
+                return Cell(cell.key, old, new, finding.ratio)
+        return cell
+
+    def _cells(self) -> list[Cell]:
+        own = {old: new for new, old in self.labels.items()}
+        keys = [key for key in self.new.rows if key[2] in self.labels]
+        keys += [
+            (problem, init, own[label]) for problem, init, label in self.old.rows if label in own
+        ]
+        return [
+            Cell(
+                Key(problem, init, label, subject),
+                self.old.rows.get((problem, init, self.labels[label])),
+                self.new.rows.get((problem, init, label)),
+            )
+            for problem, init, label in dict.fromkeys(keys)
+            for subject in SUBJECTS
+        ]
+
+    def _obstacles(self, findings: Sequence[Finding]) -> list[str]:
+        sides = dict.fromkeys([self.old, self.new])
+        found = [f"run {side.run.name} is not finished" for side in sides if not side.complete]
+        for label in self.labels:
+            rows = [row for row in self.new.rows.values() if row.label == label]
+            if not rows:
+                found.append(f"the baseline's library {label} is missing")
+            elif any(row.failures for row in rows) and not any(row.entrants for row in rows):
+                found.append(f"library {label} fails on every problem that it takes")
+        timed = [each for each in findings if each.by_time]
+        unclear = sum(each.verdict == Verdict.UNCLEAR for each in timed)
+        if 2 * unclear > len(timed):
+            found.append(f"most rows are unclear ({unclear:,} of {len(timed):,})")
+        if not any(each.cell.old and each.cell.new and each.cell.new.entrants for each in findings):
+            found.append("the two have no measured row in common")
+        return found
+
+    def _differences(self) -> list[str]:
+        def environment(side: Side, labels: Mapping[str, str]) -> Environment:
+            known = side.description.environment
+            libraries = {x: known.libraries[y] for x, y in labels.items() if y in known.libraries}
+            return Environment(known.device, libraries)
+
+        now = environment(self.new, {label: label for label in self.labels})
+        before, settings = (asdict(side.request.method) for side in (self.old, self.new))
+        return now.changes_from(environment(self.old, self.labels)) + [
+            f"sweep: {key} changed from {before[key]} to {value}"
+            for key, value in settings.items()
+            if before[key] != value and key != "protocol"
+        ]
+
+
+def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
+    settled = [judge_status(cell) for cell in cells]
+    timed = {index: both for index, cell in enumerate(cells) if (both := _times(cell))}
+    pools = [(row.side, row.label) for index in timed if (row := cells[index].new)]
+    found = dict(zip(timed, ratios(list(timed.values()), pools, floor), strict=True))
+    return [
+        replace(finding, ratio=found.get(index))
+        if finding
+        else judge_time(cell, found[index], floor)
+        for index, (cell, finding) in enumerate(zip(cells, settled, strict=True))
+    ]
+
+
+def _times(cell: Cell) -> Times | None:
+    old, new = cell.old, cell.new
+    if (
+        old
+        and new
+        and (before := old.pick(cell.key.subject))
+        and (now := new.pick(cell.key.subject))
+    ):
+        like = old.side.is_like(new.side)
+        return Times.of(before, now, same_run=old.side is new.side, like_devices=like)
+    return None

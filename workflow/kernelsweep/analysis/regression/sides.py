@@ -1,0 +1,139 @@
+"""What one run's records say of each row, in the form in which two runs are compared."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from kernelsweep.analysis.database import sql_file
+from kernelsweep.analysis.planned import connect_planned
+from kernelsweep.analysis.regression.identity import spellings
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+
+DEFAULT, BEST = SUBJECTS = ("default", "best")
+
+
+class Entrant(NamedTuple):
+    """A confirmed solution. Its lists hold a logarithm per round."""
+
+    solution: str
+    admitted: bool
+    wall: list[float]
+    cpu: list[float] | None
+    """None on a GPU, and where the thread slept, which CPU time would hide."""
+    calibration: list[float]
+    core_mhz: float | None
+    memory_mhz: float | None
+    first_at: float
+    last_at: float
+
+
+class Failure(NamedTuple):
+    problem: str
+    library: str
+    solution: str | None
+    probe: str
+    init: str | None
+    bounds_check: str | None
+    status: str
+    detail: str
+    command: str
+
+
+@dataclass
+class Row:
+    side: "Side"
+    problem: str
+    init: str
+    label: str
+    default: str | None
+    default_status: str | None
+    declined: str | None
+    """The status and the reason, if the library ran no solution on this data."""
+    entrants: dict[str, Entrant] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        return self.side.description.environment.libraries[self.label]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return self.side.failures.get((self.problem, self.label), [])
+
+    def pick(self, subject: str) -> Entrant | None:
+        """`best` is the fastest admitted solution, not the winner.
+
+        A winner must beat the default beyond the noise, so between identical runs it can flip
+        from one to the other, and their gap would read as a change.
+        """
+        if subject == DEFAULT:
+            return self.entrants.get(self.default or "")
+        admitted = (each for each in self.entrants.values() if each.admitted)
+        return min(admitted, key=lambda each: fmean(each.cpu or each.wall), default=None)
+
+    def status_of(self, name: str) -> tuple[str, str] | None:
+        """This build's name for another's solution, and its status. None if it was not tried."""
+        known = self.side.statuses.get((self.problem, self.label), {})
+        found = [(each, known[each]) for each in spellings(name) if each in known]
+        return min(found, key=lambda pair: pair[1] == "unsupported", default=None)
+
+
+class Side:
+    def __init__(self, run: Run) -> None:
+        self.run, self.description, plan = run, Description.read(run), Plan.read(run)
+        self.request, self.complete = plan.request, plan.is_complete(run)
+        self._database = connect_planned(run, self.request)
+        columns = "problem, init, library, default_solution, default_status, declined"
+        planned = self._database.sql(sql_file("defaults")).order("position").select(columns)
+        self.rows = {tuple(values[:3]): Row(self, *values) for values in planned.fetchall()}
+        """By problem, init mode and label, in the sweep's order."""
+        for problem, init, label, *values in self._query("entrants"):
+            self.rows[problem, init, label].entrants[values[0]] = Entrant(*values)
+        self.failures: dict[tuple[str, str], list[Failure]] = defaultdict(list)
+        for failure in map(Failure._make, self._query("failed_checks")):
+            self.failures[failure.problem, failure.library].append(failure)
+        self.statuses: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        """By problem and label: of the solutions that `face` asked about."""
+        self.passed: set[tuple[Failure, str]] = set()
+        """Failures of the other side, each with a label here that passed the very same check."""
+
+    def is_like(self, other: "Side") -> bool:
+        return not self.description.environment.unlike(other.description.environment)
+
+    def face(self, old: "Side") -> None:
+        """Look up what each must know of the other. A side can hold millions of solutions."""
+        names = {
+            (row.problem, name)
+            for row in old.rows.values()
+            for solution in filter(None, [row.default, *row.entrants])
+            for name in spellings(solution)
+        }
+        for problem, label, name, status in self._ask(
+            "asked_statuses", names, ("problem", "solution")
+        ):
+            self.statuses[problem, label][name] = status
+        failures = [failure for each in self.failures.values() for failure in each]
+        checks = [
+            (str(number), each.problem, name, each.probe, each.init, each.bounds_check)
+            for number, each in enumerate(failures)
+            for name in spellings(each.solution or "")
+        ]
+        columns = ("number", "problem", "solution", "probe", "init", "bounds_check")
+        for number, label in old._ask("passed_checks", checks, columns):
+            old.passed.add((failures[int(number)], label))
+
+    def _ask(
+        self, name: str, rows: Iterable[Sequence[str | None]], columns: Sequence[str]
+    ) -> list[tuple[Any, ...]]:
+        values = list(zip(*rows, strict=True)) or [()] * len(columns)
+        arrays = [pa.array(each, pa.string()) for each in values]
+        self._database.register("asked", pa.table(arrays, names=list(columns)))
+        return self._query(name)
+
+    def _query(self, name: str) -> list[tuple[Any, ...]]:
+        return self._database.sql(sql_file(name)).fetchall()

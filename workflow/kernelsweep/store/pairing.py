@@ -1,0 +1,53 @@
+"""What a run is compared with, and the second looks that were taken for that comparison."""
+
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from kernelsweep.cache import digest
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.store.versions import read_json, write_json
+
+BASELINE_SIDE, RUN_SIDE = "baseline:", "run:"
+"""They start the labels of a second look, which may hold two builds of one label."""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    baseline: str | None
+    labels: tuple[str, str] | None = None
+    """The baseline's and the run's. If None, each label is paired with itself."""
+    floor: float | None = None
+    """If it was given on the command line."""
+    unlike_devices: bool = False
+
+    @classmethod
+    def read(cls, run: Run) -> Self | None:
+        if not run.pairing.exists():
+            return None
+        content = read_json(run.pairing)
+        content["labels"] = content["labels"] and tuple(content["labels"])
+        return cls(**content)
+
+    def write(self, run: Run) -> None:
+        write_json(run.pairing, asdict(self))
+
+    def _stem(self, run: Run) -> str:
+        """Changes when either run measures more, which outdates a second look."""
+        runs = Run(str(self.baseline)), run
+        states = [(Plan.read(x).number, asdict(Description.read(x).environment)) for x in runs]
+        return digest(self.baseline, self.labels, states)
+
+    def second_looks(self, run: Run) -> list[Run]:
+        """The finished ones, oldest first."""
+        plans = sorted((run.folder / "again").glob(f"{self._stem(run)}-*/plan.json"))
+        return [Run(path.parent.name, path.parents[1]) for path in plans]
+
+    def next_second_look(self, run: Run) -> Run:
+        return unused_look(run, self._stem(run))
+
+
+def unused_look(run: Run, stem: str) -> Run:
+    parent = run.folder / "again"
+    return Run(f"{stem}-{len(list(parent.glob(f'{stem}-*'))) + 1:04}", parent)

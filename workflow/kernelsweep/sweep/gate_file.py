@@ -1,0 +1,96 @@
+"""kernelsweep-gate.yaml: the floor, the pinned baselines and the accepted changes."""
+
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from kernelsweep.errors import shown
+from kernelsweep.store.run import LATEST, NAME_PATTERN
+from kernelsweep.sweep.document import Document
+from kernelsweep.sweep.models import Strict, Text, validate
+
+if TYPE_CHECKING:  # Planning reads this file too, and must not import DuckDB.
+    from kernelsweep.analysis.regression.cells import Finding
+
+GATE_FILE = Path("kernelsweep-gate.yaml")
+FLOOR = 0.05
+
+
+def parse_floor(value: object) -> float:
+    """A bare 5 or 0.5 could be either a percentage or a fraction, so the sign is required."""
+    found = re.fullmatch(r"([0-9]{1,3}(\.[0-9]*)?|\.[0-9]+) ?%", str(value))
+    if not found or not float(found[1]):
+        raise ValueError(f"expected a percentage above 0, such as 5%, got {shown(value)}")
+    return float(found[1]) / 100
+
+
+def _run_names(value: object) -> list[str]:
+    names: list[Any] = value if isinstance(value, list) and value else [value]
+    for name in names:
+        if not isinstance(name, str):
+            raise ValueError(
+                f"expected a run's name, in quotes if it is a number, got {shown(name)}"
+            )
+        if name == LATEST or not re.fullmatch(NAME_PATTERN, name):
+            raise ValueError(f"{shown(name)} is not a name that a run can have")
+    return names
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must say something")
+    return text
+
+
+class Accepted(Strict):
+    problem: Text
+    init: Text = "*"
+    library: Text = "*"
+    subject: Literal["default", "best", "*"] = "*"
+    up_to: Annotated[float, Field(gt=1, allow_inf_nan=False)] | None = None
+    why: Annotated[Text, AfterValidator(_not_blank)]
+
+
+class GateKeys(Strict):
+    floor: Annotated[float, BeforeValidator(parse_floor)] = FLOOR
+    baselines: dict[str, Annotated[list[str], BeforeValidator(_run_names)]] = Field(default={})
+    accept: list[Any] = Field(default=[])
+
+
+@dataclass(frozen=True)
+class GateFile:
+    floor: float = FLOOR
+    baselines: dict[str, list[str]] = field(default_factory=dict)
+    """By sweep, a run for each device model."""
+    accepted: list[Accepted] = field(default_factory=list)
+
+    @classmethod
+    def load(cls) -> Self:
+        if not GATE_FILE.exists():
+            return cls()
+        document = Document.load(GATE_FILE)
+        keys = validate(GateKeys, document, (), {} if document.data is None else document.data)
+        entries = enumerate(keys.accept)
+        accepted = [validate(Accepted, document, ("accept", i), entry) for i, entry in entries]
+        pins = {str(Path(sweep)): names for sweep, names in keys.baselines.items()}
+        return cls(keys.floor, pins, accepted)
+
+    def accepts(self, finding: "Finding") -> str | None:
+        """The reason given, if the finding is red and an entry covers it."""
+        if not finding.is_red or finding.went_wrong:
+            return None
+        for entry in self.accepted:
+            patterns = entry.problem, entry.init, entry.library, entry.subject
+            # A pattern's [ is text, as it is in a label.
+            pairs = zip(finding.cell.key, patterns, strict=True)
+            if all(fnmatchcase(text, pattern.replace("[", "[[]")) for text, pattern in pairs):
+                if finding.by_time and finding.ratio:
+                    if finding.ratio.value <= (entry.up_to or 0):
+                        return entry.why
+                elif entry.up_to is None:
+                    return entry.why
+        return None
