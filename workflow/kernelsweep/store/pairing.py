@@ -20,7 +20,6 @@ class Pairing:
     """The baseline's and the run's. If None, each label is paired with itself."""
     floor: float | None = None
     """If it was given on the command line."""
-    unlike_devices: bool = False
 
     @classmethod
     def read(cls, run: Run) -> Self | None:

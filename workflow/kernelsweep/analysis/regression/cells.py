@@ -1,7 +1,9 @@
 """A row of regressions.csv before it is judged, and after."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
+from statistics import fmean
 from typing import NamedTuple
 
 from kernelsweep.analysis.regression.identity import is_index, spellings
@@ -81,3 +83,7 @@ class Finding:
             return row.default
         pick = row.pick(BEST) if row else None
         return pick.solution if pick else None
+
+    def time_us(self, row: Row | None) -> float | None:
+        pick = row.pick(self.cell.key.subject) if row else None
+        return math.exp(fmean(pick.wall)) if pick else None

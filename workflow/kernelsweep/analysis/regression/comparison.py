@@ -169,16 +169,24 @@ class Sides:
 
 
 def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
-    settled = [judge_status(cell) for cell in cells]
-    timed = {index: both for index, cell in enumerate(cells) if (both := _times(cell))}
-    pools = [(row.side, row.label) for index in timed if (row := cells[index].new)]
-    found = dict(zip(timed, ratios(list(timed.values()), pools, floor), strict=True))
-    return [
-        replace(finding, ratio=found.get(index))
-        if finding
-        else judge_time(cell, found[index], floor)
-        for index, (cell, finding) in enumerate(zip(cells, settled, strict=True))
-    ]
+    times = [_times(cell) for cell in cells]
+    # Where the default is the best, two rows hold the same rounds, which must count once.
+    tests = {
+        (cell.key[:3], *each.old, *each.new): (each, (cell.new.side, cell.new.label))
+        for cell, each in zip(cells, times, strict=True)
+        if each and cell.new
+    }
+    results = ratios([each for each, _ in tests.values()], [x for _, x in tests.values()], floor)
+    found = dict(zip(tests, results, strict=True))
+    findings = []
+    for cell, each in zip(cells, times, strict=True):
+        ratio = found[cell.key[:3], *each.old, *each.new] if each else None
+        if finding := judge_status(cell):
+            findings.append(replace(finding, ratio=ratio))
+        else:
+            assert ratio is not None
+            findings.append(judge_time(cell, ratio, floor))
+    return findings
 
 
 def _times(cell: Cell) -> Times | None:

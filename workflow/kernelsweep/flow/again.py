@@ -1,0 +1,92 @@
+"""Measuring some rows once more, both builds in alternating processes, on this machine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from kernelsweep import devices
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.command import library_options
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.measure import Measurement
+from kernelsweep.driver.progress import Progress
+from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
+from kernelsweep.errors import BadInputError, RunError, UnsupportedError
+from kernelsweep.flow.invocation import device_identity
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.journal import Journal
+from kernelsweep.store.pairing import RUN_SIDE
+from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.records import compact
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Method, Task
+from kernelsweep.terminal import say
+from kernelsweep.text import printable
+
+_SHARD = "0001"
+
+
+@dataclass(frozen=True)
+class Order:
+    look: Run
+    device: Mapping[str, str]
+    method: Method
+    builds: list[tuple[LibrarySpec, Mapping[str, str] | None]]
+    """Each with the identity that it must still have, if any."""
+    tasks: list[Task]
+    """Each of one label. All those of a problem have the same cases."""
+
+
+def measure_again(order: Order) -> None:
+    """Raises `RunError` if the device, or a build on the run's side, is not here."""
+    try:
+        found = devices.discover(order.device["kind"])
+    except BadInputError as error:
+        raise RunError(str(error)) from None
+    here = Environment(device_identity(found[0], order.method), {})
+    if changes := here.changes_from(Environment(order.device, {})):
+        raise RunError(f"this is not the run's device ({'; '.join(changes)})")
+    libraries = [each for build in order.builds if (each := _at_hand(found[0], *build))]
+    labels = [library.spec.label for library in libraries]
+    tasks = [task for task in order.tasks if task.libraries[0] in labels]
+
+    look = order.look
+    identities = {library.spec.label: library.identity for library in libraries}
+    started = datetime.now(UTC).isoformat()
+    with lease(found, lambda: say("Waiting for a free device.")) as (device, held):
+        device = with_proved_guard(device, held, say)
+        Description(look.name, started, replace(here, libraries=identities)).write(look)
+        with Journal(look.next_journal(_SHARD)) as journal:
+            progress = Progress(lambda text, _: say(printable(text)))
+            measurement = Measurement(
+                look.name, device, held, order.method, journal.write, progress
+            )
+            measurement.measure(tasks, libraries, lambda *_: ())
+    compact(look, _SHARD)
+
+    cases = {task.problem: [list(case) for case in task.cases] for task in tasks}
+    problems = [[problem, 1, index] for index, problem in enumerate(cases)]
+    commands = {x.spec.label: library_options(device.kind, x.spec, order.method) for x in libraries}
+    # Last, since a look counts only once it has a plan.
+    Plan(1, [_SHARD], Request(order.method, labels, [*cases.values()], problems, commands)).write(
+        look
+    )
+
+
+def _at_hand(
+    device: DeviceInfo, spec: LibrarySpec, identity: Mapping[str, str] | None
+) -> FoundLibrary | None:
+    try:
+        library = identify(device, spec)
+    except UnsupportedError as error:
+        reason = f"does not load: {error}"
+    else:
+        if identity in (None, library.identity):
+            return library
+        reason = "has changed since it was measured"
+    label = spec.label.partition(":")[2]
+    if spec.label.startswith(RUN_SIDE):
+        raise RunError(f"library {label} {reason}")
+    say(printable(f"The baseline's {label} {reason}, so its stored times are used."))
+    return None

@@ -1,0 +1,70 @@
+"""Which run a run is held against."""
+
+from collections.abc import Iterator
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.store.environment import Description
+from kernelsweep.store.pairing import Pairing
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.sweep.gate_file import GATE_FILE, GateFile
+
+UNLIKE_DEVICES = "--unlike-devices"
+
+
+def choose_pairing(run: Run, description: Description, given: str | None) -> Pairing:
+    """The run that is `given`, else the pinned one, else the one that it has, else the last."""
+    if given is not None:
+        baseline = Run.existing(given)
+        if baseline == run:
+            raise BadInputError(f"run {run.name} cannot be its own baseline; name another run")
+        require_like(baseline, run, description)
+        return Pairing(baseline.name)
+    if pins := GateFile.load().baselines.get(description.sweep):
+        return Pairing(_pinned(pins, run, description))
+    if stored := Pairing.read(run):
+        return stored
+    earlier = max(_earlier(run, description), default=None)
+    return Pairing(earlier[1] if earlier else None)
+
+
+def require_like(baseline: Run, run: Run, description: Description) -> None:
+    if unlike := description.environment.unlike(Description.read(baseline).environment):
+        raise BadInputError(
+            f"runs {baseline.name} and {run.name} cannot gate each other: {'; '.join(unlike)}. "
+            f"`kernelsweep compare {UNLIKE_DEVICES}` compares them without a verdict"
+        )
+
+
+def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
+    if run.name in pins:
+        return None
+    absent = [name for name in pins if not Run(name).description.exists()]
+    for name in (name for name in pins if name not in absent):
+        if not description.environment.unlike(Description.read(Run(name)).environment):
+            return name
+    # A node that only measures need not have it. The comparison will say that it is missing.
+    if absent:
+        return absent[0]
+    model = description.environment.device["model"]
+    raise BadInputError(
+        f"{GATE_FILE} pins no baseline of {description.sweep} on {model}; add this run's name "
+        f"({run.name}) to its list, and run it with --run {run.name}"
+    )
+
+
+def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
+    for other in Run.all():
+        try:
+            then = Description.read(other)
+            comparable = (
+                other != run
+                and then.sweep == description.sweep
+                and then.started < description.started
+                and not description.environment.unlike(then.environment)
+                and Plan.read(other).is_complete(other)
+            )
+        except (BadInputError, OSError):
+            continue  # Another run's damage is no reason to refuse this one.
+        if comparable:
+            yield then.started, other.name

@@ -1,0 +1,121 @@
+"""A comparison as the rows and the sentences that all of its outputs share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelsweep.analysis.regression.cells import Finding
+from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE, RED, Comparison
+from kernelsweep.driver.command import command
+from kernelsweep.store.words import Verdict
+from kernelsweep.text import counted
+
+_URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}
+
+
+class RegressionRow(NamedTuple):
+    """The columns of regressions.csv."""
+
+    problem: str
+    init: str
+    library: str
+    subject: str
+    baseline_us: float | None
+    run_us: float | None
+    ratio: float | None
+    verdict: str
+    reason: str
+    ratio_low: float | None
+    ratio_high: float | None
+    cause: str
+    baseline_solution: str | None
+    run_solution: str | None
+    red: bool
+    accepted: str | None
+    command: str | None
+
+    @property
+    def ratio_text(self) -> str:
+        if self.ratio is None:
+            return "-"
+        return f"{self.ratio:.2f}x ({self.ratio_low:.2f} to {self.ratio_high:.2f})"
+
+    @property
+    def verdict_text(self) -> str:
+        return f"{self.verdict}, accepted" if self.accepted else self.verdict
+
+
+def regression_rows(findings: Sequence[Finding]) -> list[RegressionRow]:
+    """The red ones first, wrong answers before slowdowns, then by the size of the change."""
+
+    def urgency(finding: Finding) -> tuple[bool, int, bool, float]:
+        ratio = finding.ratio.value if finding.ratio and finding.verdict != Verdict.SAME else 1
+        verdict = _URGENCY[finding.verdict]
+        return not finding.is_red, verdict, finding.by_time, -max(ratio, 1 / ratio)
+
+    return [_row(finding) for finding in sorted(findings, key=urgency)]
+
+
+def _row(finding: Finding) -> RegressionRow:
+    cell, ratio = finding.cell, finding.ratio
+    solution, repeat = finding.solution(cell.new), finding.command
+    if cell.new and not repeat:
+        options = cell.new.side.request.commands[cell.new.label]
+        repeat = command(cell.key.problem, options, solution=solution, init=cell.key.init)
+    return RegressionRow(
+        *cell.key,
+        baseline_us=ratio.baseline_us if ratio else finding.time_us(cell.old),
+        run_us=ratio.run_us if ratio else finding.time_us(cell.new),
+        ratio=ratio.value if ratio else None,
+        verdict=str(finding.verdict),
+        reason=finding.reason,
+        ratio_low=ratio.low if ratio else None,
+        ratio_high=ratio.high if ratio else None,
+        cause=str(finding.cause),
+        baseline_solution=finding.solution(cell.old),
+        run_solution=solution,
+        red=finding.is_red,
+        accepted=finding.accepted,
+        command=repeat,
+    )
+
+
+def merged(rows: Sequence[RegressionRow]) -> list[RegressionRow]:
+    """For a reader: one row where the default is the best, and both say the same."""
+    found: dict[tuple[object, ...], RegressionRow] = {}
+    for row in rows:
+        key = (
+            *row[:3],
+            row.verdict,
+            row.ratio,
+            row.baseline_solution,
+            row.run_solution,
+            row.accepted,
+        )
+        first = found.get(key)
+        found[key] = first._replace(subject=f"{first.subject}, {row.subject}") if first else row
+    return list(found.values())
+
+
+def headline(comparison: Comparison) -> str:
+    if not comparison.is_gate:
+        return "A comparison of unlike devices, not a gate"
+    if comparison.status == RED:
+        return f"FAILED: {counted(len(comparison.red), 'red row')}"
+    return "CANNOT JUDGE" if comparison.status == CANNOT_JUDGE else "PASSED: no regression"
+
+
+def tally(comparison: Comparison) -> str:
+    counts = [f"{count:,} {verdict}" for verdict, count in comparison.counts.items()]
+    accepted = sum(bool(each.accepted) for each in comparison.findings)
+    floor = f"The floor is {100 * comparison.floor:g}%."
+    return f"Rows: {', '.join(counts) or 'none'}{f' ({accepted:,} accepted)' * bool(accepted)}. {floor}"
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    found = [f"{text[0].upper()}{text[1:]}." for text in comparison.obstacles]
+    if count := len(comparison.suspects):
+        found.append(
+            f"Not measured again: {counted(count, 'row')} that looked slower or unclear. "
+            "`kernelsweep compare` does that, where the run's device and libraries are."
+        )
+    return found

@@ -1,0 +1,85 @@
+"""A comparison for the terminal, and as Markdown for a pull request."""
+
+import re
+from collections.abc import Sequence
+
+from kernelsweep.analysis.regression.cells import Finding
+from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.report.regression_rows import (
+    RegressionRow,
+    cautions,
+    headline,
+    merged,
+    regression_rows,
+    tally,
+)
+from kernelsweep.store.words import Verdict
+from kernelsweep.text import counted, duration, printable
+
+_MOST_IN_SUMMARY, _MOST_IN_TERMINAL, _MOST_IN_MARKDOWN = 3, 12, 25
+# GitHub refuses a comment of over 65,536 characters.
+_LONGEST_TEXT = 500
+
+
+def comparison_lines(comparison: Comparison, *, whole: bool) -> list[str]:
+    """`whole` is for `compare`; the end of a run has room for the red rows alone."""
+    wanted = [x for x in comparison.findings if (x.verdict != Verdict.SAME if whole else x.is_red)]
+    lines = [f"{comparison.run} against {comparison.baseline}: {headline(comparison)}"]
+    lines += [tally(comparison), *cautions(comparison)]
+    if whole:
+        lines += ["", *(comparison.differences or ["The environments are the same."])]
+    rows = findings_lines(wanted, _MOST_IN_TERMINAL if whole else _MOST_IN_SUMMARY)
+    return [*map(printable, lines), *[""] * (whole and bool(rows)), *rows]
+
+
+def findings_lines(findings: Sequence[Finding], most: int = _MOST_IN_TERMINAL) -> list[str]:
+    rows, lines = merged(regression_rows(findings)), []
+    for row in rows[:most]:
+        times = f": {duration(row.baseline_us)} to {duration(row.run_us)}, {row.ratio_text}"
+        where = f"{row.problem}, {row.init}, {row.library} {row.subject}"
+        lines += [
+            f"{row.verdict_text:10} {where}{times * bool(row.ratio)}",
+            f"{'':10} {row.reason}",
+        ]
+    if rest := len(rows[most:]):
+        lines.append(f"... and {counted(rest, 'more row')}")
+    return [printable(line) for line in lines]
+
+
+def markdown(comparison: Comparison | None) -> str:
+    if comparison is None:
+        return "### kernelsweep: no baseline\n\nThis run was compared with no other.\n"
+    lines = [f"### kernelsweep: {headline(comparison)}", ""]
+    lines += [
+        f"{_code(comparison.run)} against {_code(comparison.baseline)}. {tally(comparison)}",
+        "",
+    ]
+    lines += [line for text in cautions(comparison) for line in (f"> {_code(text)}", "")]
+    rows = merged(regression_rows(comparison.findings))
+    rows = [row for row in rows if row.verdict != Verdict.SAME]
+    if rows:
+        lines += [
+            "| Verdict | Problem | Data | Library | Subject | Baseline | Run | Ratio | Reason |"
+        ]
+        lines += ["|---|---|---|---|---|--:|--:|--:|---|"]
+        lines += [*map(_table_row, rows[:_MOST_IN_MARKDOWN]), ""]
+    if rest := len(rows[_MOST_IN_MARKDOWN:]):
+        lines += [f"regressions.csv has {counted(rest, 'more row')} that are not `same`.", ""]
+    changes = [f"- {_code(text)}" for text in comparison.differences[:_MOST_IN_MARKDOWN]]
+    lines += ["What differs:", "", *changes] if changes else ["The environments are the same."]
+    return "\n".join(lines) + "\n"
+
+
+def _table_row(row: RegressionRow) -> str:
+    reason = row.reason + (f"; accepted: {row.accepted}" if row.accepted else "")
+    cells = [f"**{row.verdict_text}**" if row.red else row.verdict_text]
+    cells += [*map(_code, row[:3]), row.subject, duration(row.baseline_us), duration(row.run_us)]
+    cells += [row.ratio_text, _code(reason)]
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _code(text: str) -> str:
+    """Only a code span keeps @names and #numbers from becoming links."""
+    text = printable(text[:_LONGEST_TEXT])
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
