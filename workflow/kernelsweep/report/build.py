@@ -1,15 +1,13 @@
 """The report stage: a run's analysis in, reports/<run>/ out."""
 
-from pathlib import Path
-
 import jinja2
 import polars as pl
 
 from kernelsweep.analysis import ranking
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.driver.command import command
-from kernelsweep.files import replacing, write_atomically
-from kernelsweep.report.csv_text import write_csv
+from kernelsweep.files import write_atomically
+from kernelsweep.report.csv_text import write_table
 from kernelsweep.report.findings import gather
 from kernelsweep.report.summary import summary
 from kernelsweep.store.environment import Description
@@ -28,7 +26,8 @@ FAILURE_COLUMNS = [
 ]
 
 
-def build_report(run: Run, tables: Tables) -> None:
+def build_report(run: Run, tables: Tables, comparison: object | None = None) -> None:
+    """`comparison` is handed to the template regressions.html."""
     plan = Plan.read(run)
     findings = gather(tables, complete=plan.is_complete(run))
     commands = [
@@ -37,11 +36,11 @@ def build_report(run: Run, tables: Tables) -> None:
             *ranking.ROW, "best_solution"
         ).rows()
     ]
-    _write_table(
+    write_table(
         run.report / "best.csv",
         tables.best.with_columns(command=pl.Series(commands)).select(BEST_COLUMNS),
     )
-    _write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
+    write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("kernelsweep.report"),
@@ -56,6 +55,7 @@ def build_report(run: Run, tables: Tables) -> None:
         description=Description.read(run),
         request=plan.request,
         findings=findings,
+        comparison=comparison,
         anchors={problem["key"]: f"p{index}" for index, problem in enumerate(findings.problems)},
         least_gain=ranking.LEAST_GAIN,
     )
@@ -63,10 +63,3 @@ def build_report(run: Run, tables: Tables) -> None:
     write_atomically(run.summary, summary(run, tables, findings))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)
-
-
-def _write_table(path: Path, table: pl.DataFrame) -> None:
-    real = pl.col(pl.Float64)
-    table = table.with_columns(pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep())
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, table.columns, table.iter_rows())

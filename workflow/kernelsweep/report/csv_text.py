@@ -2,7 +2,12 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TextIO
+
+import polars as pl
+
+from kernelsweep.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -19,3 +24,10 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
+
+
+def write_table(path: Path, table: pl.DataFrame) -> None:
+    real = pl.col(pl.Float64)
+    table = table.with_columns(pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep())
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, table.columns, table.iter_rows())
