@@ -1,3 +1,11 @@
+# `snakemake --report X.html` opens a page as a URL, and Chromium leaves one of over 2 MiB blank, as
+# one with plotly in it is. A Snakefile is not told the report's name, hence the command line.
+FRAMED_PAGE, OTHER_PAGE = "tables.html", "index.html"
+if any(word.endswith(".zip") for word in sys.argv):
+    FRAMED_PAGE, OTHER_PAGE = OTHER_PAGE, FRAMED_PAGE
+offered = lambda name: report(f"reports/{{run}}/{name}", category="Results", labels={"file": name})
+
+
 rule analyse:
     input:
         MEASURED,
@@ -17,7 +25,8 @@ rule report:
     input:
         "results/{run}/analysis",
     output:
-        multiext("reports/{run}/", "index.html", "best.csv", "failures.csv", "summary.txt"),
+        [offered(name) for name in (FRAMED_PAGE, "best.csv", "failures.csv", "history.csv")],
+        multiext("reports/{run}/", OTHER_PAGE, "summary.txt"),
     log:
         "results/{run}/logs/report.log",
     conda:

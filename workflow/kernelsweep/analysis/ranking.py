@@ -9,6 +9,8 @@ import math
 import polars as pl
 from scipy.special import stdtrit
 
+from kernelsweep.store.words import FAILURES
+
 ROW = ["problem", "init", "library"]
 ENTRANT = [*ROW, "solution"]
 
@@ -17,6 +19,7 @@ FALSE_WIN_RATE = 0.05
 LEAST_GAIN = 0.01
 """Where buffers happen to lie moves a time by this much in every round alike."""
 
+FAILED = pl.col("status").is_in(list(map(str, FAILURES)))
 DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise"])
 
 # An empty problem can take no time that the clock can see.
@@ -26,52 +29,58 @@ _LOG_TIME = pl.col("time_us").clip(lower_bound=1e-3).log()
 def rank(rounds: pl.DataFrame, wanted_rounds: int) -> pl.DataFrame:
     """A row per entrant that has all its rounds, the fastest first, with `is_best` and `tied`."""
     rounds = rounds.filter(pl.len().over(ENTRANT) == wanted_rounds)
-    entrants = rounds.group_by(ENTRANT).agg(
-        pl.col("time_us", "host_us", "core_mhz").median(),
-        pl.col("admitted").all(),
-        pl.col(
-            "is_default", "status", "workspace_bytes", "flops", "bytes_moved", "command"
-        ).first(),
+    facts = rounds.group_by(ENTRANT).agg(
+        pl.col("host_us", "core_mhz").median(),
+        pl.col("status", "workspace_bytes", "flops", "bytes_moved", "command").first(),
         fastest_round_us=pl.col("time_us").min(),
         slowest_round_us=pl.col("time_us").max(),
     )
-    sound_default = pl.col("is_default") & pl.col("admitted")
-    entrants = _compare(entrants, rounds, sound_default, wanted_rounds)
-    default_us = pl.col("time_us").filter(sound_default).first().over(ROW)
-    beats_default = pl.col("faster").fill_null(False) & (pl.col("time_us") < default_us)
-    may_win = pl.col("admitted") & (default_us.is_null() | pl.col("is_default") | beats_default)
-    entrants = entrants.with_columns(may_win=may_win).sort(*ROW, "time_us", "solution")
-    entrants = entrants.with_columns(
-        is_best=pl.col("may_win") & (pl.col("may_win").cum_sum().over(ROW) == 1)
-    )
-    entrants = _compare(entrants.drop("faster", "slower"), rounds, pl.col("is_best"), wanted_rounds)
+    entrants = choose(rounds, wanted_rounds, ROW).join(facts, on=ENTRANT)
+    entrants = _compare(entrants, rounds, pl.col("is_best"), wanted_rounds, ROW)
     return (
         entrants.with_columns(tied=pl.col("admitted") & ~pl.col("slower").fill_null(True))
-        .drop("faster", "slower", "may_win")
+        .drop("faster", "slower")
         .sort(*ROW, "time_us", "solution")
     )
 
 
+def choose(rounds: pl.DataFrame, count: int, row: list[str]) -> pl.DataFrame:
+    """A row per entrant, with `is_best` among those alike in `row`. Each has `count` rounds."""
+    entrants = rounds.group_by(*row, "solution").agg(
+        pl.col("time_us").median(), pl.col("admitted").all(), pl.col("is_default").first()
+    )
+    sound_default = pl.col("is_default") & pl.col("admitted")
+    entrants = _compare(entrants, rounds, sound_default, count, row)
+    default_us = pl.col("time_us").filter(sound_default).first().over(row)
+    beats_default = pl.col("faster").fill_null(False) & (pl.col("time_us") < default_us)
+    may_win = pl.col("admitted") & (default_us.is_null() | pl.col("is_default") | beats_default)
+    entrants = entrants.with_columns(may_win=may_win).sort(*row, "time_us", "solution")
+    return entrants.with_columns(
+        is_best=pl.col("may_win") & (pl.col("may_win").cum_sum().over(row) == 1)
+    ).drop("faster", "slower", "may_win")
+
+
 def _compare(
-    entrants: pl.DataFrame, rounds: pl.DataFrame, is_reference: pl.Expr, count: int
+    entrants: pl.DataFrame, rounds: pl.DataFrame, is_reference: pl.Expr, count: int, row: list[str]
 ) -> pl.DataFrame:
     """Add whether each entrant is `faster` or `slower` than its row's reference: paired t-tests."""
-    reference = rounds.join(entrants.filter(is_reference).select(ENTRANT), on=ENTRANT, how="semi")
+    entrant = [*row, "solution"]
+    reference = rounds.join(entrants.filter(is_reference).select(entrant), on=entrant, how="semi")
     gain = pl.col("reference") - _LOG_TIME
     gains = (
-        rounds.join(reference.select(*ROW, "round", reference=_LOG_TIME), on=[*ROW, "round"])
-        .group_by(ENTRANT)
+        rounds.join(reference.select(*row, "round", reference=_LOG_TIME), on=[*row, "round"])
+        .group_by(entrant)
         .agg(gain=gain.mean(), error=gain.std() / math.sqrt(count))
-        .with_columns(rivals=(pl.len().over(ROW) - 1).clip(lower_bound=1))
+        .with_columns(rivals=(pl.len().over(row) - 1).clip(lower_bound=1))
     )
     critical = stdtrit(count - 1, 1 - FALSE_WIN_RATE / gains["rivals"].to_numpy())
     margin = pl.lit(pl.Series(critical, dtype=pl.Float64)) * pl.col("error") + math.log1p(
         LEAST_GAIN
     )
     verdicts = gains.select(
-        *ENTRANT, faster=pl.col("gain") > margin, slower=pl.col("gain") < -margin
+        *entrant, faster=pl.col("gain") > margin, slower=pl.col("gain") < -margin
     )
-    return entrants.join(verdicts, on=ENTRANT, how="left")
+    return entrants.join(verdicts, on=entrant, how="left")
 
 
 def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:

@@ -27,6 +27,7 @@ class Tables:
     unmatched: pl.DataFrame
     tiles: pl.DataFrame
     weakly_guarded: pl.DataFrame
+    cases: pl.DataFrame
 
     @classmethod
     def read(cls, run: Run) -> Self:

@@ -1,9 +1,10 @@
 """The table that ends a run for a kernel's author."""
 
+import duckdb
 import polars as pl
 
+from kernelsweep.analysis.lineage import UNREADABLE
 from kernelsweep.analysis.tables import Tables, analyse
-from kernelsweep.errors import BadInputError
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
@@ -70,7 +71,7 @@ def _previous_edit(run: Run, label: str) -> Run | None:
     for other in Run.all():
         try:
             then = Description.read(other)
-        except BadInputError:
+        except UNREADABLE:
             continue  # Another run's damage is no reason to withhold this report.
         comparable = then.sweep == now.sweep and then.environment.device == now.environment.device
         comparable &= label in then.environment.libraries and then.started < now.started
@@ -84,7 +85,10 @@ def _earlier_times(previous: dict[str, Run | None]) -> pl.DataFrame:
     times = [pl.DataFrame(schema={**schema, "previous_us": pl.Float64})]
     for run in set(filter(None, previous.values())):
         labels = [label for label, each in previous.items() if each == run]
-        best = analyse(run).best.filter(pl.col("library").is_in(labels))
+        try:
+            best = analyse(run).best.filter(pl.col("library").is_in(labels))
+        except (*UNREADABLE, duckdb.Error):
+            continue
         times.append(best.select(*schema, previous_us="best_us"))
     return pl.concat(times)
 

@@ -1,19 +1,18 @@
 """The report stage: a run's analysis in, reports/<run>/ out."""
 
-import jinja2
 import polars as pl
 
 from kernelsweep.analysis import ranking
+from kernelsweep.analysis.history import history
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.driver.command import command
 from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import write_table
 from kernelsweep.report.findings import gather
+from kernelsweep.report.page import write_pages
 from kernelsweep.report.summary import summary
-from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LATEST, REPORTS, Run
-from kernelsweep.text import counted, duration
 
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
@@ -41,25 +40,9 @@ def build_report(run: Run, tables: Tables, comparison: object | None = None) -> 
         tables.best.with_columns(command=pl.Series(commands)).select(BEST_COLUMNS),
     )
     write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("kernelsweep.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"duration": duration, "counted": counted}
-    page = templates.get_template("index.html").render(
-        run=run.name,
-        description=Description.read(run),
-        request=plan.request,
-        findings=findings,
-        comparison=comparison,
-        anchors={problem["key"]: f"p{index}" for index, problem in enumerate(findings.problems)},
-        least_gain=ranking.LEAST_GAIN,
-    )
-    write_atomically(run.report / "index.html", page)
+    past = history(run, tables.best)
+    write_table(run.report / "history.csv", past.points)
+    write_pages(run, plan.request, tables, findings, past, comparison)
     write_atomically(run.summary, summary(run, tables, findings))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)

@@ -27,7 +27,17 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def write_table(path: Path, table: pl.DataFrame) -> None:
-    real = pl.col(pl.Float64)
-    table = table.with_columns(pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep())
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        write_csv(file, table.columns, table.iter_rows())
+    """As `write_csv`, with six significant figures, and fast enough for millions of rows."""
+    real, text = pl.col(pl.Float64), pl.col(pl.String)
+    is_formula = text.str.head(1).is_in(_FORMULA_STARTS)
+    table = table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
+        pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep(),
+        # Polars would write an empty text as "".
+        pl.when(is_formula)
+        .then(text.str.replace("^", "'"))
+        .when(text != "")
+        .then(text)
+        .name.keep(),
+    )
+    with replacing(path) as scratch:
+        table.write_csv(scratch, datetime_format="%Y-%m-%d %H:%M:%S")

@@ -22,10 +22,13 @@ class Findings:
     failed_defaults: int
     failure_groups: list[Row]
     """By problem and library, those with a failed default first."""
+    failure_group_count: int
     savings: list[Row]
     """By library and init mode."""
     gains: list[Row]
     """The rows whose winner beats a sound default, the largest saving first."""
+    gain_count: int
+    largest_speedup: float
     problems: list[Row]
     problem_count: int
     cautions: list[str]
@@ -66,8 +69,11 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
         failed_solutions=failed.height,
         failed_defaults=failed.filter("is_default").height,
         failure_groups=groups,
+        failure_group_count=failed.n_unique(PAIR),
         savings=savings.to_dicts(),
         gains=gains.head(MOST_GROUPS).to_dicts(),
+        gain_count=gains.height,
+        largest_speedup=gains.select(pl.col("speedup").max()).item() or 1,
         problems=_problems(tables, shown),
         problem_count=best["problem"].n_unique(),
     )

@@ -1,0 +1,134 @@
+"""Over all runs of a sweep: each row's trend, its steps, and what changed at each."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kernelsweep.analysis.lineage import Member, lineage
+from kernelsweep.analysis.ranking import FAILED, ROW
+from kernelsweep.analysis.steps import LEAST_STEP, find_steps
+from kernelsweep.analysis.trend_points import read_points
+from kernelsweep.store.environment import Environment
+from kernelsweep.store.run import Run
+
+SERIES = [*ROW, "subject"]
+COLUMNS = pl.Schema(
+    {
+        **dict.fromkeys([*SERIES, "run"], pl.String),
+        "measured_at": pl.Datetime("us"),
+        **dict.fromkeys(["solution", "status"], pl.String),
+        **dict.fromkeys(["time_us", "trend_us", "level_us", "step"], pl.Float64),
+        "change": pl.String,
+    }
+)
+_LEAST_CLOCK_MOVE = 0.03
+_COMPARED = ["run", "solution", "solution_index", "core_mhz", "device_id", "default_failure"]
+_SETTINGS = ["solutions", "check", "allow_less_precise", "seed"]
+
+
+@dataclass(frozen=True)
+class History:
+    points: pl.DataFrame
+    """With `COLUMNS`: series in the sweep's order, each from its oldest run. Empty with one run."""
+    notes: list[str]
+
+
+def history(run: Run, best: pl.DataFrame) -> History:
+    """Of the rows that `best` has."""
+    members, notes = lineage(run)
+    points, left_out = read_points(members, best.select(ROW))
+    notes += left_out
+    if points.is_empty() or points["run"].n_unique() < 2:
+        return History(COLUMNS.to_frame(), notes)
+    defaults = points.filter(FAILED, subject="default").select(
+        "run", *ROW, default_failure="status"
+    )
+    points = (
+        points.join(best.select(ROW).with_row_index("position"), on=ROW)
+        .join(defaults, on=["run", *ROW], how="left")
+        .with_columns(series=2 * pl.col("position") + (pl.col("subject") == "best"))
+        .sort("series", "began", "run")
+        .with_row_index()
+    )
+    points = points.join(_levels(points), on="index", how="left", maintain_order="left")
+    changes = _changes(points, {member.run.name: member for member in members})
+    points = points.join(changes, on="index", how="left", maintain_order="left")
+    return History(points.rename({"began": "measured_at"}).select(COLUMNS.names()), notes)
+
+
+def _levels(points: pl.DataFrame) -> pl.DataFrame:
+    """By `index`: `trend_us`, `level_us` and `step`."""
+    on_cpu = ((pl.col("calibrated") > 0) & pl.col("calibrated").is_finite()).fill_null(False)
+    on_cpu = on_cpu.all().over("series")
+    calibrated = pl.col("calibrated") * pl.col("calibration_us").median().over("series")
+    timed = points.filter(pl.col("time_us") > 0).select(
+        "index",
+        "series",
+        trend_us=pl.when(on_cpu).then(calibrated).otherwise("time_us"),
+        plain_us=pl.when(on_cpu).then("cpu_us").otherwise("time_us"),
+    )
+    firsts = timed["series"].is_first_distinct().arg_true().to_numpy()
+    series = np.split(timed["trend_us"].log().to_numpy(), firsts[1:])
+    opens = np.zeros(timed.height, bool)
+    opens[firsts] = True
+    for first, cuts in zip(firsts, find_steps(series), strict=False):
+        opens[[first + cut for cut in cuts]] = True
+    timed = timed.with_columns(piece=pl.Series(opens).cum_sum())
+
+    def ratio(column: str) -> pl.Expr:
+        return pl.col(column) / pl.col(column).shift().over("series")
+
+    timed = timed.with_columns(
+        level_us=pl.col("trend_us").median().over("piece"),
+        plain_level_us=pl.col("plain_us").median().over("piece"),
+    ).with_columns(step=ratio("level_us"), plain_step=ratio("plain_level_us"))
+    # The calibration kernel has steps of its own, with another NumPy. Those move no plain time.
+    moved = pl.col("plain_step").log() * pl.col("step").log().sign() > np.log1p(LEAST_STEP) / 2
+    return timed.select("index", "trend_us", "level_us", step=pl.when(moved).then("step"))
+
+
+def _changes(points: pl.DataFrame, members: Mapping[str, Member]) -> pl.DataFrame:
+    """By `index`: `change`, at each step and wherever a default began or ceased to fail."""
+    points = points.with_columns(before=pl.struct(_COMPARED).shift().over("series"))
+    before = pl.col("before").struct
+    turned = pl.col("default_failure").is_null() != before["default_failure"].is_null()
+    turned &= (pl.col("subject") == "default") & before["run"].is_not_null()
+    events = points.filter(pl.col("step").is_not_null() | turned)
+    texts = [
+        "; ".join(_differences(now["before"], now, members)) or "nothing that is recorded"
+        for now in events.iter_rows(named=True)
+    ]
+    return events.select("index").with_columns(change=pl.Series(texts, dtype=pl.String))
+
+
+def _differences(
+    then: Mapping[str, Any], now: Mapping[str, Any], members: Mapping[str, Member]
+) -> list[str]:
+    old, new, label = members[then["run"]], members[now["run"]], now["library"]
+    found = []
+    if now["default_failure"] and not then["default_failure"]:
+        found.append(f"the default began to fail: {now['default_failure']}")
+    elif then["default_failure"] and not now["default_failure"]:
+        found.append("the default no longer fails")
+    was, is_now = (member.environment.libraries.get(label, {}) for member in (old, new))
+    if was != is_now and any(x["solution"] == f"index_{x['solution_index']}" for x in (then, now)):
+        found.append("solutions are known only by index, which another build renumbers")
+    elif _kernel(then) != _kernel(now):
+        found.append(f"solution changed from {then['solution']} to {now['solution']}")
+    found += Environment(new.environment.device, {label: is_now}).changes_from(old.environment)
+    was, is_now = asdict(old.method), asdict(new.method)
+    found += [f"the sweep's {key} changed" for key in _SETTINGS if was[key] != is_now[key]]
+    clocks = then["core_mhz"], now["core_mhz"]
+    if all(clocks) and abs(clocks[1] / clocks[0] - 1) > _LEAST_CLOCK_MOVE:
+        found.append("the core clock moved from {:,.0f} to {:,.0f} MHz".format(*clocks))
+    if then["device_id"] and now["device_id"] and then["device_id"] != now["device_id"]:
+        found.append("another device of the same model")
+    return found
+
+
+def _kernel(point: Mapping[str, Any]) -> str:
+    """hipBLASLt's names end in an index, which another build renumbers."""
+    return str(point["solution"]).removesuffix(f"#{point['solution_index']}")

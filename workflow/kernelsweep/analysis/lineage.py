@@ -1,0 +1,82 @@
+"""The runs of a sweep whose times can stand in one series, wherever they were measured."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Method
+from kernelsweep.store.words import Protocol
+from kernelsweep.text import counted
+
+UNREADABLE = (
+    *(BadInputError, OSError, ValueError, LookupError, TypeError, AttributeError),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
+"""What reading a copied run can raise: its files may hold anything."""
+
+
+@dataclass(frozen=True)
+class Member:
+    run: Run
+    environment: Environment
+    method: Method
+
+
+def lineage(run: Run) -> tuple[list[Member], list[str]]:
+    """The sweep's runs, `run` first, and a note for each that is left out."""
+    own = Description.read(run)
+    members, notes, unlike = [], [], Counter[str]()
+    for other in Run.all():
+        if other == run:
+            continue
+        try:
+            described = Description.read(other)
+            if not _same_sweep(described.sweep, own.sweep):
+                continue
+            if (basis := _basis(described.environment)) != _basis(own.environment):
+                unlike[basis] += 1
+            elif (plan := Plan.read(other)).is_complete(other):
+                # Here, so that a malformed environment raises where that is caught.
+                described.environment.changes_from(own.environment)
+                members.append(Member(other, described.environment, plan.request.method))
+            else:
+                notes.append(f"Run {other.name} is left out: it is not finished.")
+        except UNREADABLE as error:
+            notes.append(unreadable(other, error))
+    notes[:0] = [
+        f"Left out as unlike this run: {counted(n, 'run')} {x}." for x, n in unlike.items()
+    ]
+    if members:
+        members.insert(0, Member(run, own.environment, Plan.read(run).request.method))
+    return members, notes
+
+
+def unreadable(run: Run, error: BaseException) -> str:
+    cause = str(error) if isinstance(error, BadInputError) else f"damaged: {error!r}"
+    return f"Run {run.name} is left out: {cause[:200]}"
+
+
+def _same_sweep(one: str, other: str) -> bool:
+    """Another machine knows the file by another path. Two files that are both here are two."""
+    first, second = Path(one), Path(other)
+    if first.stem != second.stem:
+        return False
+    try:
+        return first.samefile(second)
+    except OSError:
+        return True
+
+
+def _basis(environment: Environment) -> str:
+    """A new driver or library may be the cause of a step. These would only look like one."""
+    device = environment.device
+    protocol = device.get("protocol", Protocol.ROTATING.value)
+    return (
+        f"on {device['model']} ({device['kind']}), protocol {protocol}, method {device['method']}"
+    )

@@ -1,0 +1,96 @@
+"""The map of statuses over dtype, init mode and bounds-check mode."""
+
+import polars as pl
+
+from kernelsweep.report.charts.figure import (
+    MOST_CHOICES,
+    MOST_POINTS,
+    Chart,
+    Data,
+    axis,
+    capped,
+    figure,
+    hover,
+    label,
+)
+from kernelsweep.store.words import FAILURES, Status
+
+# A cell takes the colour of the first of these that it holds.
+_GRAVITY = [*FAILURES, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.OK, Status.UNSUPPORTED]
+_COLOURS = [*["#f2908f"] * len(FAILURES), "#f0cf7e", "#b5d0ee", "#a3d9b8", "#d0d4d9"]
+_CELL = ["dtype", "init", "bounds_check"]
+
+
+def status_map(cases: pl.DataFrame, described: pl.DataFrame, inits: list[str]) -> Chart | None:
+    """`inits` are in the sweep's order."""
+    counts = (
+        cases.join(described.select("problem", "dtype"), on="problem")
+        .drop_nulls(_CELL)
+        .filter(pl.col("status").is_in(list(map(str, _GRAVITY))))
+        .group_by("library", *_CELL, "status")
+        .agg(pl.col("looks").sum())
+        .with_columns(gravity=pl.col("status").cast(pl.Enum(map(str, _GRAVITY))).to_physical())
+        .sort("gravity", "library", *_CELL)
+    )
+    if counts.n_unique(_CELL) < 2:
+        return None
+    libraries = counts.partition_by("library")
+    figures = [(part["library"][0], _map(part, inits)) for part in libraries[:MOST_CHOICES]]
+    caption = (
+        "The gravest status among the checks on the sweep's own data. Solutions that the screen "
+        "threw out early are not counted."
+    )
+    caption += capped(len(figures), len(libraries), "libraries")
+    if any(part.n_unique(_CELL) > MOST_POINTS for part in libraries):
+        caption += " Some init modes are left out, the soundest first."
+    return Chart("statuses", "Statuses", caption, figures)
+
+
+def _map(counts: pl.DataFrame, inits: list[str]) -> Data:
+    dtypes, modes = (counts[name].unique().sort().to_list() for name in ("dtype", "bounds_check"))
+    room = max(1, MOST_POINTS // (len(dtypes) * len(modes)))
+    kept = set(counts["init"].unique(maintain_order=True).head(room))
+    rows = [(init, mode) for init in inits if init in kept for mode in modes]
+    cells = counts.select(*_CELL, "gravity", "status", "looks").rows_by_key(_CELL)
+    grid = [[cells.get((dtype, *row), []) for dtype in dtypes] for row in rows]
+
+    def words(cell: list[tuple[int, str, int]]) -> str:
+        if not cell:
+            return ""
+        _, status, looks = cell[0]
+        total = sum(each[2] for each in cell)
+        return status if looks == total or len(dtypes) > 4 else f"{status}: {looks:,} of {total:,}"
+
+    count = len(_COLOURS)
+    trace = {
+        "type": "heatmap",
+        # Numbers, with names as ticks: two long names may be cut to the same label.
+        "x": list(range(len(dtypes))),
+        "y": list(range(len(rows))),
+        "z": [[cell[0][0] if cell else None for cell in line] for line in grid],
+        "text": [[words(cell) for cell in line] for line in grid],
+        "texttemplate": "%{text}",
+        "textfont": {"color": "#14181d", "size": 12 if len(dtypes) <= 4 else 9},
+        "hovertext": [
+            [
+                hover(", ".join([dtype, *row]), *(f"{n:,} {status}" for _, status, n in cell))
+                for dtype, cell in zip(dtypes, line, strict=True)
+            ]
+            for row, line in zip(rows, grid, strict=True)
+        ],
+        "hoverinfo": "text",
+        "colorscale": [[index / (count - 1), each] for index, each in enumerate(_COLOURS)],
+        "zmin": 0,
+        "zmax": count - 1,
+        "xgap": 2,
+        "ygap": 2,
+        "showscale": False,
+        "hoverongaps": False,
+    }
+
+    def named(names: list[str], **more: str) -> Data:
+        ticks = {"tickvals": list(range(len(names))), "ticktext": list(map(label, names))}
+        return axis("", showgrid=False, ticks="", fixedrange=True, **ticks, **more)
+
+    x, y = named(dtypes, side="top"), named(list(map(", ".join, rows)), autorange="reversed")
+    return figure([trace], x, y, showlegend=False, height=90 + 28 * len(rows))

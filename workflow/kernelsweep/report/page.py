@@ -1,0 +1,122 @@
+"""The page: index.html with its charts, and tables.html, which is small and has none."""
+
+import base64
+import hashlib
+from dataclasses import replace
+from importlib import resources
+from typing import Any
+
+import jinja2
+import polars as pl
+
+from kernelsweep.analysis import axes, ranking, steps
+from kernelsweep.analysis.history import History
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.files import write_atomically
+from kernelsweep.report.charts.axes import speed_along_axes
+from kernelsweep.report.charts.figure import Chart
+from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
+from kernelsweep.report.charts.statuses import status_map
+from kernelsweep.report.charts.trends import trends
+from kernelsweep.report.findings import MOST_GROUPS, Findings
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Request
+from kernelsweep.store.run import Run
+from kernelsweep.text import counted, duration
+
+# Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
+MOST_PLAIN_BYTES = 1_500_000
+
+
+def write_pages(
+    run: Run,
+    request: Request,
+    tables: Tables,
+    findings: Findings,
+    history: History,
+    comparison: object | None,
+) -> None:
+    best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
+    along = axes.along(described, tables.ranking)
+    charts = [
+        default_against_best(best),
+        roofline(best, described),
+        speed_along_axes(along),
+        init_modes(best),
+        status_map(tables.cases, described, best["init"].unique(maintain_order=True).to_list()),
+        trends(history.points, run.name),
+    ]
+    cliffs = along.drop_nulls("cliff").sort("cliff", descending=True, maintain_order=True)
+    # Where the default is the best, its cliff is one finding.
+    cliffs = cliffs.group_by(*ranking.ROW, "axis", "solution", maintain_order=True).agg(
+        pl.col("cliff", "neighbour", "tflops", "switched").first(),
+        pl.col("subject").sort(descending=True).str.join(" and "),
+    )
+    events = history.points.drop_nulls("change").with_columns(size=pl.col("step").log().abs())
+    events = events.sort("measured_at", "size", descending=True, maintain_order=True)
+    context = {
+        "run": run.name,
+        "description": Description.read(run),
+        "request": request,
+        "comparison": comparison,
+        "least_gain": ranking.LEAST_GAIN,
+        "cliff_count": cliffs.height,
+        "history": {
+            "runs": history.points["run"].n_unique(),
+            "steps": history.points["step"].count(),
+            "event_count": events.height,
+            "notes": history.notes,
+            "least_runs": steps.LEAST_RUNS,
+            "least_step": steps.LEAST_STEP,
+        },
+    }
+    template = _templates().get_template("index.html")
+
+    def render(drawn: list[Chart], most: int, *, plain: bool) -> bytes:
+        shown = replace(
+            findings,
+            failure_groups=findings.failure_groups[:most],
+            gains=findings.gains[:most],
+            problems=findings.problems[:most],
+        )
+        return template.render(
+            **context,
+            **_scripts(plotly=bool(drawn)),
+            findings=shown,
+            anchors={problem["key"]: f"p{index}" for index, problem in enumerate(shown.problems)},
+            cliffs=cliffs.head(most).to_dicts(),
+            events=events.head(most).to_dicts(),
+            charts=drawn,
+            charts_left_out=plain and any(charts),
+        ).encode()
+
+    most = MOST_GROUPS
+    while len(page := render([], most, plain=True)) > MOST_PLAIN_BYTES and most > 1:
+        most //= 3
+    write_atomically(run.report / "tables.html", page)
+    drawn = [chart for chart in charts if chart]
+    write_atomically(run.report / "index.html", render(drawn, MOST_GROUPS, plain=False))
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("kernelsweep.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"duration": duration, "counted": counted}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates
+
+
+def _scripts(*, plotly: bool) -> dict[str, Any]:
+    own = resources.files("kernelsweep.report") / "templates"
+    files = [own / "tables.js"]
+    if plotly:
+        files += [resources.files("plotly") / "package_data" / "plotly.min.js", own / "charts.js"]
+    # Read as text: a browser also turns CR LF into LF before it takes the hash.
+    scripts = [file.read_text(encoding="utf-8") for file in files]
+    hashes = (base64.b64encode(hashlib.sha256(x.encode()).digest()).decode() for x in scripts)
+    return {"scripts": scripts, "script_sources": " ".join(f"'sha256-{x}'" for x in hashes)}

@@ -1,0 +1,58 @@
+"use strict";
+// Draws each figure.chart when it comes near the screen, in the page's own colours.
+{
+  const config = {
+    responsive: true,
+    displaylogo: false,
+    // Named one by one, so that no release of plotly adds a button that uploads the data.
+    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+  };
+
+  const template = (chart) => {
+    const { color, fontFamily, borderTopColor: grid } = getComputedStyle(chart);
+    const paper = getComputedStyle(document.body).backgroundColor;
+    const axis = { gridcolor: grid, title: { standoff: 10 } };
+    return {
+      layout: {
+        font: { color, family: fontFamily, size: 12 },
+        paper_bgcolor: paper,
+        plot_bgcolor: paper,
+        margin: { l: 50, r: 16, t: 30, b: 40 },
+        legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+        hovermode: "closest",
+        hoverlabel: { align: "left", bgcolor: paper, font: { color } },
+        xaxis: axis,
+        yaxis: axis,
+      },
+    };
+  };
+
+  const draw = async (chart) => {
+    const plot = chart.querySelector(".plot");
+    const index = chart.querySelector("select")?.selectedIndex ?? 0;
+    const { data, layout } = JSON.parse(chart.querySelectorAll("script")[index].textContent);
+    plot.style.height = layout.height ? `${layout.height}px` : "";
+    delete layout.height;
+    await Plotly.newPlot(plot, data, { ...layout, template: template(chart) }, config);
+    plot.dataset.drawn = index + 1;
+  };
+
+  const charts = [...document.querySelectorAll("figure.chart")];
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+        observer.unobserve(target);
+        draw(target);
+      }
+    },
+    { rootMargin: "300px" },
+  );
+  for (const chart of charts) {
+    observer.observe(chart);
+    chart.querySelector("select")?.addEventListener("change", () => draw(chart));
+  }
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
+    charts.filter((chart) => chart.querySelector("[data-drawn]")).forEach(draw),
+  );
+  addEventListener("beforeprint", () => charts.forEach(draw));
+}
