@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from kernelsweep.analysis.history import history
@@ -39,6 +40,9 @@ NOISES = {
     "normal, 8%": lambda rng: rng.normal(0, 0.08, SHAPE),
     "Student's t (3), 2%": lambda rng: 0.02 * rng.standard_t(3, SHAPE),
     "1%, and bad nights": bad_nights,
+    "2%, half of it carried over": lambda rng: lfilter(
+        [1], [1, -0.5], rng.normal(0, 0.02, SHAPE), 0
+    ),
 }
 
 

@@ -78,8 +78,8 @@ def lines(described: pl.DataFrame) -> pl.DataFrame:
                     first=pl.col("problem").first().over(fixed),
                 )
             )
-    first = pl.int_range(pl.len()).min().over("axis", "first")
-    return pl.concat(found).with_columns(line=first).drop("first")
+    points = pl.concat(found).with_row_index("line")
+    return points.with_columns(pl.col("line").min().over("axis", "first")).drop("first")
 
 
 def along(described: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TextIO
 
 import polars as pl
@@ -21,7 +22,9 @@ def _cell(value: object) -> object:
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes only its own line ending, and a bare CR would let a text start a new row.
+    lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, lineterminator="\r\n")
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
 

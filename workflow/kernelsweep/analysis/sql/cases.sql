@@ -1,7 +1,11 @@
--- What the checks on the sweep's own data found. Probes and screens bring other data.
-SELECT problem, library, init, bounds_check, status, count(*) AS looks
+-- What the checks found. Probes bring their own data, so they have no init mode, and are counted
+-- together whatever their bounds check.
+SELECT
+    problem, library,
+    CASE WHEN probe = 'case' THEN init END AS init,
+    CASE WHEN probe = 'case' THEN bounds_check END AS bounds_check,
+    status, count(*) AS looks
 FROM looks
-SEMI JOIN planned USING (problem, init, library)
-WHERE probe = 'case'
-GROUP BY ALL
+WHERE stage <> 'confirm'
+GROUP BY 1, 2, 3, 4, 5
 ORDER BY ALL;

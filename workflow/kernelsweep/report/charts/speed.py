@@ -144,10 +144,12 @@ def init_modes(best: pl.DataFrame) -> Chart | None:
         look = {"marker": {"color": colour(index), "size": 7}, "line": {"width": 1}}
         traces.append(trace | box | look | {"hoveron": "points"})
     names = {"tickvals": list(places.values()), "ticktext": list(map(label, inits))}
+    # Or a tenth of a percent of noise would fill the chart, and look like an effect.
+    span = {"include": [-0.05, 0.05]}
     same = level(0) | {"xref": "x", "x1": 0, "yref": "paper", "y1": 1}
     drawn = figure(
         traces,
-        axis(f"Time against {first}", tickformat="+.1~%"),
+        axis(f"Time against {first}", tickformat="+.1~%", autorangeoptions=span),
         axis("", autorange="reversed", showgrid=False, **names),
         boxmode="group",
         shapes=[same],

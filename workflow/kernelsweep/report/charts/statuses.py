@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.report.charts.figure import (
     MOST_CHOICES,
     MOST_POINTS,
@@ -25,20 +26,21 @@ def status_map(cases: pl.DataFrame, described: pl.DataFrame, inits: list[str]) -
     """`inits` are in the sweep's order."""
     counts = (
         cases.join(described.select("problem", "dtype"), on="problem")
-        .drop_nulls(_CELL)
+        .drop_nulls("dtype")
+        .filter(pl.col("init").is_null() | pl.col("init").is_in(inits))
         .filter(pl.col("status").is_in(list(map(str, _GRAVITY))))
         .group_by("library", *_CELL, "status")
         .agg(pl.col("looks").sum())
         .with_columns(gravity=pl.col("status").cast(pl.Enum(map(str, _GRAVITY))).to_physical())
         .sort("gravity", "library", *_CELL)
     )
-    if counts.n_unique(_CELL) < 2:
+    if counts.drop_nulls().n_unique(_CELL) < 2 and not counts.select(FAILED.any()).item():
         return None
     libraries = counts.partition_by("library")
     figures = [(part["library"][0], _map(part, inits)) for part in libraries[:MOST_CHOICES]]
     caption = (
-        "The gravest status among the checks on the sweep's own data. Solutions that the screen "
-        "threw out early are not counted."
+        "The gravest status among each cell's checks. Every solution meets a probe; in a large "
+        "space, only the finalists meet the sweep's own data."
     )
     caption += capped(len(figures), len(libraries), "libraries")
     if any(part.n_unique(_CELL) > MOST_POINTS for part in libraries):
@@ -47,10 +49,14 @@ def status_map(cases: pl.DataFrame, described: pl.DataFrame, inits: list[str]) -
 
 
 def _map(counts: pl.DataFrame, inits: list[str]) -> Data:
-    dtypes, modes = (counts[name].unique().sort().to_list() for name in ("dtype", "bounds_check"))
-    room = max(1, MOST_POINTS // (len(dtypes) * len(modes)))
+    dtypes, modes = (sorted(set(counts[name].drop_nulls())) for name in ("dtype", "bounds_check"))
+    room = max(1, MOST_POINTS // max(1, len(dtypes) * len(modes)))
     kept = set(counts["init"].unique(maintain_order=True).head(room))
+    rows: list[tuple[str | None, str | None]]
     rows = [(init, mode) for init in inits if init in kept for mode in modes]
+    titles = [", ".join(row) for row in rows]
+    if counts["init"].has_nulls():
+        rows, titles = [(None, None), *rows], ["probes", *titles]
     cells = counts.select(*_CELL, "gravity", "status", "looks").rows_by_key(_CELL)
     grid = [[cells.get((dtype, *row), []) for dtype in dtypes] for row in rows]
 
@@ -73,10 +79,10 @@ def _map(counts: pl.DataFrame, inits: list[str]) -> Data:
         "textfont": {"color": "#14181d", "size": 12 if len(dtypes) <= 4 else 9},
         "hovertext": [
             [
-                hover(", ".join([dtype, *row]), *(f"{n:,} {status}" for _, status, n in cell))
+                hover(f"{dtype}, {title}", *(f"{n:,} {status}" for _, status, n in cell))
                 for dtype, cell in zip(dtypes, line, strict=True)
             ]
-            for row, line in zip(rows, grid, strict=True)
+            for title, line in zip(titles, grid, strict=True)
         ],
         "hoverinfo": "text",
         "colorscale": [[index / (count - 1), each] for index, each in enumerate(_COLOURS)],
@@ -92,5 +98,5 @@ def _map(counts: pl.DataFrame, inits: list[str]) -> Data:
         ticks = {"tickvals": list(range(len(names))), "ticktext": list(map(label, names))}
         return axis("", showgrid=False, ticks="", fixedrange=True, **ticks, **more)
 
-    x, y = named(dtypes, side="top"), named(list(map(", ".join, rows)), autorange="reversed")
+    x, y = named(dtypes, side="top"), named(titles, autorange="reversed")
     return figure([trace], x, y, showlegend=False, height=90 + 28 * len(rows))

@@ -32,22 +32,30 @@ for (const table of document.querySelectorAll("table.sortable")) {
     });
   });
 
+  const textOf = (row) => [...row.cells].map((cell) => cell.textContent).join(" ");
+  addFilter(table.closest(".scroll") ?? table, rows, textOf);
+}
+
+const problems = [...document.querySelectorAll("details.problem")];
+if (problems.length > 3) addFilter(problems[0], problems, (each) => each.children[0].textContent);
+
+function addFilter(place, items, textOf) {
   const box = Object.assign(document.createElement("input"), {
     type: "search",
     placeholder: "Filter",
-    ariaLabel: "Filter the table below",
+    ariaLabel: "Filter the rows below",
   });
   const count = document.createElement("output");
   box.addEventListener("input", () => {
     const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-    for (const row of rows) {
-      const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
+    for (const item of items) {
+      const text = textOf(item).toLowerCase();
+      item.hidden = !words.every((word) => text.includes(word));
     }
-    const shown = rows.filter((row) => !row.hidden).length;
-    count.textContent = words.length ? `${shown} of ${rows.length} rows` : "";
+    const shown = items.filter((item) => !item.hidden).length;
+    count.textContent = words.length ? `${shown} of ${items.length} rows` : "";
   });
   const bar = Object.assign(document.createElement("p"), { className: "filter" });
   bar.append(box, count);
-  (table.closest(".scroll") ?? table).before(bar);
+  place.before(bar);
 }
