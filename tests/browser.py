@@ -11,7 +11,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 DRIVER = shutil.which("chromedriver")
 _FLAGS = """
     headless disable-gpu disable-quic no-first-run disable-background-networking
-    disable-component-update disable-sync disable-dev-shm-usage window-size=1400,1000
+    disable-component-update disable-sync disable-dev-shm-usage hide-scrollbars
+    window-size=1400,1000
 """
 
 

@@ -13,7 +13,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.support.ui import Select
 
 from browser import CHROMIUM, DRIVER, chromium, draw_charts, requests, wait
-from harness import read_csv, require
+from harness import ROOT, read_csv, require
 from kernelsweep.analysis.history import COLUMNS
 from kernelsweep.analysis.tables import analyse
 from kernelsweep.report import page
@@ -146,7 +146,9 @@ def test_a_narrow_page_does_not_scroll_sideways(browser):
 
 def test_history_csv(report):
     rows = read_csv(report / "history.csv")
-    assert list(rows[0]) == COLUMNS.names()
+    assert list(rows[0]) == COLUMNS
+    manual = (ROOT / "docs" / "history.md").read_text()
+    assert [name for name in rows[0] if f"`{name}`" not in manual] == []
     assert len(rows) == 8 * 16 * 2
     steps = [row for row in rows if row["step"]]
     assert [(row["run"], row["subject"], round(float(row["step"]))) for row in steps] == [

@@ -1,8 +1,10 @@
 """One real run through Snakemake, and all that a user then reads."""
 
+import base64
 import contextlib
 import html.parser
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -153,6 +155,13 @@ def test_the_run_ends_with_a_summary(finished):
         "Next:",
     ):
         assert words in finished[1]
+
+
+def test_snakemakes_own_report_holds_a_page_that_chromium_will_open():
+    kernelsweep("run", "sweep.yaml", "--run", "first", "--", "--report", "snakemake.html")
+    [address] = re.findall('"(data:text/html[^"]+)"', Path("snakemake.html").read_text())
+    assert len(address) < 2**21
+    assert b"6 solutions failed" in base64.b64decode(address.partition("base64,")[2])
 
 
 def test_results_alone_give_the_same_report_elsewhere(finished, tmp_path):

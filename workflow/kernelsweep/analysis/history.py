@@ -15,15 +15,14 @@ from kernelsweep.store.environment import Environment
 from kernelsweep.store.run import Run
 
 SERIES = [*ROW, "subject"]
-COLUMNS = pl.Schema(
-    {
-        **dict.fromkeys([*SERIES, "run"], pl.String),
-        "measured_at": pl.Datetime("us"),
-        **dict.fromkeys(["solution", "status"], pl.String),
-        **dict.fromkeys(["time_us", "trend_us", "level_us", "step"], pl.Float64),
-        "change": pl.String,
-    }
+COLUMNS = [
+    *(*SERIES, "run", "measured_at", "solution", "status"),
+    *("time_us", "trend_us", "level_us", "step", "change"),
+]
+_NO_POINTS = pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.String)).with_columns(
+    pl.col("^.*_us$", "step").cast(pl.Float64), measured_at=pl.lit(None, pl.Datetime)
 )
+_CONTINUES = pl.col("series") == pl.col("series").shift()
 _LEAST_CLOCK_MOVE = 0.03
 _COMPARED = ["run", "solution", "solution_index", "core_mhz", "device_id", "default_failure"]
 _SETTINGS = ["solutions", "check", "allow_less_precise", "seed"]
@@ -42,7 +41,7 @@ def history(run: Run, best: pl.DataFrame) -> History:
     points, left_out = read_points(members, best.select(ROW))
     notes += left_out
     if points.is_empty() or points["run"].n_unique() < 2:
-        return History(COLUMNS.to_frame(), notes)
+        return History(_NO_POINTS, notes)
     defaults = points.filter(FAILED, subject="default").select(
         "run", *ROW, default_failure="status"
     )
@@ -56,7 +55,7 @@ def history(run: Run, best: pl.DataFrame) -> History:
     points = points.join(_levels(points), on="index", how="left", maintain_order="left")
     changes = _changes(points, {member.run.name: member for member in members})
     points = points.join(changes, on="index", how="left", maintain_order="left")
-    return History(points.rename({"began": "measured_at"}).select(COLUMNS.names()), notes)
+    return History(points.rename({"began": "measured_at"}).select(COLUMNS), notes)
 
 
 def _levels(points: pl.DataFrame) -> pl.DataFrame:
@@ -79,7 +78,7 @@ def _levels(points: pl.DataFrame) -> pl.DataFrame:
     timed = timed.with_columns(piece=pl.Series(opens).cum_sum())
 
     def ratio(column: str) -> pl.Expr:
-        return pl.col(column) / pl.col(column).shift().over("series")
+        return pl.when(_CONTINUES).then(pl.col(column) / pl.col(column).shift())
 
     timed = timed.with_columns(
         level_us=pl.col("trend_us").median().over("piece"),
@@ -92,10 +91,10 @@ def _levels(points: pl.DataFrame) -> pl.DataFrame:
 
 def _changes(points: pl.DataFrame, members: Mapping[str, Member]) -> pl.DataFrame:
     """By `index`: `change`, at each step and wherever a default began or ceased to fail."""
-    points = points.with_columns(before=pl.struct(_COMPARED).shift().over("series"))
+    points = points.with_columns(before=pl.struct(_COMPARED).shift())
     before = pl.col("before").struct
     turned = pl.col("default_failure").is_null() != before["default_failure"].is_null()
-    turned &= (pl.col("subject") == "default") & before["run"].is_not_null()
+    turned &= (pl.col("subject") == "default") & _CONTINUES
     events = points.filter(pl.col("step").is_not_null() | turned)
     texts = [
         "; ".join(_differences(now["before"], now, members)) or "nothing that is recorded"

@@ -61,7 +61,7 @@ def find_steps(series: Sequence[Reals]) -> list[list[int]]:
 def _noise(block: Reals) -> Reals:
     """From the differences between neighbours, of which a step spoils only one."""
     typical = np.median(np.abs(np.diff(block, axis=1)), axis=1)
-    return np.maximum(typical * _MAD_TO_DEVIATION / math.sqrt(2), LEAST_GAIN, dtype=np.float64)
+    return np.asarray(typical * _MAD_TO_DEVIATION / math.sqrt(2)).clip(min=LEAST_GAIN)
 
 
 def _loss(deviations: Reals) -> Reals:

@@ -14,6 +14,8 @@ PAIR = ["problem", "library"]
 MOST_GROUPS = 200
 """Of failures, and of problems, on the page. The CSV files have everything."""
 _SOLUTIONS_PER_GROUP = 4
+_MOST_RANKED = 5000
+"""Rows in all the problems' rankings together: with many init modes, one problem has hundreds."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
     groups = _failure_groups(failed, best)
     # What the top of the page links to comes first, then the rest in the sweep's order.
     linked = [*(group["problem"] for group in groups), *gains["problem"], *best["problem"]]
-    shown = list(dict.fromkeys(linked))[:MOST_GROUPS]
+    room = _MOST_RANKED * best["problem"].n_unique() // max(1, best.height, tables.ranking.height)
+    shown = list(dict.fromkeys(linked))[: min(MOST_GROUPS, max(1, room))]
     cautions = [] if complete else ["This run is not finished, so rows are missing."]
     if unmatched := tables.unmatched["solution"].to_list():
         cautions.append(f"No library could run these solutions: {', '.join(unmatched[:10])}")

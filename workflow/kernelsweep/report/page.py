@@ -113,10 +113,12 @@ def _templates() -> jinja2.Environment:
 
 def _scripts(*, plotly: bool) -> dict[str, Any]:
     own = resources.files("kernelsweep.report") / "templates"
-    files = [own / "tables.js"]
+    files = {"tables": own / "tables.js"}
     if plotly:
-        files += [resources.files("plotly") / "package_data" / "plotly.min.js", own / "charts.js"]
+        files["plotly"] = resources.files("plotly") / "package_data" / "plotly.min.js"
+        files["charts"] = own / "charts.js"
     # Read as text: a browser also turns CR LF into LF before it takes the hash.
-    scripts = [file.read_text(encoding="utf-8") for file in files]
-    hashes = (base64.b64encode(hashlib.sha256(x.encode()).digest()).decode() for x in scripts)
-    return {"scripts": scripts, "script_sources": " ".join(f"'sha256-{x}'" for x in hashes)}
+    scripts = {name: file.read_text(encoding="utf-8") for name, file in files.items()}
+    hashes = (base64.b64encode(hashlib.sha256(x.encode()).digest()) for x in scripts.values())
+    sources = " ".join(f"'sha256-{each.decode()}'" for each in hashes)
+    return {"scripts": scripts, "script_sources": sources}

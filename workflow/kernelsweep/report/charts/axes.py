@@ -29,10 +29,12 @@ def speed_along_axes(points: pl.DataFrame) -> Chart | None:
     """`points` are those of `analysis.axes.along`."""
     if points.is_empty():
         return None
+    gap = (pl.col("time_us") / pl.col("time_us").min()).over(*_CURVES, "size")
     every = (
-        points.group_by(_CURVES, maintain_order=True)
-        .agg(worst=pl.col("cliff").max(), points=pl.len().clip(upper_bound=MOST_POINTS))
-        .sort("worst", "points", descending=True, nulls_last=True, maintain_order=True)
+        points.with_columns(gap=gap)
+        .group_by(_CURVES, maintain_order=True)
+        .agg(pl.col("cliff", "gap").max(), points=pl.len().clip(upper_bound=MOST_POINTS))
+        .sort("cliff", "gap", descending=True, nulls_last=True, maintain_order=True)
     )
     chosen = every.head(MOST_CHOICES).filter(pl.col("points").cum_sum() <= _MOST_POINTS_IN_ALL)
     shown = chosen.select(_CURVES).join(points, on=_CURVES, maintain_order="left_right")

@@ -41,7 +41,8 @@ def label(text: str, longest: int = 40) -> str:
 
 
 def hover(*lines: str | None) -> str:
-    wrapped = (part for line in lines if line for part in textwrap.wrap(line[:_LONGEST], 80))
+    given = [line[:_LONGEST] for line in lines if line]
+    wrapped = (x for line in given for x in (textwrap.wrap(line, 80) if len(line) > 80 else [line]))
     return "<br>".join(label(part, _LONGEST) for part in wrapped)
 
 

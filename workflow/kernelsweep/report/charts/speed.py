@@ -1,7 +1,6 @@
 """Charts with a point per row: default against best, the roofline, and init modes."""
 
-import math
-
+import numpy as np
 import polars as pl
 
 from kernelsweep.analysis.ranking import DEFAULT_IS_SOUND
@@ -25,9 +24,9 @@ from kernelsweep.text import duration
 
 
 def _thinned(rows: pl.DataFrame, by: str | pl.Expr) -> pl.DataFrame:
-    """Evenly through the order of `by`, from its largest, so that the spread keeps its shape."""
+    """Evenly through the order of `by`, both ends included, so that the spread keeps its shape."""
     rows = rows.sort(by, descending=True, maintain_order=True)
-    return rows.gather_every(max(1, math.ceil(rows.height / MOST_POINTS)))
+    return rows[np.linspace(0, rows.height - 1, min(rows.height, MOST_POINTS)).round().astype(int)]
 
 
 def default_against_best(best: pl.DataFrame) -> Chart | None:

@@ -52,11 +52,10 @@ def _map(counts: pl.DataFrame, inits: list[str]) -> Data:
     dtypes, modes = (sorted(set(counts[name].drop_nulls())) for name in ("dtype", "bounds_check"))
     room = max(1, MOST_POINTS // max(1, len(dtypes) * len(modes)))
     kept = set(counts["init"].unique(maintain_order=True).head(room))
-    rows: list[tuple[str | None, str | None]]
-    rows = [(init, mode) for init in inits if init in kept for mode in modes]
-    titles = [", ".join(row) for row in rows]
-    if counts["init"].has_nulls():
-        rows, titles = [(None, None), *rows], ["probes", *titles]
+    cases = [(init, mode) for init in inits if init in kept for mode in modes]
+    probes = counts["init"].has_nulls()
+    rows = [(None, None)] * probes + cases
+    titles = ["probes"] * probes + [", ".join(case) for case in cases]
     cells = counts.select(*_CELL, "gravity", "status", "looks").rows_by_key(_CELL)
     grid = [[cells.get((dtype, *row), []) for dtype in dtypes] for row in rows]
 

@@ -74,7 +74,9 @@ def _trend(points: pl.DataFrame, run: str) -> tuple[str, Data]:
     x_axis = axis("Runs, in the order measured", tickvals=ticks, ticktext=[dates[t] for t in ticks])
     here = {"xref": "x", "x0": places.get(run), "x1": places.get(run), "yref": "paper", "y1": 1}
     shapes = [level(0) | here] if run in places else []
-    return name, figure(traces, x_axis, axis("Time, us", rangemode="tozero"), shapes=shapes)
+    # Room enough that noise looks flat, and little enough that the least step shows.
+    span = {"include": [0.9 * min(points["trend_us"]), 1.1 * max(points["trend_us"])]}
+    return name, figure(traces, x_axis, axis("Time, us", autorangeoptions=span), shapes=shapes)
 
 
 def _text(row: dict[str, Any]) -> str:

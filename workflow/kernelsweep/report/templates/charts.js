@@ -29,6 +29,11 @@
   };
 
   const draw = async (chart) => {
+    // Plotly takes over a second to start, so it lies in the page as text until it is needed.
+    if (!window.Plotly) {
+      const text = document.getElementById("plotly-script").textContent;
+      document.body.append(Object.assign(document.createElement("script"), { text }));
+    }
     const plot = chart.querySelector(".plot");
     const index = chart.querySelector("select")?.selectedIndex ?? 0;
     const { data, layout } = JSON.parse(chart.querySelectorAll("script")[index].textContent);
