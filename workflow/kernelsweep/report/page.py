@@ -82,6 +82,7 @@ def write_pages(
         return template.render(
             **context,
             **_scripts(plotly=bool(drawn)),
+            most=most,
             findings=shown,
             anchors={problem["key"]: f"p{index}" for index, problem in enumerate(shown.problems)},
             cliffs=cliffs.head(most).to_dicts(),
