@@ -1,8 +1,10 @@
 """One real run through Snakemake, and all that a user then reads."""
 
+import base64
 import contextlib
 import html.parser
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -114,16 +116,16 @@ def test_commands_reproduce_their_rows():
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.text, self.tags, self.links, self.paths = "", set(), [], []
+        self.text, self.links, self.paths = "", [], []
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
         self.links += [value for name, value in attributes if name in ("href", "src")]
         self.paths += [value for name, value in attributes if name == "d"]
 
     def handle_data(self, data):
-        self.text += data
+        if self.lasttag != "script":
+            self.text += data
 
 
 def test_the_page_puts_wrong_answers_first_and_keeps_text_as_text():
@@ -140,7 +142,7 @@ def test_the_page_puts_wrong_answers_first_and_keeps_text_as_text():
     assert places == sorted(places)
     assert "M3 5h1v1h-1z" in page.paths
     assert LABEL in page.text
-    assert "script" not in page.tags
+    assert "<script>alert" not in Path("reports/first/index.html").read_text()
     assert {link[0] for link in page.links} == {"#"}
 
 
@@ -153,6 +155,13 @@ def test_the_run_ends_with_a_summary(finished):
         "Next:",
     ):
         assert words in finished[1]
+
+
+def test_snakemakes_own_report_holds_a_page_that_chromium_will_open():
+    kernelsweep("run", "sweep.yaml", "--run", "first", "--", "--report", "snakemake.html")
+    [address] = re.findall('"(data:text/html[^"]+)"', Path("snakemake.html").read_text())
+    assert len(address) < 2**21
+    assert b"6 solutions failed" in base64.b64decode(address.partition("base64,")[2])
 
 
 def test_results_alone_give_the_same_report_elsewhere(finished, tmp_path):

@@ -2,7 +2,13 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
 from typing import TextIO
+
+import polars as pl
+
+from kernelsweep.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -16,6 +22,25 @@ def _cell(value: object) -> object:
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes only its own line ending, and a bare CR would let a text start a new row.
+    lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, lineterminator="\r\n")
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
+
+
+def write_table(path: Path, table: pl.DataFrame) -> None:
+    """As `write_csv`, with six significant figures, and fast enough for millions of rows."""
+    real, text = pl.col(pl.Float64), pl.col(pl.String)
+    is_formula = text.str.head(1).is_in(_FORMULA_STARTS)
+    table = table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
+        pl.when(real.is_finite()).then(real.round_sig_figs(6)).name.keep(),
+        # Polars would write an empty text as "".
+        pl.when(is_formula)
+        .then(text.str.replace("^", "'"))
+        .when(text != "")
+        .then(text)
+        .name.keep(),
+    )
+    with replacing(path) as scratch:
+        table.write_csv(scratch, datetime_format="%Y-%m-%d %H:%M:%S")

@@ -14,6 +14,8 @@ PAIR = ["problem", "library"]
 MOST_GROUPS = 200
 """Of failures, and of problems, on the page. The CSV files have everything."""
 _SOLUTIONS_PER_GROUP = 4
+_MOST_RANKED = 5000
+"""Rows in all the problems' rankings together: with many init modes, one problem has hundreds."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,13 @@ class Findings:
     failed_defaults: int
     failure_groups: list[Row]
     """By problem and library, those with a failed default first."""
+    failure_group_count: int
     savings: list[Row]
     """By library and init mode."""
     gains: list[Row]
     """The rows whose winner beats a sound default, the largest saving first."""
+    gain_count: int
+    largest_speedup: float
     problems: list[Row]
     problem_count: int
     cautions: list[str]
@@ -52,7 +57,8 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
     groups = _failure_groups(failed, best)
     # What the top of the page links to comes first, then the rest in the sweep's order.
     linked = [*(group["problem"] for group in groups), *gains["problem"], *best["problem"]]
-    shown = list(dict.fromkeys(linked))[:MOST_GROUPS]
+    room = _MOST_RANKED * best["problem"].n_unique() // max(1, best.height, tables.ranking.height)
+    shown = list(dict.fromkeys(linked))[: min(MOST_GROUPS, max(1, room))]
     cautions = [] if complete else ["This run is not finished, so rows are missing."]
     if unmatched := tables.unmatched["solution"].to_list():
         cautions.append(f"No library could run these solutions: {', '.join(unmatched[:10])}")
@@ -66,8 +72,11 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
         failed_solutions=failed.height,
         failed_defaults=failed.filter("is_default").height,
         failure_groups=groups,
+        failure_group_count=failed.n_unique(PAIR),
         savings=savings.to_dicts(),
         gains=gains.head(MOST_GROUPS).to_dicts(),
+        gain_count=gains.height,
+        largest_speedup=gains.select(pl.col("speedup").max()).item() or 1,
         problems=_problems(tables, shown),
         problem_count=best["problem"].n_unique(),
     )
