@@ -1,10 +1,11 @@
 PYTHON ?= python3
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
+SYNC := $(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON)
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
 EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 
-.PHONY: run test lint setup
+.PHONY: run test test-cluster lint setup
 
 run: setup
 	$(BIN)/kernelsweep run
@@ -12,6 +13,11 @@ run: setup
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+# The Slurm plugin brings pandas, which would add half a second to most processes of `make test`.
+test-cluster: $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-cluster $(SYNC) --extra cluster
+	.venv-cluster/bin/pytest -m slurm tests/cluster
 
 lint: setup
 	$(BIN)/ruff check .
@@ -21,7 +27,7 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 setup: $(UV)
-	$(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON) $(EXTRA)
+	$(SYNC) $(EXTRA)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

@@ -1,11 +1,13 @@
 # sweep.yaml -> shards -> results/<run>/records -> results/<run>/analysis -> reports/<run>
 #
 #   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true]
+#   snakemake --profile profiles/slurm ...
 import atexit
 import sys
 
 from snakemake.utils import min_version
 
+from kernelsweep.flow.cluster import IN_A_JOB, Cluster
 from kernelsweep.flow.invocation import start
 from kernelsweep.store.run import NAME_PATTERN
 
@@ -23,17 +25,19 @@ wildcard_constraints:
 
 
 # A cluster job parses this file again. It needs only its own rule, and must not plan.
-REPORT, MEASURED, SHARDS = [], [], []
+REPORT, MEASURED, SHARDS, REQUESTS = [], [], [], IN_A_JOB
 if workflow.is_main_process:
     invocation = start(
         config,
         workflow.config_settings.config_args or [],
         dry=workflow.output_settings.dryrun,
+        cluster=Cluster.of(workflow),
     )
     REPORT = [str(invocation.run.report / "index.html")]
     MEASURED = [str(invocation.measured)]
-    SHARDS = invocation.shards
-    workflow.register_resource("devices", invocation.devices)
+    SHARDS, REQUESTS = invocation.shards, invocation.requests
+    if "devices" in REQUESTS:
+        workflow.register_resource("devices", invocation.devices)
     # Not onsuccess, which is skipped when there is nothing to be done. --lint and --dag execute
     # nothing, and their output must stay clean.
     atexit.register(lambda: workflow.execution_settings and invocation.summarise())
@@ -57,3 +61,7 @@ rule measure:
 
 include: "workflow/rules/measure.smk"
 include: "workflow/rules/report.smk"
+
+
+# Only drivers go to a cluster. The rest takes seconds, and must not queue for a GPU node.
+workflow.localrules(*(each.name for each in workflow.rules if each.name != "driver"))

@@ -19,11 +19,14 @@ bool double_has(const char *word) {
     return words && strstr(words, word);
 }
 
-/* The physical device behind an index, or -1. */
-static int physical(int index) {
-    const char *visible = getenv("HIP_VISIBLE_DEVICES") ?: "0,1";
-    int found[2], count = sscanf(visible, "%d,%d", found, found + 1);
+static int listed(const char *variable, int index) {
+    int found[2], count = sscanf(getenv(variable) ?: "0,1", "%d,%d", found, found + 1);
     return index >= 0 && index < count && (found[index] | 1) == 1 ? found[index] : -1;
+}
+
+/* The physical device behind an index, or -1. HIP chooses among those that ROCr shows it. */
+static int physical(int index) {
+    return listed("ROCR_VISIBLE_DEVICES", listed("HIP_VISIBLE_DEVICES", index));
 }
 
 hipError_t hipRuntimeGetVersion(int *version) {
@@ -53,7 +56,8 @@ int double_physical_device(void) { return physical(current_device); }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int index) {
     REQUIRE(physical(index) >= 0, hipErrorInvalidDevice);
     memset(p, 0, sizeof *p);
-    strcpy(p->name, double_has("other_model") ? "Other Pretend GPU" : "Pretend GPU");
+    bool other = double_has("other_model") || (double_has("mixed_models") && physical(index));
+    strcpy(p->name, other ? "Other Pretend GPU" : "Pretend GPU");
     strcpy(p->gcnArchName, "gfx90a:sramecc+:xnack-");
     p->totalGlobalMem = MEMORY_BYTES, p->multiProcessorCount = 1, p->l2CacheSize = 4096;
     p->pciDomainID = 0xffff, p->pciBusID = 0xc1 + physical(index);

@@ -7,7 +7,9 @@ _PACKAGE = Path(__file__).parent
 ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
 
 SNAKEFILE = ROOT / "Snakefile"
-PROFILE = ROOT / "workflow" / "profiles" / "default"
+SURVEY_SNAKEFILE = ROOT / "workflow" / "rules" / "survey.smk"
+PROFILES = ROOT / "workflow" / "profiles"
+PROFILE = PROFILES / "default"
 SWEEPS = ROOT / "sweeps"
 SCHEMA_FILE = SWEEPS / "sweep.schema.json"
 DEFAULT_SWEEP = "default"

@@ -6,10 +6,10 @@ rule driver:
         "results/{run}/logs/shard-{shard}.log",
     conda:
         NO_ENVIRONMENT
-    # Devices limit these jobs, not --cores.
+    # Devices limit these jobs, or --jobs on a cluster, but not --cores.
     threads: 0
     resources:
-        devices=1,
+        **REQUESTS,
     params:
         python=PYTHON,
     shell:
@@ -21,4 +21,3 @@ rule measured:
         expand("results/{{run}}/done/shard-{shard}", shard=SHARDS),
     output:
         touch("results/{run}/done/plan-{number}"),
-    localrule: True

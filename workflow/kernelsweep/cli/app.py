@@ -62,11 +62,14 @@ def run(
     cores: Annotated[
         str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
     ] = "all",
+    cluster: Annotated[
+        str | None, typer.Option(metavar="slurm|generic", help="Measure in cluster jobs.")
+    ] = None,
 ) -> None:
     """Measure a sweep and build its report."""
     from kernelsweep.cli.sweeps import run_sweep
 
-    run_sweep(file, run, new=new, cores=cores, options=snakemake_options or [])
+    run_sweep(file, run, new=new, cores=cores, cluster=cluster, options=snakemake_options or [])
 
 
 @app.command()

@@ -1,23 +1,31 @@
 """The commands that take a sweep: run, plan and init."""
 
+import importlib.util
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import devices
-from kernelsweep.bundle import PROFILE, SCHEMA_FILE, SNAKEFILE, ready_sweeps
+from kernelsweep.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
 from kernelsweep.errors import BadInputError, shown, unknown
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.shards import shard_count
 from kernelsweep.sweep.sweep import Sweep
 
+# Each profile, with the module of its executor.
+_CLUSTERS = {
+    "slurm": "snakemake_executor_plugin_slurm",
+    "generic": "snakemake_executor_plugin_cluster_generic",
+}
+
 
 def run_sweep(
-    file: str, name: str | None, *, new: bool, cores: str, options: list[str]
+    file: str, name: str | None, *, new: bool, cores: str, cluster: str | None, options: list[str]
 ) -> NoReturn:
     """Becomes Snakemake, so that a signal to this process is a signal to the workflow."""
     if name is not None and new:
@@ -34,14 +42,27 @@ def run_sweep(
         *([] if name is None else [f"run={Run.named(name).name}"]),
     ]
     verbose = {"-n", "--dry-run", "--dryrun", "--verbose", "-p", "--printshellcmds"} & set(options)
+    # A local driver tells its own progress and errors. A cluster job's come through Snakemake.
+    quiet = ["host", "reason", *([] if cluster else ["rules", "progress"])]
     arguments = [
         *(sys.executable, "-P", "-m", "snakemake"),
         *("--config", *config),
-        *([] if verbose else ["--quiet", "rules", "progress", "host", "reason"]),
+        *([] if verbose else ["--quiet", *quiet]),
+        *([] if cluster is None else ["--profile", str(_cluster_profile(cluster))]),
         *("--snakefile", str(SNAKEFILE), "--workflow-profile", str(PROFILE)),
         *("--cores", cores, *options),
     ]
     os.execv(sys.executable, arguments)
+
+
+def _cluster_profile(name: str) -> Path:
+    if name not in _CLUSTERS:
+        raise BadInputError(f"--cluster: {unknown('kind of cluster', name, _CLUSTERS)}")
+    if not importlib.util.find_spec(_CLUSTERS[name]):
+        raise BadInputError(f"--cluster {name} needs the extra: pip install 'kernelsweep[cluster]'")
+    if name == "slurm" and not shutil.which("sbatch"):
+        raise BadInputError("--cluster slurm: sbatch is not found; run this on a login node")
+    return PROFILES / name
 
 
 def print_plan(file: str, *, as_json: bool) -> None:

@@ -40,9 +40,13 @@ def last_level_cache_bytes() -> int:
     return max(sizes, default=32 * 2**20)
 
 
+def physical_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def memory_bytes() -> int:
     """Physical memory, or a container's or a cluster job's limit if that is lower."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits = [physical_bytes()]
     own = re.search(r"^0::/(.*)$", read_if_present("/proc/self/cgroup"), re.MULTILINE)
     group = Path(own[1] if own else "")
     files = [Path("/sys/fs/cgroup", level, "memory.max") for level in (group, *group.parents)]

@@ -11,7 +11,7 @@ Check = tuple[str, str | None, str | None]
 """A probe, an init mode and a bounds-check mode."""
 
 COLUMNS = ["problem", "library", "seed", "solution", "stage", "probe", "init", "bounds_check"]
-COLUMNS += ["round", "status", "time_us", "admitted"]
+COLUMNS += ["round", "status", "time_us", "admitted", "device_id"]
 
 # Launching such a solution again would cost two workers, or two timeouts, and teach nothing.
 _ENDS_A_SOLUTION = (Status.CRASHED, Status.TIMEOUT, Status.ERROR)
@@ -25,6 +25,7 @@ class Evidence:
         self.checks: dict[str, dict[Check, Status]] = defaultdict(dict)
         self.rounds: dict[str, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
         """By init mode and round: the solutions that it ran, and whether each was admitted."""
+        self._round_devices: dict[tuple[str, int], str] = {}
         self.untimeable: set[str] = set()
 
     def add(self, record: Mapping[str, Any]) -> None:
@@ -37,6 +38,7 @@ class Evidence:
             self.checks[solution][record["probe"], record["init"], record["bounds_check"]] = status
         else:
             self.rounds[record["init"]][record["round"]][solution] = record["admitted"]
+            self._round_devices[record["init"], record["round"]] = record["device_id"]
             if record["time_us"] is None:
                 self.untimeable.add(solution)
 
@@ -79,9 +81,13 @@ class Evidence:
         )
 
     def next_round(self, init: str, entrants: Mapping[str, bool], wanted: int) -> int | None:
-        """None once the last `wanted` rounds all ran just these entrants, side by side."""
+        """None once the last `wanted` rounds ran just these entrants, all on one device.
+
+        A shard can be resumed on another card, and two cards of one model differ by some percent.
+        """
         numbers = sorted(self.rounds[init])
         latest = [self.rounds[init][number] for number in numbers[-wanted:]]
-        if not entrants or latest == [entrants] * wanted:
+        devices = {self._round_devices[init, number] for number in numbers[-wanted:]}
+        if not entrants or (latest == [entrants] * wanted and len(devices) == 1):
             return None
         return numbers[-1] + 1 if numbers else 0

@@ -1,18 +1,21 @@
 """One start of Snakemake: all is checked and planned first, and written only when jobs start."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from kernelsweep import devices
 from kernelsweep.bundle import DEFAULT_SWEEP
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.command import library_options
-from kernelsweep.driver.survey import FoundLibrary, find_libraries
+from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.flow import survey_job
 from kernelsweep.flow.choose import choose_run, continued_environment, new_run
+from kernelsweep.flow.cluster import Cluster
+from kernelsweep.flow.site import Site
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan, Request
@@ -24,7 +27,6 @@ from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
 CONFIG_KEYS = ("sweep", "run", "new")
-_GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
 
 
 def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
@@ -38,7 +40,9 @@ def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
     return identity | ({} if method.protocol == Method.protocol else {"protocol": method.protocol})
 
 
-def start(config: Mapping[str, object], arguments: Sequence[str], *, dry: bool) -> "Invocation":
+def start(
+    config: Mapping[str, object], arguments: Sequence[str], *, dry: bool, cluster: Cluster | None
+) -> "Invocation":
     """`arguments` are the words after --config: Snakemake turns run=1.10 into the number 1.1."""
     settings = {key: str(value) for key, value in config.items()}
     settings |= dict(argument.partition("=")[::2] for argument in arguments)
@@ -47,27 +51,33 @@ def start(config: Mapping[str, object], arguments: Sequence[str], *, dry: bool) 
             if key not in CONFIG_KEYS:
                 raise BadInputError(f"--config: {unknown('key', key, CONFIG_KEYS)}")
         new = settings.get("new", "").lower() in ("true", "yes", "1")
+        dry = dry or bool(cluster and cluster.only_looking)
         return Invocation(
-            settings.get("sweep", DEFAULT_SWEEP), settings.get("run"), new=new, dry=dry
+            settings.get("sweep", DEFAULT_SWEEP),
+            settings.get("run"),
+            new=new,
+            dry=dry,
+            cluster=cluster,
         )
 
 
 class Invocation:
-    def __init__(self, file: str, name: str | None, *, new: bool, dry: bool) -> None:
+    def __init__(
+        self, file: str, name: str | None, *, new: bool, dry: bool, cluster: Cluster | None = None
+    ) -> None:
         named = None if name is None else Run.named(name)
         sweep = Sweep.load(file)
         wanted = sweep.expand()
-        try:
-            found = devices.discover(sweep.device)
-        except BadInputError as error:
-            sweep.document.fail(("device",), str(error))
-        if (
-            sweep.device == "auto"
-            and found[0].kind == "cpu"
-            and any(map(Path.exists, _GPU_DRIVERS))
-        ):
-            say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
-        libraries = find_libraries(found[0], sweep.libraries)
+        site: Site | None
+        if cluster is None:
+            site = Site.here(sweep)
+        else:
+            site = survey_job.recall(sweep) if dry else survey_job.ask(cluster, sweep)
+        if site is None:
+            say("No job has surveyed the cluster for this sweep, so this shows a new run.")
+            site, new = survey_job.suppose(sweep), True
+            named = None if named and named.description.exists() else named
+        found, libraries = site.devices, site.libraries
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)
 
@@ -81,13 +91,19 @@ class Invocation:
 
         self.devices = len(found)
         specs = [library.spec for library in libraries]
-        self._shards = plan_shards(self.run, wanted, specs, sweep.method, self.devices)
+        self._cluster, self._kind = cluster, found[0].kind
+        estimator = site.estimator(sweep.method) if cluster else None
+        self._shards = plan_shards(self.run, wanted, specs, sweep.method, self.devices, estimator)
+        self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
         self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0]))
         left = sum(len(shard.tasks) for shard in self._shards)
+        where = f"{self.devices} x {found[0].model}"
+        if cluster:
+            minutes = math.ceil(sum(needs.seconds for needs in self._needs.values()) / 60)
+            where = f"{found[0].model}; jobs: {len(self._shards):,}, about {minutes:,} min in all"
         say(
             f"Run {self.run.name}: {len(wanted):,} problems ({left:,} left to measure), "
-            f"{self._plan.request.cases:,} cases; {', '.join(identities)} "
-            f"on {self.devices} x {found[0].model}"
+            f"{self._plan.request.cases:,} cases; {', '.join(identities)} on {where}"
         )
 
     def _lock(self, name: str, holder: str) -> None:
@@ -105,6 +121,13 @@ class Invocation:
     @property
     def shards(self) -> list[str]:
         return [shard.name for shard in self._shards]
+
+    @property
+    def requests(self) -> dict[str, object]:
+        """The driver rule's resources."""
+        if self._cluster is None:
+            return {"devices": 1}
+        return self._cluster.requests(self._kind, lambda wildcards: self._needs[wildcards.shard])
 
     @property
     def measured(self) -> Path:

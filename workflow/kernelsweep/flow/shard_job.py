@@ -1,14 +1,21 @@
 """The driver as a Snakemake job: measure one shard, going on from whatever was recorded."""
 
+import os
+import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernelsweep import devices
+from kernelsweep.devices import host
+from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver import evidence
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
@@ -20,10 +27,10 @@ from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
-from kernelsweep.store.plan import Plan
+from kernelsweep.store.plan import PlanWatch
 from kernelsweep.store.records import compact, read_records
 from kernelsweep.store.run import Run
-from kernelsweep.store.shard import Shard
+from kernelsweep.store.shard import Needs, Shard
 from kernelsweep.store.words import Record
 
 
@@ -34,23 +41,18 @@ def measure_shard(run: Run, name: str, say: Callable[[str], None]) -> None:
             f"shard-{run.name}-{name}", lambda: say(f"shard {name}: waiting for its driver")
         ),
     ):
-        planned = Plan.read(run).shards
-        if name not in planned:
-            raise RunError(f"shard {name} was replaced by a later plan")
+        watch = PlanWatch(run, name)
         if not run.is_finished(name):
-            _measure(run, Shard.read(run.shard_file(name)), planned, say)
+            _measure(run, Shard.read(run.shard_file(name)), watch, say)
         compact(run, name)
 
 
-def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], None]) -> None:
+def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None]) -> None:
     description = Description.read(run)
     environment = description.environment
-    found = devices.discover(environment.device["kind"])
-    here = Environment(device_identity(found[0], shard.method), {})
-    if changes := here.changes_from(environment):
-        raise RunError(
-            f"this is not the device that run {run.name} started on: {'; '.join(changes)}"
-        )
+    found = _like_devices(run, shard, environment)
+    if shard.needs:
+        _require_memory(shard.needs)
     libraries = [
         FoundLibrary(LibrarySpec(**spec), dict(environment.libraries[spec["label"]]))
         for spec in shard.libraries
@@ -59,12 +61,18 @@ def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], No
 
     def report(text: str, fraction: float) -> None:
         # Other running shards are taken to be as far as this one.
+        planned = watch.shards
         finished = sum(map(run.is_finished, planned))
         running = min(len(found), len(planned) - finished)
         whole = (finished + running * fraction) / len(planned)
         say(f"shard {shard.name}: {text} | run {time_left(time.time() - started, whole)}")
 
-    with lease(found, lambda: say(f"shard {shard.name}: waiting for a free device")) as (
+    def write(records: list[Record]) -> None:
+        watch.check_now_and_then()
+        journal.write(records)
+
+    take = _given_cpus if shard.needs and found[0].kind == "cpu" else lease
+    with take(found, lambda: say(f"shard {shard.name}: waiting for a free device")) as (
         device,
         held,
     ):
@@ -72,10 +80,36 @@ def _measure(run: Run, shard: Shard, planned: list[str], say: Callable[[str], No
         device = with_proved_guard(device, held, lambda text: say(f"shard {shard.name}: {text}"))
         earlier = _earlier_records(run, shard)
         with Journal(run.next_journal(shard.name)) as journal:
-            measurement = Measurement(
-                run.name, device, held, shard.method, journal.write, Progress(report)
-            )
+            measurement = Measurement(run.name, device, held, shard.method, write, Progress(report))
             measurement.measure(shard.tasks, libraries, earlier)
+
+
+def _like_devices(run: Run, shard: Shard, environment: Environment) -> list[DeviceInfo]:
+    found = devices.discover(environment.device["kind"])
+    here = Environment(device_identity(found[0], shard.method), {})
+    if changes := here.changes_from(environment):
+        cause = f"this is not the device that run {run.name} started on: {'; '.join(changes)}"
+        if shard.needs:
+            cause += f" (on node {socket.gethostname()}); ask the scheduler for one kind of node"
+        raise RunError(cause)
+    return found
+
+
+def _require_memory(needs: Needs) -> None:
+    if (present := host.memory_bytes()) < needs.least_memory_bytes:
+        raise RunError(
+            f"this job has {present // 2**20:,} MB of memory, too little for its largest problem; "
+            f"it needs mem_mb={needs.memory_bytes // 2**20 + 1}"
+        )
+
+
+@contextmanager
+def _given_cpus(
+    found: Sequence[DeviceInfo], _on_wait: Callable[[], None]
+) -> Iterator[tuple[DeviceInfo, int]]:
+    """In place of a lease, for which a node's jobs would queue until their time ran out."""
+    with Path(os.devnull).open() as nothing:
+        yield replace(found[0], id=f"cpu-{socket.gethostname()}"), nothing.fileno()
 
 
 def _earlier_records(run: Run, shard: Shard) -> Callable[[str, str], Iterable[Record]]:

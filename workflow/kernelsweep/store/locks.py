@@ -1,13 +1,18 @@
 """File locks on a run. They replace Snakemake's, which a kill leaves to be cleared by hand."""
 
+import errno
 import fcntl
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 from kernelsweep.store.run import Run
+from kernelsweep.terminal import say
 
 _FOLDER = Path(".snakemake", "kernelsweep")
+# Lustre without its flock option, and NFS without its lock daemon.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def take(name: str, on_wait: Callable[[], None], *, shared: bool = False) -> IO[bytes]:
@@ -20,7 +25,16 @@ def take(name: str, on_wait: Callable[[], None], *, shared: bool = False) -> IO[
     except BlockingIOError:
         on_wait()
         fcntl.flock(file, mode)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        _warn_once()
     return file
+
+
+@functools.cache
+def _warn_once() -> None:
+    say("This file system has no locks, so do not start one sweep twice at the same time.")
 
 
 def drivers_lock(run: Run) -> str:

@@ -1,10 +1,12 @@
 """What the sweep last asked of a run. Reports cover just these problems and libraries."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from kernelsweep.errors import RunError
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import read_json, write_json
@@ -47,3 +49,32 @@ class Plan:
     def write(self, run: Run) -> None:
         request = vars(self.request) | {"method": asdict(self.request.method)}
         write_json(run.plan, {"number": self.number, "shards": self.shards, "request": request})
+
+
+class PlanWatch:
+    """Stops a driver whose shard a later plan has replaced.
+
+    A planner waits for running drivers by a lock, but not every file system shares locks between
+    nodes, and a job can wait in a queue for longer than its Snakemake lives.
+    """
+
+    _EVERY_S = 1
+
+    def __init__(self, run: Run, shard: str) -> None:
+        self._run, self._shard = run, shard
+        self._seen: tuple[int, int] | None = None
+        self.shards: list[str] = []
+        self.check()
+
+    def check(self) -> None:
+        self._checked = time.monotonic()
+        status = self._run.plan.stat()
+        # A plan can list a million problems, so it is read only when it has changed.
+        if self._seen != (stamp := (status.st_ino, status.st_mtime_ns)):
+            self._seen, self.shards = stamp, Plan.read(self._run).shards
+        if self._shard not in self.shards:
+            raise RunError(f"shard {self._shard} was replaced by a later plan")
+
+    def check_now_and_then(self) -> None:
+        if time.monotonic() - self._checked >= self._EVERY_S:
+            self.check()

@@ -46,6 +46,16 @@ class Task(NamedTuple):
     """Tried instead of the method's, when red rows are measured again. Not in shard files."""
 
 
+class Needs(NamedTuple):
+    """An estimate for a cluster job, or for one of its tasks."""
+
+    seconds: float
+    memory_bytes: int
+    """On the host: what to ask for."""
+    least_memory_bytes: int = 0
+    """With less, a problem that the node could hold would be recorded as `unsupported`."""
+
+
 @dataclass(frozen=True)
 class Shard:
     name: str
@@ -55,12 +65,15 @@ class Shard:
     tasks: list[Task]
     earlier: list[str]
     """The shards that may hold records of these problems."""
+    needs: Needs | None = None
+    """Only a cluster's shards have them."""
 
     def write(self, path: Path) -> None:
         # Thousands of problems share a few lists of cases.
         lists = {cases: i for i, cases in enumerate(dict.fromkeys(t.cases for t in self.tasks))}
         tasks = [(task.problem, lists[task.cases], task.libraries) for task in self.tasks]
-        content = {"method": asdict(self.method), "libraries": self.libraries}
+        content: dict[str, Any] = {"method": asdict(self.method), "libraries": self.libraries}
+        content |= {"needs": self.needs._asdict()} if self.needs else {}
         write_json(path, {**content, "cases": list(lists), "tasks": tasks, "earlier": self.earlier})
 
     @classmethod
@@ -69,7 +82,8 @@ class Shard:
         lists = [tuple((init, bounds) for init, bounds in cases) for cases in content["cases"]]
         tasks = [Task(key, lists[index], tuple(labels)) for key, index, labels in content["tasks"]]
         method = Method.from_json(content["method"])
-        return cls(path.stem, method, content["libraries"], tasks, content["earlier"])
+        needs = Needs(**content["needs"]) if "needs" in content else None
+        return cls(path.stem, method, content["libraries"], tasks, content["earlier"], needs)
 
 
 def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]]:

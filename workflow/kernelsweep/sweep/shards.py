@@ -1,13 +1,16 @@
 """The plan: what a sweep wants, minus what a run has finished, cut into shards."""
 
 import functools
+import heapq
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.run import Run
-from kernelsweep.store.shard import Method, Shard, Task
+from kernelsweep.store.shard import Method, Needs, Shard, Task
+from kernelsweep.sweep.cost import Estimator
 from kernelsweep.sweep.sweep import Wanted
 
 MOST_SHARDS = 1000
@@ -15,6 +18,9 @@ MOST_SHARDS = 1000
 
 # A shard starts six processes per library, which this many problems make up for.
 _PROBLEMS_PER_SHARD = 32
+
+# Long enough to make up for a cluster job's start, and short enough to fit gaps in its queue.
+_LONGEST_JOB_S = 300
 
 
 def shard_count(problems: int, devices: int) -> int:
@@ -29,7 +35,9 @@ def plan_shards(
     libraries: Sequence[LibrarySpec],
     method: Method,
     devices: int,
+    estimator: Estimator | None = None,
 ) -> list[Shard]:
+    """With an `estimator`, for a cluster. Without one, to fill this machine's `devices`."""
     reached, holders = _history(run)
     goal = functools.cache(method.goal)
     tasks = []
@@ -40,22 +48,51 @@ def plan_shards(
         if labels:
             tasks.append(Task(key, each.cases, labels))
 
-    # Dealt out like cards, the dearest first, so that shards weigh about the same.
-    tasks.sort(key=lambda task: -wanted[task.problem].flops)
-    count = shard_count(len(tasks), devices)
+    cuts: Sequence[tuple[list[Task], Needs | None]]
+    if estimator:
+        cuts = cut_by_time(tasks, estimator)
+    else:
+        # Dealt out like cards, the dearest first, so that shards weigh about the same.
+        tasks.sort(key=lambda task: -wanted[task.problem].flops)
+        count = shard_count(len(tasks), devices)
+        cuts = [(tasks[index::count], None) for index in range(count)]
     first = max(map(int, run.planned_shards()), default=0) + 1
     specs = [asdict(spec) for spec in libraries]
     return [
         Shard(
-            f"{first + index:04}",
+            f"{number:04}",
             method,
             specs,
-            tasks[index::count],
-            sorted(
-                {name for task in tasks[index::count] for name in holders[task.problem]}, key=int
+            own,
+            sorted({name for task in own for name in holders[task.problem]}, key=int),
+            needs,
+        )
+        for number, (own, needs) in enumerate(cuts, first)
+    ]
+
+
+def cut_by_time(tasks: Sequence[Task], estimator: Estimator) -> list[tuple[list[Task], Needs]]:
+    """The longest task first, each to the shard that has the least so far."""
+    costed = sorted(((estimator.task(x), x) for x in tasks), key=lambda pair: -pair[0].seconds)
+    room = max(_LONGEST_JOB_S - estimator.start_s, _LONGEST_JOB_S / 2)
+    # A task that is too long by itself fills one shard, and no more.
+    count = min(MOST_SHARDS, math.ceil(sum(min(1, needs.seconds / room) for needs, _ in costed)))
+    shards: list[list[tuple[Needs, Task]]] = [[] for _ in range(count)]
+    loads = [(0.0, index) for index in range(count)]
+    for needs, task in costed:
+        load, index = loads[0]
+        heapq.heapreplace(loads, (load + needs.seconds, index))
+        shards[index].append((needs, task))
+    return [
+        (
+            [task for _, task in shard],
+            Needs(
+                estimator.start_s + sum(needs.seconds for needs, _ in shard),
+                max(needs.memory_bytes for needs, _ in shard),
+                max(needs.least_memory_bytes for needs, _ in shard),
             ),
         )
-        for index in range(count)
+        for shard in shards
     ]
 
 

@@ -1,0 +1,53 @@
+"""Where a sweep will be measured: the devices and libraries that planning must know of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from kernelsweep import devices
+from kernelsweep.devices import host
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.survey import FoundLibrary, find_libraries
+from kernelsweep.errors import BadInputError
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.shard import Method
+from kernelsweep.sweep.cost import Estimator
+from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.terminal import say
+
+_GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
+
+
+@dataclass(frozen=True)
+class Site:
+    devices: list[DeviceInfo]
+    libraries: list[FoundLibrary]
+    host_bytes: int
+    """The machine's memory, whatever the limit of the job that looked."""
+
+    @classmethod
+    def here(cls, sweep: Sweep) -> Self:
+        try:
+            found = devices.discover(sweep.device)
+        except BadInputError as error:
+            sweep.document.fail(("device",), str(error))
+        if (
+            sweep.device == "auto"
+            and found[0].kind == "cpu"
+            and any(map(Path.exists, _GPU_DRIVERS))
+        ):
+            say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
+        return cls(found, find_libraries(found[0], sweep.libraries), host.physical_bytes())
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        return cls(
+            [DeviceInfo(**fields) for fields in content["devices"]],
+            [FoundLibrary(LibrarySpec(**x["spec"]), x["identity"]) for x in content["libraries"]],
+            content["host_bytes"],
+        )
+
+    def estimator(self, method: Method) -> Estimator:
+        device, specs = self.devices[0], [library.spec for library in self.libraries]
+        return Estimator(method, specs, device.kind == "cpu", device.memory_bytes, self.host_bytes)
