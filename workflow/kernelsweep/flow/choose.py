@@ -5,10 +5,24 @@ import re
 from datetime import datetime
 from pathlib import Path
 
+from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Method
+from kernelsweep.store.versions import METHOD
 from kernelsweep.terminal import say
+
+
+def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
+    identity = {
+        "kind": info.kind,
+        "model": info.model,
+        "driver": info.driver,
+        "method": str(METHOD),
+    }
+    # Times by two protocols must not meet in one run.
+    return identity | ({} if method.protocol == Method.protocol else {"protocol": method.protocol})
 
 
 def choose_run(sweep: str, environment: Environment) -> Run:

@@ -13,31 +13,18 @@ from kernelsweep.driver.command import library_options
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow import survey_job
-from kernelsweep.flow.choose import choose_run, continued_environment, new_run
+from kernelsweep.flow.choose import choose_run, continued_environment, device_identity, new_run
 from kernelsweep.flow.cluster import Cluster
 from kernelsweep.flow.site import Site
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
-from kernelsweep.store.shard import Method
-from kernelsweep.store.versions import METHOD
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
 CONFIG_KEYS = ("sweep", "run", "new")
-
-
-def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
-    identity = {
-        "kind": info.kind,
-        "model": info.model,
-        "driver": info.driver,
-        "method": str(METHOD),
-    }
-    # Times by two protocols must not meet in one run.
-    return identity | ({} if method.protocol == Method.protocol else {"protocol": method.protocol})
 
 
 def start(

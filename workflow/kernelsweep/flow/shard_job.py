@@ -22,7 +22,7 @@ from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress, time_left
 from kernelsweep.driver.survey import FoundLibrary, with_proved_guard
 from kernelsweep.errors import RunError
-from kernelsweep.flow.invocation import device_identity
+from kernelsweep.flow.choose import device_identity
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
