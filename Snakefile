@@ -1,6 +1,6 @@
 # sweep.yaml -> shards -> results/<run>/records -> results/<run>/analysis -> reports/<run>
 #
-#   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true]
+#   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true baseline=NAME]
 #   snakemake --profile profiles/slurm ...
 import atexit
 import sys
@@ -25,7 +25,7 @@ wildcard_constraints:
 
 
 # A cluster job parses this file again. It needs only its own rule, and must not plan.
-REPORT, MEASURED, SHARDS, REQUESTS = [], [], [], IN_A_JOB
+REPORT, MEASURED, SHARDS, REQUESTS, MEASURES_AGAIN = [], [], [], IN_A_JOB, False
 if workflow.is_main_process:
     invocation = start(
         config,
@@ -36,11 +36,12 @@ if workflow.is_main_process:
     REPORT = [str(invocation.run.report / "index.html")]
     MEASURED = [str(invocation.measured)]
     SHARDS, REQUESTS = invocation.shards, invocation.requests
+    MEASURES_AGAIN = invocation.measures_again
     if "devices" in REQUESTS:
         workflow.register_resource("devices", invocation.devices)
     # Not onsuccess, which is skipped when there is nothing to be done. --lint and --dag execute
     # nothing, and their output must stay clean.
-    atexit.register(lambda: workflow.execution_settings and invocation.summarise())
+    atexit.register(lambda: workflow.execution_settings and invocation.finish())
 
 
 onstart:

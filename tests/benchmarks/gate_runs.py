@@ -1,6 +1,7 @@
 """Measures the runs that gate_rates.py judges. It needs neither DuckDB nor Polars.
 
 python gate_runs.py cpu|cuda separate|alternating|rounds [FIRST LAST]
+python gate_runs.py orders
 
 Works in the current folder, and skips runs that are there. Trial N of 1 to 20 has a run of the
 plain library; trials 1 to 10 also have one in which one row of the 50 is slowed.
@@ -10,6 +11,7 @@ and measures only the confirming rounds.
 """
 
 import itertools
+import pickle
 import random
 import subprocess
 import sys
@@ -25,6 +27,7 @@ from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.survey import find_libraries
+from kernelsweep.flow.again import measure_again
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.plan import Plan
@@ -34,6 +37,7 @@ from kernelsweep.store.shard import Shard, Task
 from kernelsweep.sweep.sweep import Sweep
 
 TRIALS, PLANTED_TRIALS = 20, 10
+ORDERS = "orders.pickle"
 LIBRARY = {"cpu": "onednn", "cuda": "cublaslt"}
 SHAPES = {
     "cpu": ([96, 200, 320, 512, 768], [1, 8, 32, 72, 128], [("NN", "f32"), ("TN", "f32")], 384),
@@ -120,7 +124,11 @@ def measure(name, device, mode, **libraries):
     print(f"{name}: {time.monotonic() - start:.0f} s", flush=True)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["orders"]:
+    for order in pickle.loads(Path(ORDERS).read_bytes()):
+        measure_again(order)
+        print(order.look.folder, flush=True)
+elif __name__ == "__main__":
     device, mode, *limits = sys.argv[1:]
     first, last = map(int, limits or (0, TRIALS))
     for trial in range(max(first, mode == "alternating"), last + 1):

@@ -26,12 +26,14 @@ rule report:
         "results/{run}/analysis",
     output:
         [offered(name) for name in (FRAMED_PAGE, "best.csv", "failures.csv", "history.csv")],
-        multiext("reports/{run}/", OTHER_PAGE, "summary.txt"),
+        offered("regressions.csv"),
+        multiext("reports/{run}/", OTHER_PAGE, "summary.txt", "regressions.md", "junit.xml"),
     log:
         "results/{run}/logs/report.log",
     conda:
         NO_ENVIRONMENT
     params:
         python=PYTHON,
+        job="settle" if MEASURES_AGAIN else "report",
     shell:
-        "{params.python:q} -P -m kernelsweep.flow report {wildcards.run} {log}"
+        "{params.python:q} -P -m kernelsweep.flow {params.job} {wildcards.run} {log}"

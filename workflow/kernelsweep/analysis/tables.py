@@ -6,13 +6,11 @@ from typing import Self
 import polars as pl
 
 from kernelsweep.analysis import ranking
-from kernelsweep.analysis.database import connect, sql_file
+from kernelsweep.analysis.database import sql_file
+from kernelsweep.analysis.planned import connect_planned
 from kernelsweep.files import replacing
-from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import FAILURES
-
-_TEXTS = pl.List(pl.String)
 
 
 @dataclass(frozen=True)
@@ -39,37 +37,14 @@ class Tables:
                 table.write_parquet(scratch)
 
 
-def _planned(request: Request) -> pl.DataFrame:
-    inits = [list(dict.fromkeys(init for init, _ in cases)) for cases in request.case_lists]
-    rows = [
-        (problem, init, library, calls)
-        for problem, calls, index in request.problems
-        for init in inits[index]
-        for library in request.libraries
-    ]
-    return pl.DataFrame(rows, ["problem", "init", "library", "calls"], orient="row").with_row_index(
-        "position"
-    )
-
-
 def analyse(run: Run) -> Tables:
     request = Plan.read(run).request
-    method = request.method
-    named = [] if isinstance(method.solutions, str) else list(method.solutions)
-    settings = pl.DataFrame(
-        [(method.seed, method.rounds, list(map(str, FAILURES)), named)],
-        {"seed": pl.Int64, "rounds": pl.Int64, "failures": _TEXTS, "named": _TEXTS},
-        orient="row",
-    )
-    with connect([run]) as database:
+    with connect_planned(run, request) as database:
 
         def table(name: str) -> pl.DataFrame:
             return pl.DataFrame(database.sql(sql_file(name)).to_arrow_table())
 
-        database.register("planned", _planned(request).to_arrow())
-        database.register("settings", settings.to_arrow())
-        database.execute(sql_file("views"))
-        ranked = ranking.rank(table("rounds"), method.rounds)
+        ranked = ranking.rank(table("rounds"), request.method.rounds)
         database.register("winners", ranked.filter("is_best").to_arrow())
         database.register("admitted", ranked.filter("admitted").to_arrow())
         best = ranking.best(table("defaults"), ranked)

@@ -59,6 +59,9 @@ def run(
     new: Annotated[
         bool, typer.Option("--new", help="Start afresh although nothing changed.")
     ] = False,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Then compare with this run, as a gate.")
+    ] = None,
     cores: Annotated[
         str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
     ] = "all",
@@ -69,7 +72,15 @@ def run(
     """Measure a sweep and build its report."""
     from kernelsweep.cli.sweeps import run_sweep
 
-    run_sweep(file, run, new=new, cores=cores, cluster=cluster, options=snakemake_options or [])
+    run_sweep(
+        file,
+        run,
+        new=new,
+        cores=cores,
+        cluster=cluster,
+        baseline=baseline,
+        options=snakemake_options or [],
+    )
 
 
 @app.command()
@@ -97,6 +108,35 @@ def report(run: Annotated[str, typer.Argument(metavar="[RUN]")] = LATEST) -> Non
     from kernelsweep.cli.results import report_run
 
     report_run(run)
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="[BASELINE] RUN", help="Each a run, or RUN:LABEL.")
+    ],
+    floor: Annotated[
+        str | None, typer.Option(metavar="5%", help="The least change that counts.")
+    ] = None,
+    unlike_devices: Annotated[
+        bool, typer.Option("--unlike-devices", help="Compare two device models, with no gate.")
+    ] = False,
+) -> None:
+    """Judge a run against a baseline. Exits 1 for a regression, and 3 if it cannot judge."""
+    from kernelsweep.cli.compare import compare_runs
+
+    raise typer.Exit(compare_runs(runs, floor, unlike_devices=unlike_devices))
+
+
+@app.command()
+def recheck(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    library: Annotated[str, typer.Option(metavar="NAME=PATH", help="The build to judge.")],
+) -> None:
+    """Measure a run's red rows with another build. Exits 0, 1 or 125, for git bisect run."""
+    from kernelsweep.cli.recheck import recheck_run
+
+    raise typer.Exit(recheck_run(run, library))
 
 
 @app.command()

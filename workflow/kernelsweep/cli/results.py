@@ -17,10 +17,11 @@ from kernelsweep.text import counted, printable
 
 def report_run(name: str) -> None:
     from kernelsweep.analysis.tables import analyse
+    from kernelsweep.flow.gate import stored_comparison
     from kernelsweep.report.build import build_report
 
     run = Run.existing(name)
-    build_report(run, analyse(run))
+    build_report(run, analyse(run), stored_comparison(run))
     print(run.summary.read_text(), end="")
 
 

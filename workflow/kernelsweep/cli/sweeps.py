@@ -25,7 +25,14 @@ _CLUSTERS = {
 
 
 def run_sweep(
-    file: str, name: str | None, *, new: bool, cores: str, cluster: str | None, options: list[str]
+    file: str,
+    name: str | None,
+    *,
+    new: bool,
+    cores: str,
+    cluster: str | None,
+    baseline: str | None,
+    options: list[str],
 ) -> NoReturn:
     """Becomes Snakemake, so that a signal to this process is a signal to the workflow."""
     if name is not None and new:
@@ -40,6 +47,7 @@ def run_sweep(
         f"sweep={file}",
         f"new={new}",
         *([] if name is None else [f"run={Run.named(name).name}"]),
+        *([] if baseline is None else [f"baseline={Run.existing(baseline).name}", "gate=true"]),
     ]
     verbose = {"-n", "--dry-run", "--dryrun", "--verbose", "-p", "--printshellcmds"} & set(options)
     # A local driver tells its own progress and errors. A cluster job's come through Snakemake.

@@ -40,9 +40,10 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
             analyse(run).write(run)
         else:
             from kernelsweep.analysis.tables import Tables
+            from kernelsweep.flow.gate import stored_comparison
             from kernelsweep.report.build import build_report
 
-            build_report(run, Tables.read(run))
+            build_report(run, Tables.read(run), stored_comparison(run, settle=job == "settle"))
 
 
 if __name__ == "__main__":

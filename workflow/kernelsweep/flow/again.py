@@ -1,6 +1,6 @@
 """Measuring some rows once more, both builds in alternating processes, on this machine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -12,7 +12,7 @@ from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.flow.invocation import device_identity
+from kernelsweep.flow.choose import device_identity
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
@@ -32,7 +32,7 @@ class Order:
     look: Run
     device: Mapping[str, str]
     method: Method
-    builds: list[tuple[LibrarySpec, Mapping[str, str] | None]]
+    builds: Sequence[tuple[LibrarySpec, Mapping[str, str] | None]]
     """Each with the identity that it must still have, if any."""
     tasks: list[Task]
     """Each of one label. All those of a problem have the same cases."""

@@ -8,14 +8,14 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import GATE_FILE, GateFile
+from kernelsweep.terminal import say
 
 UNLIKE_DEVICES = "--unlike-devices"
 
 
-def choose_pairing(run: Run, description: Description, given: str | None) -> Pairing:
-    """The run that is `given`, else the pinned one, else the one that it has, else the last."""
-    if given is not None:
-        baseline = Run.existing(given)
+def choose_pairing(run: Run, description: Description, baseline: Run | None = None) -> Pairing:
+    """The given baseline, else the pinned one, else the one that it has, else the last run."""
+    if baseline is not None:
         if baseline == run:
             raise BadInputError(f"run {run.name} cannot be its own baseline; name another run")
         require_like(baseline, run, description)
@@ -47,10 +47,8 @@ def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
     if absent:
         return absent[0]
     model = description.environment.device["model"]
-    raise BadInputError(
-        f"{GATE_FILE} pins no baseline of {description.sweep} on {model}; add this run's name "
-        f"({run.name}) to its list, and run it with --run {run.name}"
-    )
+    say(f"{GATE_FILE} pins no baseline of {description.sweep} on {model}.")
+    return None
 
 
 def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:

@@ -13,14 +13,16 @@ from kernelsweep.text import counted, printable
 _PROBLEMS_PER_LOOK = 50
 
 
-def stored_comparison(run: Run) -> Comparison | None:
-    """For the report, which needs no device and does not fail for want of its baseline."""
+def stored_comparison(run: Run, *, settle: bool = False) -> Comparison | None:
+    """For the report, which does not fail for want of its baseline."""
     pairing = Pairing.read(run)
     if not (pairing and pairing.baseline):
         return None
     gate_file = GateFile.load()
     try:
-        return Sides(run, pairing).compare(gate_file)
+        return (
+            settled_comparison(run, pairing) if settle else Sides(run, pairing).compare(gate_file)
+        )
     except BadInputError as error:
         obstacle = f"the baseline cannot be used: {error}"
         return Comparison(pairing.baseline, run.name, gate_file.floor, obstacles=[obstacle])
@@ -37,7 +39,7 @@ def settled_comparison(run: Run, pairing: Pairing) -> Comparison:
     """After second looks at the worst rows first, until one of them stays red or none is left."""
     sides, gate_file = Sides(run, pairing), GateFile.load()
     comparison = sides.compare(gate_file)
-    while comparison.suspects and not any(each.cell.first for each in comparison.red):
+    while comparison.suspects and not comparison.is_confirmed_red:
         order, left = next_order(sides, comparison), len(comparison.suspects)
         say(f"Measuring {counted(len({task.problem for task in order.tasks}), 'problem')} again.")
         try:

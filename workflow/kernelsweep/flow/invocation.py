@@ -1,6 +1,8 @@
 """One start of Snakemake: all is checked and planned first, and written only when jobs start."""
 
 import math
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,18 +15,21 @@ from kernelsweep.driver.command import library_options
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow import survey_job
+from kernelsweep.flow.baseline import choose_pairing
 from kernelsweep.flow.choose import choose_run, continued_environment, device_identity, new_run
 from kernelsweep.flow.cluster import Cluster
 from kernelsweep.flow.site import Site
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
-CONFIG_KEYS = ("sweep", "run", "new")
+CONFIG_KEYS = ("sweep", "run", "new", "baseline", "gate")
+_CANNOT_JUDGE = 3
 
 
 def start(
@@ -37,7 +42,7 @@ def start(
         for key in settings:
             if key not in CONFIG_KEYS:
                 raise BadInputError(f"--config: {unknown('key', key, CONFIG_KEYS)}")
-        new = settings.get("new", "").lower() in ("true", "yes", "1")
+        new, gate = (settings.get(x, "").lower() in ("true", "yes", "1") for x in ("new", "gate"))
         dry = dry or bool(cluster and cluster.only_looking)
         return Invocation(
             settings.get("sweep", DEFAULT_SWEEP),
@@ -45,14 +50,25 @@ def start(
             new=new,
             dry=dry,
             cluster=cluster,
+            baseline=settings.get("baseline"),
+            gate=gate,
         )
 
 
 class Invocation:
     def __init__(
-        self, file: str, name: str | None, *, new: bool, dry: bool, cluster: Cluster | None = None
+        self,
+        file: str,
+        name: str | None,
+        *,
+        new: bool,
+        dry: bool,
+        cluster: Cluster | None = None,
+        baseline: str | None = None,
+        gate: bool = False,
     ) -> None:
         named = None if name is None else Run.named(name)
+        against = None if baseline is None else Run.existing(baseline)
         sweep = Sweep.load(file)
         wanted = sweep.expand()
         site: Site | None
@@ -68,13 +84,17 @@ class Invocation:
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)
 
-        self._dry = dry
+        self._dry, self._gate, self._against = dry, gate, against
+        self.measures_again = against is not None and cluster is None
         self._locks: dict[str, IO[bytes]] = {}
         self._lock(f"sweep-{digest(sweep.name)}", "another kernelsweep is running this sweep")
         self.run = named or (new_run(sweep.name) if new else choose_run(sweep.name, environment))
+        if not named and self.run == against:
+            self.run = new_run(sweep.name)
         self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
         self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
         self._sweep, self._environment = sweep.name, continued_environment(self.run, environment)
+        self._pairing = choose_pairing(self.run, self._description(), against)
 
         self.devices = len(found)
         specs = [library.spec for library in libraries]
@@ -101,7 +121,13 @@ class Invocation:
         old = Plan.read(self.run) if self.run.plan.exists() else None
         if old and old.request.method.timeout_s < request.method.timeout_s:
             say("timeout_s was raised, but recorded timeouts stand; --new tries them again.")
-        if old and not self._shards and old.request == request and old.is_complete(self.run):
+        # A new plan also has the report built again, which another baseline calls for.
+        same = (
+            old
+            and old.request == request
+            and self._pairing == (Pairing.read(self.run) or Pairing(None))
+        )
+        if old and same and not self._shards and old.is_complete(self.run):
             return old
         return Plan(old.number + 1 if old else 1, [shard.name for shard in self._shards], request)
 
@@ -120,10 +146,13 @@ class Invocation:
     def measured(self) -> Path:
         return self._plan.marker(self.run)
 
+    def _description(self) -> Description:
+        return Description(self._sweep, datetime.now(UTC).isoformat(), self._environment)
+
     def commit(self) -> None:
         with plain_errors():
-            started = datetime.now(UTC).isoformat()
-            Description(self._sweep, started, self._environment).write(self.run)
+            self._description().write(self.run)
+            self._pairing.write(self.run)
             for shard in self._shards:
                 shard.write(self.run.shard_file(shard.name))
             self._plan.write(self.run)
@@ -131,9 +160,27 @@ class Invocation:
         if held := self._locks.pop(locks.drivers_lock(self.run), None):
             held.close()
 
-    def summarise(self) -> None:
+    def finish(self) -> None:
+        """At Snakemake's exit. Its status is settled by then, so a gate replaces the process."""
         if self._dry:
             return
+        if self._gate and self.measured.exists():
+            baseline = [self._against.name] if self._against else []
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "kernelsweep",
+                "compare",
+                *baseline,
+                self.run.name,
+            ]
+            os.execv(sys.executable, command)
+        self._summarise()
+        if self._gate:
+            os._exit(_CANNOT_JUDGE)
+
+    def _summarise(self) -> None:
         summary = self.run.summary
         if not self.measured.exists():
             if self.run.plan.exists():

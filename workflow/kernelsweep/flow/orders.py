@@ -49,7 +49,7 @@ def order_for(
 
 
 def _build(side: Side, label: str, prefix: str) -> tuple[LibrarySpec, dict[str, str] | None]:
-    spec = LibrarySpec(**library_specs(side.run, [label])[label] | {"label": prefix + label})
+    spec = replace(LibrarySpec(**library_specs(side.run, [label])[label]), label=prefix + label)
     return spec, dict(side.description.environment.libraries[label])
 
 

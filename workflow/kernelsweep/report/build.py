@@ -4,12 +4,16 @@ import polars as pl
 
 from kernelsweep.analysis import ranking
 from kernelsweep.analysis.history import history
+from kernelsweep.analysis.regression.comparison import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.driver.command import command
 from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import write_table
 from kernelsweep.report.findings import gather
+from kernelsweep.report.junit import junit
 from kernelsweep.report.page import write_pages
+from kernelsweep.report.regression_rows import RegressionRow, regression_rows
+from kernelsweep.report.regression_text import markdown
 from kernelsweep.report.summary import summary
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LATEST, REPORTS, Run
@@ -25,8 +29,7 @@ FAILURE_COLUMNS = [
 ]
 
 
-def build_report(run: Run, tables: Tables, comparison: object | None = None) -> None:
-    """`comparison` is handed to the template regressions.html."""
+def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> None:
     plan = Plan.read(run)
     findings = gather(tables, complete=plan.is_complete(run))
     commands = [
@@ -40,9 +43,14 @@ def build_report(run: Run, tables: Tables, comparison: object | None = None) -> 
         tables.best.with_columns(command=pl.Series(commands)).select(BEST_COLUMNS),
     )
     write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
+    rows = regression_rows(comparison.findings if comparison else [])
+    table = pl.DataFrame(rows, RegressionRow._fields, orient="row", infer_schema_length=None)
+    write_table(run.report / "regressions.csv", table)
+    write_atomically(run.report / "regressions.md", markdown(comparison))
+    write_atomically(run.report / "junit.xml", junit(comparison))
     past = history(run, tables.best)
     write_table(run.report / "history.csv", past.points)
     write_pages(run, plan.request, tables, findings, past, comparison)
-    write_atomically(run.summary, summary(run, tables, findings))
+    write_atomically(run.summary, summary(run, tables, findings, comparison))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)

@@ -11,8 +11,10 @@ import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
+from kernelsweep.analysis.regression.comparison import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
+from kernelsweep.report import regression_rows
 from kernelsweep.report.charts.axes import speed_along_axes
 from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
@@ -34,7 +36,7 @@ def write_pages(
     tables: Tables,
     findings: Findings,
     history: History,
-    comparison: object | None,
+    comparison: Comparison | None,
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
     along = axes.along(described, tables.ranking)
@@ -58,7 +60,7 @@ def write_pages(
         "run": run.name,
         "description": Description.read(run),
         "request": request,
-        "comparison": comparison,
+        "comparison": _comparison(comparison) if comparison else None,
         "least_gain": ranking.LEAST_GAIN,
         "cliff_count": cliffs.height,
         "history": {
@@ -97,6 +99,17 @@ def write_pages(
     write_atomically(run.report / "tables.html", page)
     drawn = [chart for chart in charts if chart]
     write_atomically(run.report / "index.html", render(drawn, MOST_GROUPS, plain=False))
+
+
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    return {
+        **vars(comparison),
+        "status": comparison.status,
+        "headline": regression_rows.headline(comparison),
+        "tally": regression_rows.tally(comparison),
+        "cautions": regression_rows.cautions(comparison),
+        "rows": regression_rows.merged(regression_rows.regression_rows(comparison.findings)),
+    }
 
 
 def _templates() -> jinja2.Environment:

@@ -106,16 +106,20 @@ def headline(comparison: Comparison) -> str:
 
 def tally(comparison: Comparison) -> str:
     counts = [f"{count:,} {verdict}" for verdict, count in comparison.counts.items()]
-    accepted = sum(bool(each.accepted) for each in comparison.findings)
-    floor = f"The floor is {100 * comparison.floor:g}%."
-    return f"Rows: {', '.join(counts) or 'none'}{f' ({accepted:,} accepted)' * bool(accepted)}. {floor}"
+    if accepted := sum(bool(each.accepted) for each in comparison.findings):
+        counts.append(f"{accepted:,} of them accepted")
+    return f"Rows: {', '.join(counts) or 'none'}. The floor is {100 * comparison.floor:g}%."
 
 
 def cautions(comparison: Comparison) -> list[str]:
     found = [f"{text[0].upper()}{text[1:]}." for text in comparison.obstacles]
-    if count := len(comparison.suspects):
-        found.append(
-            f"Not measured again: {counted(count, 'row')} that looked slower or unclear. "
-            "`kernelsweep compare` does that, where the run's device and libraries are."
-        )
-    return found
+    return found + second_look_advice(comparison)
+
+
+def second_look_advice(comparison: Comparison) -> list[str]:
+    if not comparison.suspects or comparison.is_confirmed_red:
+        return []
+    return [
+        f"Not measured again: {counted(len(comparison.suspects), 'row')} that looked slower or "
+        "unclear. `kernelsweep compare` does that where the run's device and libraries are."
+    ]

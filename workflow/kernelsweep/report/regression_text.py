@@ -11,6 +11,7 @@ from kernelsweep.report.regression_rows import (
     headline,
     merged,
     regression_rows,
+    second_look_advice,
     tally,
 )
 from kernelsweep.store.words import Verdict
@@ -54,7 +55,8 @@ def markdown(comparison: Comparison | None) -> str:
         f"{_code(comparison.run)} against {_code(comparison.baseline)}. {tally(comparison)}",
         "",
     ]
-    lines += [line for text in cautions(comparison) for line in (f"> {_code(text)}", "")]
+    warnings = [*map(_code, comparison.obstacles), *second_look_advice(comparison)]
+    lines += [line for text in warnings for line in (f"> {text}", "")]
     rows = merged(regression_rows(comparison.findings))
     rows = [row for row in rows if row.verdict != Verdict.SAME]
     if rows:

@@ -2,16 +2,18 @@
 
 import polars as pl
 
+from kernelsweep.analysis.regression.comparison import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.report.author import author_table
 from kernelsweep.report.findings import Findings
+from kernelsweep.report.regression_text import comparison_lines
 from kernelsweep.store.run import Run
 from kernelsweep.text import counted, duration, printable, text_table
 
 _MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 12, 4, 20, 200
 
 
-def summary(run: Run, tables: Tables, findings: Findings) -> str:
+def summary(run: Run, tables: Tables, findings: Findings, comparison: Comparison | None) -> str:
     query = (
         "SELECT library, status, count(*) AS records FROM records "
         f"WHERE run = '{run.name}' GROUP BY ALL"
@@ -22,6 +24,7 @@ def summary(run: Run, tables: Tables, findings: Findings) -> str:
         "",
         *map(printable, findings.cautions),
         *_failures(findings),
+        *(["", *comparison_lines(comparison, whole=False)] if comparison else []),
         "",
         f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",
         "Next:",

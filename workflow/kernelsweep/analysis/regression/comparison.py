@@ -42,6 +42,11 @@ class Comparison:
         return [each for each in self.findings if each.is_red]
 
     @property
+    def is_confirmed_red(self) -> bool:
+        """A row is still red after its second look, so further looks cannot change the status."""
+        return any(each.cell.first for each in self.red)
+
+    @property
     def suspects(self) -> list[Finding]:
         """The rows that are due a second look, the worst first."""
         due = [
