@@ -9,6 +9,7 @@ run `python gate_runs.py orders` there, bring it back, and run this again.
 
 import pickle
 import sys
+from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -37,7 +38,8 @@ def looks(kind, trial):
     last = settled_comparison(run, pairing)
     if last.suspects and not last.is_confirmed_red:
         orders.append(next_order(sides, last))
-    counts = ", ".join(f"{count // 2} {verdict}" for verdict, count in last.counts.items())
+    verdicts = Counter(x.verdict for x in last.findings if x.cell.key.subject == "default")
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print(f"{run.name}: exit {first.status} at first, then {last.status}; {counts}", flush=True)
     return first, last
 

@@ -34,6 +34,6 @@ rule report:
         NO_ENVIRONMENT
     params:
         python=PYTHON,
-        job="settle" if MEASURES_AGAIN else "report",
+        job="settle" if MEASURES_AGAIN else "write",
     shell:
         "{params.python:q} -P -m kernelsweep.flow {params.job} {wildcards.run} {log}"

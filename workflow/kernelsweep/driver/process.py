@@ -46,10 +46,12 @@ class WorkerProcess:
         self._watch = Watch()
         self._connection, theirs = Pipe()
         shared = [theirs.fileno(), self._watch.descriptor]
+        path = setup.library.path if setup.library else None
+        arguments = [*map(str, shared), *([path] if path else [])]
         with theirs:
             # -P: the user's folder may hold a numpy.py or a select.py.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kernelsweep.driver.worker", *map(str, shared)],
+                [sys.executable, "-P", "-m", "kernelsweep.driver.worker_start", *arguments],
                 pass_fds=shared if lease is None else [*shared, lease],
                 env=_environment(setup),
                 stdin=subprocess.DEVNULL,

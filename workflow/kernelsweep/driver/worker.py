@@ -114,7 +114,3 @@ def main() -> None:
         connection.send(Broken(f"{type(error).__name__}: {error}"))
     except Exception:
         connection.send(Broken(traceback.format_exc()))
-
-
-if __name__ == "__main__":
-    main()
