@@ -93,7 +93,10 @@ def write_run(
         if each.time_us is not None:
             shared |= {"stage": "confirm", "admitted": not Status(each.status).failed}
             times = each.time_us * np.exp(rng.normal(0, round_noise, method.rounds))
-            records += [{**shared, "round": n, "time_us": time} for n, time in enumerate(times)]
+            records += [
+                {**shared, "round": n, "time_us": time, "measured_at": when + timedelta(seconds=n)}
+                for n, time in enumerate(times)
+            ]
     filled = pa.schema([SCHEMA.field(key) for key in set().union(*records)])
     run.parquet(SHARD).parent.mkdir(exist_ok=True)
     pq.write_table(with_columns(pa.Table.from_pylist(records, filled)), run.parquet(SHARD))

@@ -10,6 +10,9 @@
 #ifndef VERSION
 #define VERSION 100401
 #endif
+#ifndef DEFAULT_US
+#define DEFAULT_US 400
+#endif
 
 typedef struct {
     hipblasComputeType_t compute;
@@ -31,10 +34,10 @@ typedef struct {
 
 #define NAME(tile, rest) "Cijk_Ailk_Bljk_MT" tile "x32_MI16x16x1_" rest
 static const Solution SOLUTIONS[] = {
-    {900, NAME("64x64", "GSU1_default"), SOUND, 400, 1},
+    {900, NAME("64x64", "GSU1_default"), SOUND, DEFAULT_US, 1},
     {0, NAME("16x16", "GSU4_split"), SOUND, 200, 1, 4096},
     {17, NAME("32x32", "GSU1_plain"), SOUND, 300, 1},
-    {901, NAME("64x64", "GSU1_default"), SOUND, 400, 1},
+    {901, NAME("64x64", "GSU1_default"), SOUND, DEFAULT_US, 1},
     {18, "", SOUND, 500, 1},
     {19, "short", SOUND, 100, 64},
     {31, "drops_k_tail", DROPS_K_TAIL, 50, 1, 0, "planted"},

@@ -14,7 +14,10 @@ from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Task, library_specs
 
-LEAST_ROUNDS = 10
+
+def second_rounds(first: int) -> int:
+    """Few rows are measured, so they can have more rounds."""
+    return max(10, first)
 
 
 def order_for(
@@ -44,7 +47,7 @@ def order_for(
             builds.append((spec, identity))
             for problem, names in _solutions(own, identity).items():
                 tasks.append(Task(problem, cases[problem], (spec.label,), names))
-    method = replace(request.method, rounds=max(LEAST_ROUNDS, request.method.rounds))
+    method = replace(request.method, rounds=second_rounds(request.method.rounds))
     return Order(look, sides.new.description.environment.device, method, builds, tasks)
 
 

@@ -1,0 +1,228 @@
+"""Verdicts and reasons, from planted runs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.errors import BadInputError
+from kernelsweep.flow.gate import next_order
+from kernelsweep.store.pairing import Pairing
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Method
+from kernelsweep.sweep.gate_file import GateFile
+from stored_runs import Entrant, write_run
+
+ALL = Method(solutions="all")
+P = "gemm 8x8x8 NN f32"
+
+
+def row(problem, text, **more):
+    """From `x=10 y=5:wrong z=`: the default first, each with its time and status."""
+    entrants = []
+    for word in text.split():
+        name, _, rest = word.rpartition("=")
+        time, _, status = rest.partition(":")
+        entrants.append(
+            Entrant(problem, name, float(time) if time else None, status or "ok", **more)
+        )
+    return entrants
+
+
+def compare(old, new, *, method=ALL, version="2.0", **device):
+    write_run("old", old, method=method)
+    run = write_run("new", new, day=1, method=method, version=version, **device)
+    return Sides(run, Pairing("old")).compare(GateFile.load())
+
+
+def verdicts(comparison):
+    return [f"{each.verdict} {each.cause}" for each in comparison.findings]
+
+
+# Before, after, the default's verdict and cause, the best's, and words of their reasons.
+CHANGES = [
+    ("x=10", "x=10.3", "same none", "same none", "no change"),
+    ("x=10", "x=12", "regressed same_solution", "regressed same_solution", "solution slowed: x"),
+    ("x=10", "x=5", "improved same_solution", "improved same_solution", "got faster: x"),
+    ("x=10 y=30", "y=30 x=10", "regressed other_solution", "same none", "still as fast (1.00x"),
+    ("x=10", "y=30 x=20", "regressed other_solution", "regressed same_solution", "slower (2.00x"),
+    ("x=10", "y=30 x=", "regressed other_solution", "regressed other_solution", "no finalist"),
+    ("x=10 y=5", "x=10", "same none", "regressed vanished", "vanished: y is gone"),
+    ("x=10", "x=:unsupported", "regressed vanished", "regressed vanished", "now none does"),
+    ("x=:unsupported", "x=10", "improved none", "improved none", "the baseline had none"),
+    ("x=10 y=10", "x=2:wrong y=10", "regressed wrong", "regressed wrong", "went wrong: x is wrong"),
+    ("x=10 y=99", "x=10 y=:out_of_bounds", "same none", "regressed wrong", "y is out_of_bounds"),
+    ("x=10 y=99", "x=10 y=:timeout", "same none", "same none", "no change"),
+    ("x=10 y=9.9", "x=10 y=:timeout", "same none", "regressed wrong", "y is timeout"),
+    ("x=10", "x=10 y=1:wrong", "same none", "same none", "no change"),
+    ("x=10:wrong", "x=20:wrong", "regressed same_solution", "same none", "is wrong in both"),
+    ("x=10:wrong", "x=20", "improved none", "improved none", "the baseline's was wrong"),
+    ("x=10", "x=10:less_precise", "regressed precision", "same none", "lost precision"),
+    ("brg:a=10", "brg_matmul:a=20", "regressed same_solution", "regressed same_solution", "brg_m"),
+    ("default=10", "default=20", *["regressed identity_unknown"] * 2, "identity unknown"),
+    ("default=9 index_7=20", "default=9 index_7=:wrong", "same none", "same none", "no change"),
+]
+
+
+def test_each_change_has_its_verdict_and_reason():
+    keys = [f"gemm {size}x8x8 NN f32" for size in range(1, len(CHANGES) + 1)]
+    # Steady rows, as most are in a real comparison.
+    steady = [x for size in range(40) for x in row(f"gemm 8x{size + 9}x8 NN f32", "x=10")]
+    old, new = (
+        [x for k, c in zip(keys, CHANGES, strict=True) for x in row(k, c[i])] for i in (0, 1)
+    )
+    comparison = compare(old + steady, new + steady)
+    for place, (*change, default, best, words) in enumerate(CHANGES):
+        own = slice(2 * place, 2 * place + 2)
+        assert verdicts(comparison)[own] == [default, best], change
+        assert words in " ".join(each.reason for each in comparison.findings[own]), change
+    assert comparison.status == 1
+    assert comparison.differences == [
+        "library lib: version changed from 1.0 to 2.0",
+        "library lib: build changed from b1.0 to b2.0",
+    ]
+
+
+def test_indices_do_join_within_one_build():
+    old, new = row(P, "default=9 index_7=20"), row(P, "default=18 index_7=:wrong")
+    assert verdicts(compare(old, new, version="1.0")) == [
+        "regressed same_solution",
+        "regressed wrong",
+    ]
+
+
+def test_a_check_that_the_baseline_never_made_is_no_change():
+    write_run("old", row(P, "x=10 y=99"))
+    run = write_run("new", row(P, "x=10 y=:wrong"), day=1, bounds=["NaN"])
+    assert Sides(run, Pairing("old")).compare(GateFile()).status == 0
+
+
+def test_a_search_that_missed_the_old_best_is_unclear():
+    comparison = compare(row(P, "x=10 y=5"), row(P, "x=10"), method=Method())
+    assert verdicts(comparison) == ["same none", "unclear untried"]
+
+
+CPU = {"cpu_us": 100.0, "calibration_us": 50.0}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ({"core_mhz": 1950.0}, {"core_mhz": 1500.0}, "unclear clocks"),
+        ({"core_mhz": 1950.0}, {"core_mhz": 1900.0}, "regressed same_solution"),
+        (CPU, {"cpu_us": 130.0, "calibration_us": 65.0}, "same clocks"),
+        (CPU, {"cpu_us": 130.0, "calibration_us": 50.0}, "regressed same_solution"),
+        (CPU, {"cpu_us": 100.0, "calibration_us": 40.0}, "unclear clocks"),
+        # Pre-empted, and then asleep.
+        (CPU, CPU, "same none"),
+        (CPU, CPU | {"waits": 1.0}, "regressed same_solution"),
+    ],
+)
+def test_a_slower_machine_is_not_a_slower_library(before, after, verdict):
+    comparison = compare(row(P, "x=100", columns=before), row(P, "x=130", columns=after))
+    assert verdicts(comparison) == [verdict] * 2
+    assert comparison.status == {"unclear": 3, "regressed": 1, "same": 0}[verdict.split()[0]]
+
+
+def test_what_cannot_be_judged_never_passes():
+    def obstacles(old, new):
+        comparison = compare(old, new)
+        assert comparison.status == 3
+        return comparison.obstacles
+
+    one, other = row(P, "x=10"), row(P, "x=10", library="other")
+    assert obstacles(one + other, one) == ["the baseline's library other is missing"]
+    assert obstacles(one, row("gemm 9x9x9 NN f32", "x=10")) == [
+        "the two have no measured row in common"
+    ]
+    broken = one + row(P, "x=:error", library="other")
+    assert obstacles(broken, broken) == ["library other fails on every problem that it takes"]
+
+    write_run("old", one)
+    run = write_run("new", one, day=1, round_noise=0.5)
+    assert "most rows are unclear" in Sides(run, Pairing("old")).compare(GateFile()).obstacles[0]
+    replace(Plan.read(write_run("new", one)), shards=["0001", "0002"]).write(run)
+    assert Sides(run, Pairing("old")).compare(GateFile()).obstacles == ["run new is not finished"]
+
+
+def test_rows_that_come_and_go_pass_unless_a_new_default_fails():
+    both, gone = row(P, "x=10"), row("gemm 1x1x1 NN f32", "x=10")
+    comparison = compare(both + gone, both + row("gemm 2x2x2 NN f32", "x=10"))
+    assert verdicts(comparison)[::2] == ["same none", "new none", "missing none"]
+    assert comparison.status == 0
+    assert compare(both, both + row("gemm 2x2x2 NN f32", "x=10:wrong")).status == 1
+
+
+@pytest.mark.parametrize(
+    ("after", "file", "status"),
+    [
+        ("x=12", "floor: 25%", 0),
+        ("x=12", "accept: [{problem: 'gemm 8x*', up_to: 1.25, why: known}]", 0),
+        ("x=13", "accept: [{problem: 'gemm 8x*', up_to: 1.25, why: known}]", 1),
+        ("x=12", "accept: [{problem: '*', up_to: 1.25, subject: best, why: known}]", 1),
+        ("x=12", "accept: [{problem: '*', why: known}]", 1),
+        ("x=10:less_precise", "accept: [{problem: '*', why: known}]", 0),
+        ("x=10:wrong", "accept: [{problem: '*', why: a}, {problem: '*', up_to: 9, why: b}]", 1),
+    ],
+)
+def test_the_gate_file_accepts_just_what_it_names(after, file, status):
+    Path("kernelsweep-gate.yaml").write_text(file)
+    assert compare(row(P, "x=10"), row(P, after)).status == status
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("floor: 5", ":1: floor: expected a percentage"),
+        ("flor: 5%", "did you mean 'floor'"),
+        ("accept:\n- {problem: x}", ":2: accept[0].why: must be given"),
+        ("accept: [{problem: x, why: y, up_to: 0.2}]", "up_to: input should be greater than 1"),
+        ("baselines: {a.yaml: 1.10}", "in quotes if it is a number"),
+        ("baselines: {a.yaml: ../x}", "not a name that a run can have"),
+    ],
+)
+def test_a_bad_gate_file_names_the_cause(file, words):
+    Path("kernelsweep-gate.yaml").write_text(file)
+    with pytest.raises(BadInputError) as error:
+        GateFile.load()
+    assert words in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("again", "verdict", "words"),
+    [
+        ({"baseline:lib": 10, "run:lib": 10}, "same none", "processes, after 1.20x at first"),
+        ({"baseline:lib": 12, "run:lib": 12}, "same none", "in alternating processes"),
+        ({"run:lib": 12}, "regressed same_solution", "measured again without the baseline"),
+    ],
+)
+def test_a_second_look_decides(again, verdict, words):
+    first = compare(row(P, "x=10"), row(P, "x=12"))
+    assert (first.status, len(first.suspects)) == (1, 2)
+    run, pairing = Run("new"), Pairing("old")
+    look = pairing.next_second_look(run)
+    rows = [x for label, time in again.items() for x in row(P, f"x={time}", library=label)]
+    look.parent.mkdir()
+    write_run("look", rows, day=2).folder.rename(look.folder)
+    second = Sides(run, pairing).compare(GateFile())
+    assert (verdicts(second), second.suspects) == ([verdict] * 2, [])
+    assert words in second.findings[0].reason
+
+
+@pytest.mark.parametrize(
+    ("change", "labels"),
+    [
+        ({}, ["baseline:lib", "run:lib"]),
+        ({"version": "1.0"}, ["run:lib"]),
+        ({"driver": "2"}, ["run:lib"]),
+    ],
+)
+def test_the_old_build_is_loaded_again_only_if_it_is_what_differs(change, labels):
+    comparison = compare(row(P, "x=10 index_3=5"), row(P, "y=12 index_4=9"), **change)
+    order = next_order(Sides(Run("new"), Pairing("old")), comparison)
+    assert [task.libraries[0] for task in order.tasks] == labels
+    assert set(order.tasks[-1].solutions) == {"x", "y", "index_4"} | (
+        {"index_3"} if "version" in change else set()
+    )
