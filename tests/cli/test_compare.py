@@ -50,10 +50,10 @@ def test_a_regression_reaches_every_file_and_text_stays_text(capsys):
     page = Path("reports/b/tables.html").read_text()
     assert "the same solution slowed: &lt;script&gt;" in page
 
-    assert compare("b", floor="150%") == 0
+    assert (compare("b", floor="150%"), compare("b")) == (0, 1)
     shutil.rmtree("results/a")
     report_run("b")
-    assert "the baseline cannot be used" in capsys.readouterr().out
+    assert "The baseline cannot be used" in capsys.readouterr().out
     assert ElementTree.parse("reports/b/junit.xml").getroot().get("errors") == "1"
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from harness import gemm, kernelsweep, write_sweep
 from kernelsweep.devices import host
-from kernelsweep.driver import bench
 from kernelsweep.driver.evidence import Evidence
+from kernelsweep.driver.memory import memory_needs, require_memory
 from kernelsweep.errors import RunError, UnsupportedError
 from kernelsweep.flow import survey_job
 from kernelsweep.flow.cluster import Cluster
@@ -24,7 +24,7 @@ from kernelsweep.ops import problem_from_key
 from kernelsweep.store.plan import PlanWatch
 from kernelsweep.store.records import read_records
 from kernelsweep.store.shard import Method, Task
-from kernelsweep.sweep.cost import Estimator, memory_needs
+from kernelsweep.sweep.cost import Estimator
 from kernelsweep.sweep.shards import MOST_SHARDS, cut_by_time
 
 GIB = 2**30
@@ -59,7 +59,7 @@ def test_the_memory_that_is_asked_for_is_what_a_worker_demands(on_cpu, monkeypat
         monkeypatch.setattr(host, "memory_bytes", lambda: limit)
         info = SimpleNamespace(memory_bytes=limit if on_cpu else H100.device_bytes)
         device = SimpleNamespace(is_host=on_cpu, info=info)
-        bench._require_memory(problem_from_key(big.problem), device)
+        require_memory(problem_from_key(big.problem), device)
 
     assert needs.memory_bytes > needs.least_memory_bytes
     open_with(needs.least_memory_bytes)

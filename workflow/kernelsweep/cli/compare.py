@@ -33,7 +33,7 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
         say(f"Cannot judge: run {run.name} has no baseline. Name one: compare BASELINE {run.name}")
         return CANNOT_JUDGE
     try:
-        pairing = replace(pairing, floor=pairing.floor if floor is None else parse_floor(floor))
+        pairing = replace(pairing, floor=None if floor is None else parse_floor(floor))
     except ValueError as error:
         raise BadInputError(f"--floor: {error}") from None
     if not unlike_devices:

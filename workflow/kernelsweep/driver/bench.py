@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
-from kernelsweep.devices import host
 from kernelsweep.devices.base import Clocks, Device
 from kernelsweep.driver import search
 from kernelsweep.driver.check import Checker
+from kernelsweep.driver.memory import require_memory
 from kernelsweep.driver.messages import Outcome, Setup, Step
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.driver.timing import Timer
@@ -99,7 +99,7 @@ class Bench:
 
     def _open(self) -> Catalogue:
         if self._catalogue is None:
-            _require_memory(self.problem, self._device)
+            require_memory(self.problem, self._device)
             self._catalogue = self._library.open(self.problem)
         return self._catalogue
 
@@ -206,24 +206,3 @@ class Bench:
         outcome.time_us, outcome.host_us = timer.median("time_us"), timer.median("host_us")
         outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation_bytes
         outcome.waits = timer.median("waits")
-
-
-def _require_memory(problem: Problem, device: Device) -> None:
-    """Refuse ahead of time: Linux would grant the memory, and kill some process later."""
-    on_device = on_host = 0
-    for tensor in problem.tensors:
-        wide = 8 * tensor.dtype.parts
-        # Two arenas with their originals and two rotating copies; outputs have their bounds too.
-        on_device += tensor.nbytes * (6 if tensor.role == "in" else 12)
-        # The data twice, and the reference's temporaries in f64.
-        on_host += tensor.nbytes * 3 + tensor.elements * wide * (3 if tensor.role == "in" else 9)
-    needs = [
-        ("the device", on_device, device.info.memory_bytes),
-        ("the host", on_host, host.memory_bytes()),
-    ]
-    if device.is_host:
-        needs = [("the device", on_device + on_host, device.info.memory_bytes)]
-    for place, needed, present in needs:
-        if needed > present:
-            sizes = f"about {needed / 2**30:,.1f} GiB of memory, and it has {present / 2**30:,.1f}"
-            raise UnsupportedError(f"too big for {place}: checking and timing need {sizes}")

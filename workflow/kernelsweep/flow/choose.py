@@ -27,7 +27,7 @@ def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
 
 def choose_run(sweep: str, environment: Environment) -> Run:
     """The sweep's latest run while the environment is the same, else a new one."""
-    described = [(Description.read(run), run) for run in Run.all()]
+    described = [(description, run) for run, description in Description.of_all_runs()]
     own = [pair for pair in described if pair[0].sweep == sweep]
     if not own:
         return new_run(sweep)

@@ -1,9 +1,11 @@
 """What a run is bound to. Records from two environments never share a run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+from kernelsweep.errors import BadInputError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import read_json, write_json
 
@@ -50,6 +52,15 @@ class Description:
     def read(cls, run: Run) -> Self:
         content = read_json(run.description)
         return cls(content["sweep"], content["started"], Environment(**content["environment"]))
+
+    @classmethod
+    def of_all_runs(cls) -> list[tuple[Run, Self]]:
+        """Less those that cannot be read: another run's damage is no reason to refuse this one."""
+        found = []
+        for run in Run.all():
+            with suppress(BadInputError, OSError, KeyError, TypeError):
+                found.append((run, cls.read(run)))
+        return found
 
     def write(self, run: Run) -> None:
         write_json(run.description, asdict(self))

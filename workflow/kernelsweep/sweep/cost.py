@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelsweep.driver.contest import CHECK_ALL_BELOW, FINALISTS
+from kernelsweep.driver.memory import memory_needs
 from kernelsweep.driver.search import SEARCH_SAMPLE
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.libraries.base import LibrarySpec
@@ -26,18 +27,6 @@ _WORKER_START_S = 1.2
 _SOLUTIONS = {"default": 1, "heuristic": 8, "search": SEARCH_SAMPLE, "all": 30_000}
 _CPU_SOLUTIONS = 4
 _HOST_FLOPS, _HOST_S_PER_ELEMENT = 150e9, 8e-9
-
-
-def memory_needs(problem: Problem) -> tuple[int, int]:
-    """Bytes on the device and on the host. A worker with less declines the problem."""
-    on_device = on_host = 0
-    for tensor in problem.tensors:
-        wide = 8 * tensor.dtype.parts
-        # Two arenas with their originals and two rotating copies; outputs have their bounds too.
-        on_device += tensor.nbytes * (6 if tensor.role == "in" else 12)
-        # The data twice, and the reference's temporaries in f64.
-        on_host += tensor.nbytes * 3 + tensor.elements * wide * (3 if tensor.role == "in" else 9)
-    return on_device, on_host
 
 
 @dataclass(frozen=True)
