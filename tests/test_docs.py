@@ -1,20 +1,24 @@
 """The manual against the code."""
 
 import re
+import textwrap
 from pathlib import Path
 
 import yaml
 
 import kernelsweep
 from harness import ROOT, gemm, write_sweep
+from kernelsweep.analysis.regression.cells import Cause
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.report.build import BEST_COLUMNS, FAILURE_COLUMNS
+from kernelsweep.report.regression_rows import RegressionRow
 from kernelsweep.selection.table_file import LibraryTable, TableFile
 from kernelsweep.store.schema import COLUMNS
-from kernelsweep.store.words import Status
+from kernelsweep.store.words import Status, Verdict
+from kernelsweep.sweep.gate_file import GATE_FILE, Accepted, GateFile
 from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
 from kernelsweep.sweep.sweep import Sweep
 
@@ -38,6 +42,7 @@ def test_every_public_name_is_documented():
         "commands": kernelsweep.__all__,
         "selection": kernelsweep.Pick._fields,
         "reports": [*BEST_COLUMNS, *FAILURE_COLUMNS],
+        "regressions": [*RegressionRow._fields, *Verdict, *Cause, *Accepted.model_fields],
         "checking": [*Status, *probes],
     }
     assert [(p, n) for p in names for n in names[p] if f"`{n}`" not in page(p)] == []
@@ -77,6 +82,12 @@ def test_examples_are_valid_sweeps():
     assert len(blocks) >= 5
     for block in blocks:
         assert Sweep.load(write_sweep(**{"problems": [gemm()], **yaml.safe_load(block)})).expand()
+
+
+def test_the_example_gate_file_loads():
+    example = re.search(r"^    floor:.*?\n\n", page("regressions"), re.MULTILINE | re.DOTALL)
+    GATE_FILE.write_text(textwrap.dedent(example[0]))
+    assert [entry.up_to for entry in GateFile.load().accepted] == [1.2, None]
 
 
 def test_links_lead_somewhere():

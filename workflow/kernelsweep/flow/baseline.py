@@ -1,6 +1,7 @@
 """Which run a run is held against."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description
@@ -32,7 +33,7 @@ def require_like(baseline: Run, run: Run, description: Description) -> None:
     if unlike := description.environment.unlike(Description.read(baseline).environment):
         raise BadInputError(
             f"runs {baseline.name} and {run.name} cannot gate each other: {'; '.join(unlike)}. "
-            f"`kernelsweep compare {UNLIKE_DEVICES}` compares them without a verdict"
+            f"`kernelsweep compare {UNLIKE_DEVICES}` compares them with no gate"
         )
 
 
@@ -52,17 +53,11 @@ def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
 
 
 def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
-    for other in Run.all():
-        try:
-            then = Description.read(other)
-            comparable = (
-                other != run
-                and then.sweep == description.sweep
-                and then.started < description.started
-                and not description.environment.unlike(then.environment)
-                and Plan.read(other).is_complete(other)
-            )
-        except (BadInputError, OSError):
-            continue  # Another run's damage is no reason to refuse this one.
-        if comparable:
-            yield then.started, other.name
+    for other, then in Description.of_all_runs():
+        earlier = (
+            other != run and then.sweep == description.sweep and then.started < description.started
+        )
+        if earlier and not description.environment.unlike(then.environment):
+            with suppress(BadInputError, OSError):
+                if Plan.read(other).is_complete(other):
+                    yield then.started, other.name

@@ -68,11 +68,7 @@ def _previous_edit(run: Run, label: str) -> Run | None:
         return [description.environment.libraries[label].get(x) for x in ("build", "parameters")]
 
     found = []
-    for other in Run.all():
-        try:
-            then = Description.read(other)
-        except UNREADABLE:
-            continue  # Another run's damage is no reason to withhold this report.
+    for other, then in Description.of_all_runs():
         comparable = then.sweep == now.sweep and then.environment.device == now.environment.device
         comparable &= label in then.environment.libraries and then.started < now.started
         if comparable and edit(then) != edit(now) and other.started_shards():

@@ -7,7 +7,7 @@ from typing import Self
 
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.run import Run
-from kernelsweep.store.versions import read_json, write_json
+from kernelsweep.store.versions import reading, write_json
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,15 @@ class Description:
 
     @classmethod
     def read(cls, run: Run) -> Self:
-        content = read_json(run.description)
-        return cls(content["sweep"], content["started"], Environment(**content["environment"]))
+        with reading(run.description) as content:
+            return cls(content["sweep"], content["started"], Environment(**content["environment"]))
 
     @classmethod
     def of_all_runs(cls) -> list[tuple[Run, Self]]:
         """Less those that cannot be read: another run's damage is no reason to refuse this one."""
         found = []
         for run in Run.all():
-            with suppress(BadInputError, OSError, KeyError, TypeError):
+            with suppress(BadInputError, OSError):
                 found.append((run, cls.read(run)))
         return found
 

@@ -7,7 +7,7 @@ from kernelsweep.cache import digest
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
-from kernelsweep.store.versions import read_json, write_json
+from kernelsweep.store.versions import reading, write_json
 
 BASELINE_SIDE, RUN_SIDE = "baseline:", "run:"
 """They start the labels of a second look, which may hold two builds of one label."""
@@ -25,9 +25,9 @@ class Pairing:
     def read(cls, run: Run) -> Self | None:
         if not run.pairing.exists():
             return None
-        content = read_json(run.pairing)
-        content["labels"] = content["labels"] and tuple(content["labels"])
-        return cls(**content)
+        with reading(run.pairing) as content:
+            content["labels"] = content["labels"] and tuple(content["labels"])
+            return cls(**content)
 
     def write(self, run: Run) -> None:
         write_json(run.pairing, asdict(self))

@@ -9,7 +9,7 @@ from typing import Any, Self
 from kernelsweep.errors import RunError
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
-from kernelsweep.store.versions import read_json, write_json
+from kernelsweep.store.versions import reading, write_json
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ class Plan:
 
     @classmethod
     def read(cls, run: Run) -> Self:
-        content = read_json(run.plan)
-        request = content["request"] | {"method": Method.from_json(content["request"]["method"])}
-        return cls(content["number"], content["shards"], Request(**request))
+        with reading(run.plan) as content:
+            method = Method.from_json(content["request"]["method"])
+            request = Request(**content["request"] | {"method": method})
+            return cls(content["number"], content["shards"], request)
 
     def write(self, run: Run) -> None:
         request = vars(self.request) | {"method": asdict(self.request.method)}

@@ -1,7 +1,8 @@
 """The version of everything under results/, and JSON files that carry it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,3 +35,13 @@ def read_json(path: Path) -> dict[str, Any]:
         raise BadInputError(f"{path}: damaged: {error}") from None
     require_known_format(content.pop("format", None) if isinstance(content, dict) else None, path)
     return dict(content)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[dict[str, Any]]:
+    """The file's content. It is damaged if the block does not find in it what it needs."""
+    content = read_json(path)
+    try:
+        yield content
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise BadInputError(f"{path}: damaged: {error!r}") from None

@@ -166,7 +166,10 @@ class Sides:
 
         now = environment(self.new, {label: label for label in self.labels})
         before, settings = (asdict(side.request.method) for side in (self.old, self.new))
-        return now.changes_from(environment(self.old, self.labels)) + [
+        found = now.changes_from(environment(self.old, self.labels))
+        if self.new.is_like(self.old) and self.old.device_ids != self.new.device_ids:
+            found.append("device: the same model, but not the same devices")
+        return found + [
             f"sweep: {key} changed from {before[key]} to {value}"
             for key, value in settings.items()
             if before[key] != value and key != "protocol"

@@ -39,7 +39,9 @@ class Times(NamedTuple):
 
     @classmethod
     def of(cls, old: Entrant, new: Entrant, *, same_run: bool, like_devices: bool) -> "Times":
-        alternating = same_run and max(old.first_at, new.first_at) < min(old.last_at, new.last_at)
+        # A label that joined a run later, or a job that moved to another card, did not alternate.
+        overlap = max(old.first_at, new.first_at) < min(old.last_at, new.last_at)
+        alternating = same_run and overlap and old.device_id == new.device_id
         if not like_devices:
             return cls(old.wall, new.wall, alternating, 1, calibrated=False)
         if old.cpu and new.cpu:

@@ -29,6 +29,7 @@ class Entrant(NamedTuple):
     calibration: list[float]
     core_mhz: float | None
     memory_mhz: float | None
+    device_id: str | None
     first_at: float
     last_at: float
 
@@ -101,6 +102,10 @@ class Side:
         """By problem and label: of the solutions that `face` asked about."""
         self.passed: set[tuple[Failure, str]] = set()
         """Failures of the other side, each with a label here that passed the very same check."""
+
+    @property
+    def device_ids(self) -> set[str | None]:
+        return {each.device_id for row in self.rows.values() for each in row.entrants.values()}
 
     def is_like(self, other: "Side") -> bool:
         return not self.description.environment.unlike(other.description.environment)

@@ -21,6 +21,7 @@ SELECT
     list(ln(greatest(calibration_us, 1e-3)) ORDER BY round),
     median(core_mhz),
     median(memory_mhz),
+    any_value(device_id),
     epoch(min(measured_at)),
     epoch(max(measured_at))
 FROM latest
