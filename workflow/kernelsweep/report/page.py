@@ -11,7 +11,7 @@ import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
-from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE, GREEN, RED, Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.report import regression_rows
@@ -28,6 +28,7 @@ from kernelsweep.text import counted, duration
 
 # Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
 MOST_PLAIN_BYTES = 1_500_000
+_TONES = {GREEN: "good", RED: "bad", CANNOT_JUDGE: "unclear"}
 
 
 def write_pages(
@@ -104,7 +105,7 @@ def write_pages(
 def _comparison(comparison: Comparison) -> dict[str, Any]:
     return {
         **vars(comparison),
-        "status": comparison.status,
+        "tone": _TONES[comparison.status] if comparison.is_gate else "",
         "headline": regression_rows.headline(comparison),
         "tally": regression_rows.tally(comparison),
         "cautions": regression_rows.cautions(comparison),

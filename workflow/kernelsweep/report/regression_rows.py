@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelsweep.analysis.regression.cells import Finding
+from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE, RED, Comparison
 from kernelsweep.driver.command import command
 from kernelsweep.store.words import Verdict
@@ -83,14 +83,8 @@ def merged(rows: Sequence[RegressionRow]) -> list[RegressionRow]:
     """For a reader: one row where the default is the best, and both say the same."""
     found: dict[tuple[object, ...], RegressionRow] = {}
     for row in rows:
-        key = (
-            *row[:3],
-            row.verdict,
-            row.ratio,
-            row.baseline_solution,
-            row.run_solution,
-            row.accepted,
-        )
+        timed = row.ratio, row.baseline_solution, row.run_solution
+        key = *row[:3], row.verdict, row.accepted, row.reason if row.cause == Cause.WRONG else timed
         first = found.get(key)
         found[key] = first._replace(subject=f"{first.subject}, {row.subject}") if first else row
     return list(found.values())
