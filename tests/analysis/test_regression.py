@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kernelsweep.analysis.regression.comparison import Sides
@@ -57,12 +58,19 @@ CHANGES = [
     ("x=10 y=99", "x=10 y=:timeout", "same none", "same none", "no change"),
     ("x=10 y=9.9", "x=10 y=:timeout", "same none", "regressed wrong", "y is timeout"),
     ("x=10", "x=10 y=1:wrong", "same none", "same none", "no change"),
-    ("x=10:wrong", "x=20:wrong", "regressed same_solution", "same none", "is wrong in both"),
+    ("x=10:wrong", "x=20:wrong", "regressed same_solution", "same none", "fails on both sides"),
     ("x=10:wrong", "x=20", "improved none", "improved none", "the baseline's was wrong"),
     ("x=10", "x=10:less_precise", "regressed precision", "same none", "lost precision"),
     ("brg:a=10", "brg_matmul:a=20", "regressed same_solution", "regressed same_solution", "brg_m"),
     ("default=10", "default=20", *["regressed identity_unknown"] * 2, "identity unknown"),
-    ("default=9 index_7=20", "default=9 index_7=:wrong", "same none", "same none", "no change"),
+    (
+        "default=9 index_7=20",
+        "default=9 index_7=:wrong",
+        "same none",
+        "regressed identity_unknown",
+        "no solution failed in the baseline",
+    ),
+    ("default=9 index_1=:wrong", "default=9 index_7=:wrong", "same none", "same none", "no change"),
 ]
 
 
@@ -142,7 +150,10 @@ def test_what_cannot_be_judged_never_passes():
 
     write_run("old", one)
     run = write_run("new", one, day=1, round_noise=0.5)
-    assert "most rows are unclear" in Sides(run, Pairing("old")).compare(GateFile()).obstacles[0]
+    assert (
+        "most rows of lib are unclear"
+        in Sides(run, Pairing("old")).compare(GateFile()).obstacles[0]
+    )
     replace(Plan.read(write_run("new", one)), shards=["0001", "0002"]).write(run)
     assert Sides(run, Pairing("old")).compare(GateFile()).obstacles == ["run new is not finished"]
 
@@ -164,6 +175,11 @@ def test_rows_that_come_and_go_pass_unless_a_new_default_fails():
         ("x=12", "accept: [{problem: '*', up_to: 1.25, subject: best, why: known}]", 1),
         ("x=12", "accept: [{problem: '*', why: known}]", 1),
         ("x=10:less_precise", "accept: [{problem: '*', why: known}]", 0),
+        (
+            "x=50:less_precise",
+            "accept: [{problem: '*', subject: best, up_to: 9, why: a}, {problem: '*', why: b}]",
+            1,
+        ),
         ("x=10:wrong", "accept: [{problem: '*', why: a}, {problem: '*', up_to: 9, why: b}]", 1),
     ],
 )
@@ -190,25 +206,63 @@ def test_a_bad_gate_file_names_the_cause(file, words):
     assert words in str(error.value)
 
 
-@pytest.mark.parametrize(
-    ("again", "verdict", "words"),
-    [
-        ({"baseline:lib": 10, "run:lib": 10}, "same none", "processes, after 1.20x at first"),
-        ({"baseline:lib": 12, "run:lib": 12}, "same none", "in alternating processes"),
-        ({"run:lib": 12}, "regressed same_solution", "measured again without the baseline"),
-    ],
-)
-def test_a_second_look_decides(again, verdict, words):
-    first = compare(row(P, "x=10"), row(P, "x=12"))
-    assert (first.status, len(first.suspects)) == (1, 2)
+def second_look(rows, **more):
     run, pairing = Run("new"), Pairing("old")
     look = pairing.next_second_look(run)
-    rows = [x for label, time in again.items() for x in row(P, f"x={time}", library=label)]
     look.parent.mkdir()
-    write_run("look", rows, day=2).folder.rename(look.folder)
-    second = Sides(run, pairing).compare(GateFile())
-    assert (verdicts(second), second.suspects) == ([verdict] * 2, [])
+    write_run("look", rows, day=2, **more).folder.rename(look.folder)
+    return Sides(run, pairing).compare(GateFile())
+
+
+@pytest.mark.parametrize(
+    ("baseline", "run", "status", "words"),
+    [
+        ("x=10", "x=10", 0, "processes, after 1.20x at first"),
+        ("x=12", "x=12", 0, "in alternating processes"),
+        ("", "x=12", 1, "measured again without the baseline"),
+        ("x=20:wrong", "x=12", 1, "measured again without the baseline"),
+        ("x=10", "x=10:wrong", 1, "the answer went wrong"),
+    ],
+)
+def test_a_second_look_decides(baseline, run, status, words):
+    first = compare(row(P, "x=10"), row(P, "x=12"))
+    assert (first.status, len(first.suspects)) == (1, 2)
+    second = second_look(row(P, baseline, library="baseline:lib") + row(P, run, library="run:lib"))
+    assert (second.status, second.suspects) == (status, [])
     assert words in second.findings[0].reason
+
+
+@pytest.mark.parametrize("run", ["x=:timeout", "x=:unsupported"])
+def test_a_second_look_without_a_time_changes_nothing(run):
+    compare(row(P, "x=10"), row(P, "x=12"))
+    second = second_look(row(P, run, library="run:lib"))
+    assert (verdicts(second), len(second.suspects)) == (["regressed same_solution"] * 2, 2)
+
+
+@pytest.mark.parametrize(("time", "status"), [(13, 1), (7, 3)])
+def test_a_noisy_second_look_does_not_acquit(time, status):
+    steady = [x for size in range(1, 6) for x in row(f"gemm {size}x1x1 NN f32", "x=10")]
+    compare(row(P, "x=10") + steady, row(P, "x=13") + steady)
+    rows = row(P, "x=10", library="baseline:lib") + row(P, f"x={time}", library="run:lib")
+    second = second_look(rows, round_noise=0.8, rng=np.random.default_rng(0))
+    assert (second.status, second.findings[0].ratio.significant) == (status, False)
+
+
+def test_a_second_look_against_stored_times_still_allows_for_drift():
+    keys = [f"gemm {size}x1x1 NN f32" for size in range(1, 51)]
+    times = [10.7, *(10 * np.exp(np.linspace(-0.045, 0.045, 49)))]
+    old = [x for key in keys for x in row(key, "x=10")]
+    new = [x for key, time in zip(keys, times, strict=True) for x in row(key, f"x={time}")]
+    assert verdicts(compare(old, new, version="1.0"))[0] == "unclear noise"
+    second = second_look(row(keys[0], "x=10.7", library="run:lib"))
+    assert (verdicts(second)[0], second.status) == ("unclear noise", 0)
+
+
+@pytest.mark.parametrize(("version", "status"), [("2.0", 1), ("1.0", 0)])
+def test_a_failing_solution_can_fail_a_further_check_in_another_build(version, status):
+    other = row(P, "x=10:wrong", init="TrigSin")
+    comparison = compare(row(P, "x=10") + other, row(P, "x=10:wrong") + other, version=version)
+    assert comparison.status == status
 
 
 @pytest.mark.parametrize(

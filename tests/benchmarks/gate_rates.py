@@ -16,7 +16,7 @@ from unittest.mock import patch
 from gate_runs import ORDERS, PLANTED_TRIALS, TRIALS, slowed_shape
 
 from kernelsweep.analysis.regression.comparison import GREEN, Sides
-from kernelsweep.flow.gate import next_order, settled_comparison
+from kernelsweep.flow.gate import comparison_for, next_order
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import GateFile
@@ -35,7 +35,7 @@ def looks(kind, trial):
     sides = Sides(run, pairing)
     with patch.object(Pairing, "second_looks", return_value=[]):
         first = sides.compare(GateFile())
-    last = settled_comparison(run, pairing)
+    last = comparison_for(run, pairing, settle=True)
     if last.suspects and not last.is_confirmed_red:
         orders.append(next_order(sides, last))
     verdicts = Counter(x.verdict for x in last.findings if x.cell.key.subject == "default")

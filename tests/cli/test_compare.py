@@ -60,6 +60,7 @@ def test_a_regression_reaches_every_file_and_text_stays_text(capsys):
 def test_unlike_devices_are_compared_on_request_and_never_fail():
     write_run("a", [Entrant(P, "x", 10)])
     write_run("b", [Entrant(P, "x", 20)], day=1, model="Other")
+    assert compare("b") == 3
     with pytest.raises(BadInputError, match=r"Pretend GPU against Other.*--unlike-devices"):
         compare("a", "b")
     assert compare("a", "b", unlike_devices=True) == 0
@@ -90,7 +91,6 @@ def test_the_baseline_is_the_pinned_run_or_else_the_last_comparable_one():
 
     rows = [Entrant(P, "x", 10)]
     run = write_run("now", rows, day=9)
-    assert compare("now") == 3
     for day, name in enumerate(["first", "last"]):
         write_run(name, rows, day=day)
     write_run("other-sweep", rows, day=3, sweep="other.yaml")
@@ -104,5 +104,20 @@ def test_the_baseline_is_the_pinned_run_or_else_the_last_comparable_one():
     choose_pairing(run, Description.read(run)).write(run)
     write_run("copied-in", rows, day=8)
     assert baseline() == "last"
-    Path("kernelsweep-gate.yaml").write_text("baselines: {./nightly.yaml: [other-model, first]}")
+    Path("kernelsweep-gate.yaml").write_text("baselines: {ci/nightly.yaml: [other-model, first]}")
     assert baseline() == "first"
+
+
+def test_two_labels_are_still_compared_after_the_run_is_renamed():
+    def write(slow):
+        return write_run(
+            "a", [Entrant(P, "x", 10, library="old"), Entrant(P, "x", slow, library="new")]
+        )
+
+    folder = write(20).folder
+    assert compare("a:old", "a:new") == 1
+    folder.rename("results/kept")
+    shutil.rmtree("results/kept/shards")
+    write(10)
+    assert compare("kept") == 1
+    assert "kept:new" in Path("reports/kept/regressions.md").read_text()

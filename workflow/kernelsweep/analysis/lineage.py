@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
@@ -37,7 +36,7 @@ def lineage(run: Run) -> tuple[list[Member], list[str]]:
             continue
         try:
             described = Description.read(other)
-            if not _same_sweep(described.sweep, own.sweep):
+            if not described.is_of(own.sweep):
                 continue
             if (basis := _basis(described.environment)) != _basis(own.environment):
                 unlike[basis] += 1
@@ -60,17 +59,6 @@ def lineage(run: Run) -> tuple[list[Member], list[str]]:
 def unreadable(run: Run, error: BaseException) -> str:
     cause = str(error) if isinstance(error, BadInputError) else f"damaged: {error!r}"
     return f"Run {run.name} is left out: {cause[:200]}"
-
-
-def _same_sweep(one: str, other: str) -> bool:
-    """Another machine knows the file by another path. Two files that are both here are two."""
-    first, second = Path(one), Path(other)
-    if first.stem != second.stem:
-        return False
-    try:
-        return first.samefile(second)
-    except OSError:
-        return True
 
 
 def _basis(environment: Environment) -> str:

@@ -6,7 +6,7 @@ from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE
 from kernelsweep.analysis.tables import analyse
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
-from kernelsweep.flow.gate import settled_comparison
+from kernelsweep.flow.gate import comparison_for
 from kernelsweep.report.build import build_report
 from kernelsweep.report.regression_text import comparison_lines
 from kernelsweep.store import locks
@@ -16,6 +16,7 @@ from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import parse_floor
 from kernelsweep.terminal import say
+from kernelsweep.text import printable
 
 
 def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -> int:
@@ -29,20 +30,22 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
         raise BadInputError(f"name the baseline too, as in: compare {run.name}:LABEL {names[0]}")
     else:
         pairing = choose_pairing(run, description)
-    if pairing.baseline is None:
-        say(f"Cannot judge: run {run.name} has no baseline. Name one: compare BASELINE {run.name}")
-        return CANNOT_JUDGE
     try:
         pairing = replace(pairing, floor=None if floor is None else parse_floor(floor))
     except ValueError as error:
         raise BadInputError(f"--floor: {error}") from None
-    if not unlike_devices:
-        require_like(Run.existing(str(pairing.baseline)), run, description)
+    baseline = Run(pairing.baseline) if pairing.baseline else run
+    if baseline.description.exists() and not unlike_devices:
+        require_like(baseline, run, description)
 
-    with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
-        comparison = settled_comparison(run, pairing)
-        pairing.write(run)
-        build_report(run, analyse(run), comparison)
+    try:
+        with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
+            comparison = comparison_for(run, pairing, settle=True)
+            pairing.write(run)
+            build_report(run, analyse(run), comparison)
+    except OSError as error:
+        say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
+        return CANNOT_JUDGE
     print("\n".join(comparison_lines(comparison, whole=True)))
     print(
         f"\nReport: {run.report / 'index.html'} (with regressions.csv, regressions.md, junit.xml)"

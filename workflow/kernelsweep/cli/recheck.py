@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kernelsweep.analysis.regression.cells import Cell, Finding
+from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.comparison import Comparison, Sides, judge
 from kernelsweep.errors import BadInputError, RunError, shown
 from kernelsweep.flow.again import measure_again
@@ -30,35 +30,52 @@ def recheck_run(name: str, library: str) -> int:
     pairing = Pairing.read(run)
     if not (pairing and pairing.baseline):
         raise BadInputError(f"run {run.name} has no baseline; first: compare BASELINE {run.name}")
+    try:
+        originals, findings = _measure(run, pairing, given, Path(path).expanduser().absolute())
+    except (RunError, OSError) as error:
+        say(printable(f"Cannot judge: {error}"))  # Status 1 would blame this build.
+        return SKIP
+    status, words = _decide(originals, findings)
+    print(*findings_lines(findings), "", words, sep="\n")
+    return status
+
+
+def _measure(run: Run, pairing: Pairing, given: str, path: Path) -> tuple[list[Finding], ...]:
+    """The red rows, and the same rows with the build at `path`."""
     sides, gate_file = Sides(run, pairing), GateFile.load()
     comparison = sides.compare(gate_file)
     red = _red_rows(run, comparison, given)
-
+    if not path.is_file():
+        raise RunError(f"{path} is not a file")
     look = unused_look(run, "recheck")
-    try:
-        candidate = Path(path).expanduser().absolute()
-        if not candidate.is_file():
-            raise RunError(f"{path} is not a file")
-        measure_again(order_for(sides, red, look, str(candidate)))
-    except (RunError, OSError) as error:
-        # Exit status 1 would blame this build.
-        say(printable(f"Cannot judge: {error}"))
-        return SKIP
-    cells = [Cell(x.cell.key, *sides.rows_in(sides.look(look), x.cell.key)) for x in red]
-    findings = [replace(x, accepted=gate_file.accepts(x)) for x in judge(cells, comparison.floor)]
-    print("\n".join(findings_lines(findings)))
+    measure_again(order_for(sides, red, look, str(path)))
+    cells = {x.cell.key: replace(sides.looked_at(x, sides.look(look)), first=None) for x in red}
+    # Among all the rows, whose noise and drift the test needs.
+    judged = judge([cells.get(x.cell.key, x.cell) for x in comparison.findings], comparison.floor)
+    own = [each for each in judged if each.cell.key in cells]
+    return red, [replace(each, accepted=gate_file.accepts(each)) for each in own]
 
-    unclear = sum(each.verdict == Verdict.UNCLEAR for each in findings)
-    if all(map(_does_not_build, findings)) and not all(map(_does_not_build, red)):
-        status, words = SKIP, "Cannot judge: this build gives nothing but errors."
-    elif any(each.is_red for each in findings):
-        status, words = BAD, "Bad: this build has the regression."
-    elif 2 * unclear > len(findings):
-        status, words = SKIP, "Cannot judge: most rows are unclear."
-    else:
-        status, words = GOOD, "Good: this build does not have the regression."
-    print(f"\n{words}")
-    return status
+
+def _decide(originals: list[Finding], findings: list[Finding]) -> tuple[int, str]:
+    def kind(finding: Finding) -> object:
+        failure = finding.cause == Cause.WRONG or finding.culprit
+        return "time" if finding.by_time else "failure" if failure else finding.cause
+
+    def may_be_as_slow(old: Finding, new: Finding) -> bool:
+        nearer = old.ratio and new.ratio and new.ratio.value**2 > old.ratio.value
+        return new.verdict == Verdict.UNCLEAR and old.by_time and bool(nearer)
+
+    pairs = list(zip(originals, findings, strict=True))
+    if all(map(_does_not_build, findings)) and not all(map(_does_not_build, originals)):
+        return SKIP, "Cannot judge: this build gives nothing but errors."
+    if any(new.is_red and kind(new) == kind(old) for old, new in pairs):
+        return BAD, "Bad: this build has the regression."
+    # A right answer is a right answer however slow, but a failure leaves the time unknown.
+    if any(new.is_red and not new.by_time for new in findings):
+        return SKIP, "Cannot judge: this build has another defect."
+    if any(may_be_as_slow(*pair) for pair in pairs):
+        return SKIP, "Cannot judge: the times are too noisy."
+    return GOOD, "Good: this build does not have the regression."
 
 
 def _red_rows(run: Run, comparison: Comparison, given: str) -> list[Finding]:
@@ -67,6 +84,8 @@ def _red_rows(run: Run, comparison: Comparison, given: str) -> list[Finding]:
     if not (labels and comparison.is_gate):
         raise BadInputError(f"run {run.name} has no red row against {comparison.baseline}")
     kinds = {label: spec["name"] for label, spec in library_specs(run, labels).items()}
+    if not kinds.keys() >= set(labels):
+        raise RunError(f"{run.folder / 'shards'} does not say how to load the libraries")
     chosen = [given] if given in labels else [label for label in labels if kinds[label] == given]
     if len(chosen) != 1:
         raise BadInputError(f"--library: name one of those with red rows: {', '.join(labels)}")

@@ -1,6 +1,6 @@
 """Measuring some rows once more, both builds in alternating processes, on this machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -26,14 +26,16 @@ from kernelsweep.text import printable
 
 _SHARD = "0001"
 
+Build = tuple[LibrarySpec, Mapping[str, str] | None]
+"""With the identity that it must still have, if any."""
+
 
 @dataclass(frozen=True)
 class Order:
     look: Run
     device: Mapping[str, str]
     method: Method
-    builds: Sequence[tuple[LibrarySpec, Mapping[str, str] | None]]
-    """Each with the identity that it must still have, if any."""
+    builds: list[Build]
     tasks: list[Task]
     """Each of one label. All those of a problem have the same cases."""
 

@@ -10,6 +10,7 @@ from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import GATE_FILE, GateFile
 from kernelsweep.terminal import say
+from kernelsweep.text import printable
 
 UNLIKE_DEVICES = "--unlike-devices"
 
@@ -21,8 +22,11 @@ def choose_pairing(run: Run, description: Description, baseline: Run | None = No
             raise BadInputError(f"run {run.name} cannot be its own baseline; name another run")
         require_like(baseline, run, description)
         return Pairing(baseline.name)
-    if pins := GateFile.load().baselines.get(description.sweep):
+    pinned = GateFile.load().baselines
+    if pins := [x for sweep, names in pinned.items() if description.is_of(sweep) for x in names]:
         return Pairing(_pinned(pins, run, description))
+    if pinned:
+        say(printable(f"{GATE_FILE} pins no baseline for {description.sweep}."))
     if stored := Pairing.read(run):
         return stored
     earlier = max(_earlier(run, description), default=None)
@@ -55,7 +59,7 @@ def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
 def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
     for other, then in Description.of_all_runs():
         earlier = (
-            other != run and then.sweep == description.sweep and then.started < description.started
+            other != run and then.is_of(description.sweep) and then.started < description.started
         )
         if earlier and not description.environment.unlike(then.environment):
             with suppress(BadInputError, OSError):

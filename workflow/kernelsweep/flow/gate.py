@@ -14,18 +14,21 @@ _PROBLEMS_PER_LOOK = 50
 
 
 def stored_comparison(run: Run, *, settle: bool = False) -> Comparison | None:
-    """For the report, which does not fail for want of its baseline."""
     pairing = Pairing.read(run)
-    if not (pairing and pairing.baseline):
-        return None
+    return comparison_for(run, pairing, settle=settle) if pairing and pairing.baseline else None
+
+
+def comparison_for(run: Run, pairing: Pairing, *, settle: bool) -> Comparison:
+    """A baseline that cannot be read is an obstacle, so that the report still says so."""
     gate_file = GateFile.load()
     try:
-        return (
-            settled_comparison(run, pairing) if settle else Sides(run, pairing).compare(gate_file)
-        )
+        if pairing.baseline is None:
+            raise BadInputError(f"there is none; name one with: compare BASELINE {run.name}")
+        sides = Sides(run, pairing)
     except BadInputError as error:
         obstacle = f"the baseline cannot be used: {error}"
-        return Comparison(pairing.baseline, run.name, gate_file.floor, obstacles=[obstacle])
+        return Comparison(pairing.baseline or "none", run.name, gate_file.floor, [], [obstacle])
+    return _settled(sides, gate_file) if settle else sides.compare(gate_file)
 
 
 def next_order(sides: Sides, comparison: Comparison) -> Order:
@@ -35,14 +38,14 @@ def next_order(sides: Sides, comparison: Comparison) -> Order:
     return order_for(sides, findings, sides.pairing.next_second_look(sides.run))
 
 
-def settled_comparison(run: Run, pairing: Pairing) -> Comparison:
+def _settled(sides: Sides, gate_file: GateFile) -> Comparison:
     """After second looks at the worst rows first, until one of them stays red or none is left."""
-    sides, gate_file = Sides(run, pairing), GateFile.load()
     comparison = sides.compare(gate_file)
     while comparison.suspects and not comparison.is_confirmed_red:
-        order, left = next_order(sides, comparison), len(comparison.suspects)
-        say(f"Measuring {counted(len({task.problem for task in order.tasks}), 'problem')} again.")
+        left = len(comparison.suspects)
         try:
+            order = next_order(sides, comparison)
+            say(f"Measuring {counted(len({x.problem for x in order.tasks}), 'problem')} again.")
             measure_again(order)
         except RunError as error:
             say(printable(f"They cannot be measured again: {error}"))

@@ -8,7 +8,8 @@ from kernelsweep.analysis.regression.cells import Cell, Finding
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.identity import is_index, spellings
 from kernelsweep.analysis.regression.sides import SUBJECTS, Row, Side
-from kernelsweep.flow.again import Order
+from kernelsweep.errors import RunError
+from kernelsweep.flow.again import Build, Order
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE
 from kernelsweep.store.run import Run
@@ -39,11 +40,11 @@ def order_for(
     for label in dict.fromkeys(finding.cell.key.library for finding in findings):
         own = [finding for finding in findings if finding.cell.key.library == label]
         old = _build(sides.old, sides.labels[label], BASELINE_SIDE)
-        new = _build(sides.new, label, RUN_SIDE)
+        if not (new := _build(sides.new, label, RUN_SIDE)):
+            raise RunError(f"{sides.run.folder / 'shards'} does not say how to load {label}")
         if path:
             new = replace(new[0], path=path), None
-        with_old = _shows_the_baseline(sides, old[1], new[1])
-        for spec, identity in [old, new] if with_old else [new]:
+        for spec, identity in [old, new] if old and _shows_the_baseline(sides, old, new) else [new]:
             builds.append((spec, identity))
             for problem, names in _solutions(own, identity).items():
                 tasks.append(Task(problem, cases[problem], (spec.label,), names))
@@ -51,33 +52,44 @@ def order_for(
     return Order(look, sides.new.description.environment.device, method, builds, tasks)
 
 
-def _build(side: Side, label: str, prefix: str) -> tuple[LibrarySpec, dict[str, str] | None]:
-    spec = replace(LibrarySpec(**library_specs(side.run, [label])[label]), label=prefix + label)
-    return spec, dict(side.description.environment.libraries[label])
+def _build(side: Side, label: str, prefix: str) -> Build | None:
+    """None for a run that was copied without its shard files."""
+    if not (fields := library_specs(side.run, [label]).get(label)):
+        return None
+    spec = replace(LibrarySpec(**fields), label=prefix + label)
+    return spec, side.description.environment.libraries[label]
 
 
-def _shows_the_baseline(sides: Sides, old: object, new: object) -> bool:
+def _shows_the_baseline(sides: Sides, old: Build, new: Build) -> bool:
     """Whether loading the baseline's build now brings back what the baseline measured.
 
     It does not if the driver changed, or if the builds are the same: whatever made the runs
     differ is then on both sides, and every second look would clear it.
     """
     drivers = [side.description.environment.device for side in (sides.old, sides.new)]
-    return sides.old is sides.new or (drivers[0] == drivers[1] and old != new)
+    return sides.old is sides.new or (drivers[0] == drivers[1] and old[1] != new[1])
 
 
 def _solutions(findings: Sequence[Finding], identity: object) -> dict[str, tuple[str, ...]]:
     """By problem, both sides' picks as far as the build with this identity can know them.
 
-    None, so that it searches as the run did, if it can know none of the best ones.
+    A third build, with no identity, cannot find a best one by index, so it gets none and searches.
     """
     names: dict[str, dict[str, None]] = {}
+    searching = set()
     for finding in findings:
-        wanted = names.setdefault(finding.cell.key.problem, {})
+        problem = finding.cell.key.problem
+        wanted = names.setdefault(problem, {})
         for row, name in _picks(finding.cell, finding.culprit):
-            if not is_index(name) or row.identity == identity:
+            if not is_index(name, row.identity) or row.identity == identity:
                 wanted |= dict.fromkeys(spellings(name))
-    return {problem: tuple(wanted) for problem, wanted in names.items()}
+            elif identity is None and name == row.default:
+                wanted[name] = (
+                    None  # Any name keeps it from searching, and the default always runs.
+                )
+            elif identity is None:
+                searching.add(problem)
+    return {x: () if x in searching else tuple(wanted) for x, wanted in names.items()}
 
 
 def _picks(cell: Cell, culprit: str | None) -> list[tuple[Row, str]]:

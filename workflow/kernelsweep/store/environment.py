@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from kernelsweep.errors import BadInputError
@@ -61,6 +62,16 @@ class Description:
             with suppress(BadInputError, OSError):
                 found.append((run, cls.read(run)))
         return found
+
+    def is_of(self, sweep: str) -> bool:
+        """Another machine knows the file by another path. Two files that are both here are two."""
+        own, other = Path(self.sweep), Path(sweep)
+        if own.stem != other.stem:
+            return False
+        try:
+            return own.samefile(other)
+        except OSError:
+            return True
 
     def write(self, run: Run) -> None:
         write_json(run.description, asdict(self))

@@ -1,5 +1,6 @@
 """What a run is compared with, and the second looks that were taken for that comparison."""
 
+import time
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -11,6 +12,8 @@ from kernelsweep.store.versions import reading, write_json
 
 BASELINE_SIDE, RUN_SIDE = "baseline:", "run:"
 """They start the labels of a second look, which may hold two builds of one label."""
+_ITSELF = "."
+"""Not by name, so that a run's folder can be renamed."""
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,22 @@ class Pairing:
             return None
         with reading(run.pairing) as content:
             content["labels"] = content["labels"] and tuple(content["labels"])
+            content["baseline"] = (
+                run.name if content["baseline"] == _ITSELF else content["baseline"]
+            )
             return cls(**content)
 
     def write(self, run: Run) -> None:
-        write_json(run.pairing, asdict(self))
+        write_json(run.pairing, asdict(self) | {"baseline": self._stored_name(run)})
+
+    def _stored_name(self, run: Run) -> str | None:
+        return _ITSELF if self.baseline == run.name else self.baseline
 
     def _stem(self, run: Run) -> str:
         """Changes when either run measures more, which outdates a second look."""
         runs = Run(str(self.baseline)), run
         states = [(Plan.read(x).number, asdict(Description.read(x).environment)) for x in runs]
-        return digest(self.baseline, self.labels, states)
+        return digest(self._stored_name(run), self.labels, states)
 
     def second_looks(self, run: Run) -> list[Run]:
         """The finished ones, oldest first."""
@@ -48,5 +57,4 @@ class Pairing:
 
 
 def unused_look(run: Run, stem: str) -> Run:
-    parent = run.folder / "again"
-    return Run(f"{stem}-{len(list(parent.glob(f'{stem}-*'))) + 1:04}", parent)
+    return Run(f"{stem}-{time.time_ns()}", run.folder / "again")

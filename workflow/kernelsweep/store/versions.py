@@ -40,7 +40,10 @@ def read_json(path: Path) -> dict[str, Any]:
 @contextmanager
 def reading(path: Path) -> Iterator[dict[str, Any]]:
     """The file's content. It is damaged if the block does not find in it what it needs."""
-    content = read_json(path)
+    try:
+        content = read_json(path)
+    except FileNotFoundError:
+        raise BadInputError(f"{path} is missing") from None
     try:
         yield content
     except (LookupError, TypeError, ValueError, AttributeError) as error:

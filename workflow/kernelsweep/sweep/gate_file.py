@@ -54,6 +54,11 @@ class Accepted(Strict):
     up_to: Annotated[float, Field(gt=1, allow_inf_nan=False)] | None = None
     why: Annotated[Text, AfterValidator(_not_blank)]
 
+    def matches(self, key: tuple[str, ...]) -> bool:
+        patterns = self.problem, self.init, self.library, self.subject
+        # A pattern's [ is text, as it is in a label.
+        return all(map(fnmatchcase, key, (each.replace("[", "[[]") for each in patterns)))
+
 
 class GateKeys(Strict):
     floor: Annotated[float, BeforeValidator(parse_floor)] = FLOOR
@@ -76,21 +81,15 @@ class GateFile:
         keys = validate(GateKeys, document, (), {} if document.data is None else document.data)
         entries = enumerate(keys.accept)
         accepted = [validate(Accepted, document, ("accept", i), entry) for i, entry in entries]
-        pins = {str(Path(sweep)): names for sweep, names in keys.baselines.items()}
-        return cls(keys.floor, pins, accepted)
+        return cls(keys.floor, keys.baselines, accepted)
 
     def accepts(self, finding: "Finding") -> str | None:
-        """The reason given, if the finding is red and an entry covers it."""
-        if not finding.is_red or finding.went_wrong:
+        """The reason given, if the finding is red and entries cover all that is wrong with it."""
+        if not finding.is_red or finding.was_right:
             return None
-        for entry in self.accepted:
-            patterns = entry.problem, entry.init, entry.library, entry.subject
-            # A pattern's [ is text, as it is in a label.
-            pairs = zip(finding.cell.key, patterns, strict=True)
-            if all(fnmatchcase(text, pattern.replace("[", "[[]")) for text, pattern in pairs):
-                if finding.by_time and finding.ratio:
-                    if finding.ratio.value <= (entry.up_to or 0):
-                        return entry.why
-                elif entry.up_to is None:
-                    return entry.why
-        return None
+        entries = [entry for entry in self.accepted if entry.matches(finding.cell.key)]
+        needed = [] if finding.by_time else [[x for x in entries if x.up_to is None]]
+        ratio = finding.ratio
+        if ratio and (finding.by_time or (ratio.significant and ratio.value > 1 + self.floor)):
+            needed.append([x for x in entries if ratio.value <= (x.up_to or 0)])
+        return "; ".join(found[0].why for found in needed) if all(needed) else None

@@ -1,13 +1,15 @@
 """Verdicts that need no time: a row came or went, or its answer changed."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Failure, Row
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.text import counted
 
 _LONGEST_DETAIL = 200
-# A slow solution near its time limit, or a full memory, can differ between identical runs.
-_NEVER_BY_CHANCE = (Status.WRONG, Status.OUT_OF_BOUNDS, Status.CRASHED)
+_WENT_WRONG = "the answer went wrong: "
 
 
 def judge_status(cell: Cell) -> Finding | None:
@@ -23,11 +25,9 @@ def judge_status(cell: Cell) -> Finding | None:
 
     failed, before, now = _failure(old, subject), old.pick(subject), new.pick(subject)
     if fails and not failed:
-        return _wrong(cell, Verdict.REGRESSED, "the answer went wrong: ", fails)
-    if subject == BEST and (broken := _broken(cell, old, new)):
-        others = len({each.solution for each in broken}) - 1
-        more = f"; so did {counted(others, 'other solution')}" * bool(others)
-        return _wrong(cell, Verdict.REGRESSED, "the answer went wrong: ", broken[0], more)
+        return _wrong(cell, Verdict.REGRESSED, _WENT_WRONG, fails, was_right=True)
+    if finding := _judge_checks(cell, old, new):
+        return finding
     if _is_unmeasured(new, subject):
         return Finding(cell, Verdict.MISSING, Cause.NONE, "the run has not finished the row")
     if before and not now and not failed:
@@ -38,7 +38,9 @@ def judge_status(cell: Cell) -> Finding | None:
         was = f"the baseline's was {failed.status}" if failed else "the baseline had none"
         return Finding(cell, Verdict.IMPROVED, Cause.NONE, f"{now.solution} is right; {was}")
     if not (before and now):
-        state = f"{fails.status} in both" if fails and failed else "no solution runs in both"
+        state = "no solution runs on either side"
+        if fails and failed:
+            state = f"it fails on both sides: {failed.status} then, {fails.status} now"
         return Finding(cell, Verdict.SAME, Cause.NONE, state)
     statuses = old.default_status, new.default_status
     if subject == DEFAULT and statuses == (Status.OK, Status.LESS_PRECISE):
@@ -60,32 +62,57 @@ def _failure(row: Row, subject: str) -> Failure | None:
     return next((each for each in row.failures if each.solution in (row.default, None)), None)
 
 
-def _broken(cell: Cell, old: Row, new: Row) -> list[Failure]:
-    """Failures of checks that the same solution passed in the baseline; its best one's first.
+def _judge_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
+    """Failures of checks that the same solution passed in the baseline. `best` answers for all.
 
     Only finalists get every check, so a failure of a check that is new to a solution is no news.
     """
-    best = old.pick(BEST)
+    best, passed = old.pick(BEST), old.side.passed
 
     def was_best(failure: Failure) -> bool:
         return bool(best and cell.is_same(best.solution, failure.solution or ""))
 
+    own = [x for x in new.failures if cell.key.subject == BEST or x.solution == new.default]
     broken = [
         each
-        for each in new.failures
-        if (each, old.label) in old.side.passed
+        for each in own
+        if (each, old.label) in passed
         and cell.can_follow(each.solution or "")
-        and (each.status in _NEVER_BY_CHANCE or was_best(each))
+        and (each.is_certain or was_best(each))
+        # One build's race can show in one check today and in another tomorrow.
+        and (passed[each, old.label] or not cell.is_one_build)
     ]
-    return sorted(broken, key=lambda each: not was_best(each))
+    if broken:
+        first = min(broken, key=lambda each: (not passed[each, old.label], not was_best(each)))
+        sound = passed[first, old.label]
+        start = _WENT_WRONG if sound else "the answer went wrong in a further check: "
+        return _wrong(cell, Verdict.REGRESSED, start, first, broken, was_right=sound)
+
+    # Indices do not join. But if no solution failed before, whichever fails now is a change.
+    unnamed = [x for x in own if x.is_certain and not cell.can_follow(x.solution or "")]
+    searched_alike = old.side.request.method.solutions == new.side.request.method.solutions
+    if unnamed and searched_alike and not any(each.is_certain for each in old.failures):
+        start = "identity unknown, but no solution failed in the baseline, and now "
+        finding = _wrong(cell, Verdict.REGRESSED, start, unnamed[0], unnamed)
+        return replace(finding, cause=Cause.IDENTITY_UNKNOWN)
+    return None
 
 
-def _wrong(cell: Cell, verdict: Verdict, start: str, failure: Failure, end: str = "") -> Finding:
+def _wrong(
+    cell: Cell,
+    verdict: Verdict,
+    start: str,
+    failure: Failure,
+    among: Sequence[Failure] = (),
+    *,
+    was_right: bool = False,
+) -> Finding:
     name = failure.solution or "the library"
-    reason = f"{start}{name} is {failure.status} ({_first_line(failure.detail)}){end}"
-    return Finding(
-        cell, verdict, Cause.WRONG, reason, culprit=failure.solution, command=failure.command
-    )
+    reason = f"{start}{name} is {failure.status} ({_first_line(failure.detail)})"
+    if others := len({each.solution for each in among} - {failure.solution}):
+        reason += f"; and {counted(others, 'other solution')}"
+    finding = Finding(cell, verdict, Cause.WRONG, reason, was_right=was_right)
+    return replace(finding, culprit=failure.solution, command=failure.command)
 
 
 def _first_line(text: str) -> str:

@@ -14,11 +14,20 @@ RULED_OUT_FLOORS = 4
 
 def judge_time(cell: Cell, ratio: Ratio, floor: float) -> Finding:
     verdict, cause, reason = _judge(cell, ratio, floor)
+    first = cell.first
+    if (
+        first
+        and first.verdict == Verdict.REGRESSED
+        and cause == Cause.NOISE
+        and ratio.value > 1 + floor
+    ):
+        # A noisy second look that is slower too does not acquit.
+        verdict, (cause, reason) = Verdict.REGRESSED, _why(cell, floor, "slowed")
     if cell.new and cell.key.subject == DEFAULT and cell.new.default_status in FAILURES:
-        reason += f"; the default is {cell.new.default_status} in both"
-    if cell.first:
+        reason += f"; the default fails on both sides, and is now {cell.new.default_status}"
+    if first and first.ratio:
         how = "in alternating processes" if ratio.times.alternating else "without the baseline"
-        reason += f"; measured again {how}, after {cell.first.value:.2f}x at first"
+        reason += f"; measured again {how}, after {first.ratio.value:.2f}x at first"
     return Finding(cell, verdict, cause, reason, ratio, by_time=True)
 
 

@@ -40,13 +40,18 @@ class Cell:
     key: Key
     old: Row | None
     new: Row | None
-    first: Ratio | None = None
+    first: "Finding | None" = None
     """If the rows are those of a second look, what the first one found."""
+
+    @property
+    def is_one_build(self) -> bool:
+        return bool(self.old and self.new and self.old.identity == self.new.identity)
 
     def can_follow(self, name: str) -> bool:
         """Whether the name means one solution on both sides."""
-        old, new = self.old, self.new
-        return not is_index(name) or bool(old and new and old.identity == new.identity)
+        if not (self.old and self.new):
+            return False
+        return self.is_one_build or not is_index(name, self.new.identity)
 
     def is_same(self, old: str, new: str) -> bool:
         return self.can_follow(old) and new in spellings(old)
@@ -63,6 +68,8 @@ class Finding:
     """The verdict rests on the ratio, so a second look can change it."""
     culprit: str | None = None
     """The solution that fails."""
+    was_right: bool = False
+    """In the baseline it failed nothing."""
     command: str | None = None
     """Repeats its failure."""
     accepted: str | None = None
@@ -72,10 +79,6 @@ class Finding:
     def is_red(self) -> bool:
         newly_fails = self.verdict == Verdict.NEW and self.cause == Cause.WRONG
         return (self.verdict == Verdict.REGRESSED or newly_fails) and not self.accepted
-
-    @property
-    def went_wrong(self) -> bool:
-        return self.verdict == Verdict.REGRESSED and self.cause == Cause.WRONG
 
     def solution(self, row: Row | None) -> str | None:
         """That side's default or best."""

@@ -9,11 +9,12 @@ from kernelsweep.analysis.regression.by_status import judge_status
 from kernelsweep.analysis.regression.by_time import judge_time
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
 from kernelsweep.analysis.regression.ratios import Times, ratios
-from kernelsweep.analysis.regression.sides import SUBJECTS, Row, Side
+from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run
 from kernelsweep.store.words import Verdict
+from kernelsweep.text import counted
 
 GREEN, RED, CANNOT_JUDGE = 0, 1, 3
 
@@ -108,22 +109,28 @@ class Sides:
             side.face(self.old)
         return self._looks[run]
 
-    def rows_in(self, look: Side, key: Key) -> tuple[Row | None, Row | None]:
-        """A second look's rows. The baseline's is the stored one if its build was not at hand."""
+    def looked_at(self, finding: Finding, look: Side) -> Cell:
+        """With a look's rows. The baseline's stays the stored one unless the look bore it out."""
+        key = finding.cell.key
         label = self.labels[key.library]
+        stored = self.old.rows.get((key.problem, key.init, label))
         old = look.rows.get((key.problem, key.init, BASELINE_SIDE + label))
-        new = look.rows.get((key.problem, key.init, RUN_SIDE + key.library))
-        if not (old and old.pick(key.subject)):
-            old = self.old.rows.get((key.problem, key.init, label))
-        return old, new
+        pick = stored.pick(key.subject) if stored else None
+        if not (old and pick and pick.solution in old.entrants) or _new_failures(stored, old):
+            old = stored
+        return Cell(
+            key, old, look.rows.get((key.problem, key.init, RUN_SIDE + key.library)), finding
+        )
 
     def _with_second_look(self, finding: Finding, looks: Sequence[Side]) -> Cell:
-        cell = finding.cell
         for look in looks if finding.by_time else ():
-            old, new = self.rows_in(look, cell.key)
-            if new and (new.default or new.declined):
-                return Cell(cell.key, old, new, finding.ratio)
-        return cell
+            cell = self.looked_at(finding, look)
+            failures = _new_failures(finding.cell.new, cell.new)
+            # A look that ran out of time or memory says nothing. A wrong answer always counts.
+            timed = cell.new and cell.new.pick(cell.key.subject) and not failures
+            if timed or any(each.is_certain for each in failures):
+                return cell
+        return finding.cell
 
     def _cells(self) -> list[Cell]:
         own = {old: new for new, old in self.labels.items()}
@@ -150,10 +157,13 @@ class Sides:
                 found.append(f"the baseline's library {label} is missing")
             elif any(row.failures for row in rows) and not any(row.entrants for row in rows):
                 found.append(f"library {label} fails on every problem that it takes")
-        timed = [each for each in findings if each.by_time]
-        unclear = sum(each.verdict == Verdict.UNCLEAR for each in timed)
-        if 2 * unclear > len(timed):
-            found.append(f"most rows are unclear ({unclear:,} of {len(timed):,})")
+            timed = [x for x in findings if x.by_time and x.cell.key.library == label]
+            unclear = sum(each.verdict == Verdict.UNCLEAR for each in timed)
+            if 2 * unclear > len(timed):
+                found.append(f"most rows of {label} are unclear ({unclear:,} of {len(timed):,})")
+        firsts = [x.cell.first for x in findings if x.verdict == Verdict.UNCLEAR and x.cell.first]
+        if count := sum(first.verdict == Verdict.REGRESSED for first in firsts):
+            found.append(f"a second look neither confirmed nor cleared {counted(count, 'red row')}")
         if not any(each.cell.old and each.cell.new and each.cell.new.entrants for each in findings):
             found.append("the two have no measured row in common")
         return found
@@ -176,13 +186,18 @@ class Sides:
         ]
 
 
+def _new_failures(before: Row | None, now: Row | None) -> list[Failure]:
+    known = {each.solution for each in before.failures} if before else set()
+    return [each for each in now.failures if each.solution not in known] if now else []
+
+
 def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
     times = [_times(cell) for cell in cells]
     # Where the default is the best, two rows hold the same rounds, which must count once.
     tests = {
-        (cell.key[:3], *each.old, *each.new): (each, (cell.new.side, cell.new.label))
+        (cell.key[:3], *each.old, *each.new): (each, _pool(cell, each))
         for cell, each in zip(cells, times, strict=True)
-        if each and cell.new
+        if each
     }
     results = ratios([each for each, _ in tests.values()], [x for _, x in tests.values()], floor)
     found = dict(zip(tests, results, strict=True))
@@ -195,6 +210,11 @@ def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
             assert ratio is not None
             findings.append(judge_time(cell, ratio, floor))
     return findings
+
+
+def _pool(cell: Cell, times: Times) -> tuple[object, str]:
+    """A look against stored times stays with the first looks, whose scatter shows the drift."""
+    return cell.new.side if cell.new and times.alternating else None, cell.key.library
 
 
 def _times(cell: Cell) -> Times | None:

@@ -1,6 +1,7 @@
 """When a name in one build means the same solution in another."""
 
 import re
+from collections.abc import Mapping
 
 # rocBLAS knows only indices and does not say which its default is. `#N` tells apart solutions
 # that share a name, by index or by position.
@@ -9,8 +10,9 @@ _BY_INDEX = re.compile(r"default|index_-?\d+|.*#\d+")
 _RENAMED = [("brg:", "brg_matmul:"), ("ref:", "ref_int8:")]
 
 
-def is_index(name: str) -> bool:
-    return bool(_BY_INDEX.fullmatch(name))
+def is_index(name: str, identity: Mapping[str, str]) -> bool:
+    # A kernel file's names are its parameters, or `default` if it has none.
+    return "parameters" not in identity and bool(_BY_INDEX.fullmatch(name))
 
 
 def spellings(name: str) -> list[str]:

@@ -14,6 +14,7 @@ from kernelsweep.analysis.regression.identity import spellings
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
+from kernelsweep.store.words import Status
 
 DEFAULT, BEST = SUBJECTS = ("default", "best")
 
@@ -44,6 +45,11 @@ class Failure(NamedTuple):
     status: str
     detail: str
     command: str
+
+    @property
+    def is_certain(self) -> bool:
+        """A slow solution near its time limit, or a full memory, can fail by chance."""
+        return self.status not in (Status.TIMEOUT, Status.ERROR)
 
 
 @dataclass
@@ -100,8 +106,9 @@ class Side:
             self.failures[failure.problem, failure.library].append(failure)
         self.statuses: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         """By problem and label: of the solutions that `face` asked about."""
-        self.passed: set[tuple[Failure, str]] = set()
-        """Failures of the other side, each with a label here that passed the very same check."""
+        self.passed: dict[tuple[Failure, str], bool] = {}
+        """By a failure of the other side and a label that passed that very check here, whether
+        the solution passed all its others too."""
 
     @property
     def device_ids(self) -> set[str | None]:
@@ -129,8 +136,8 @@ class Side:
             for name in spellings(each.solution or "")
         ]
         columns = ("number", "problem", "solution", "probe", "init", "bounds_check")
-        for number, label in old._ask("passed_checks", checks, columns):
-            old.passed.add((failures[int(number)], label))
+        for number, label, sound in old._ask("passed_checks", checks, columns):
+            old.passed[failures[int(number)], label] = sound
 
     def _ask(
         self, name: str, rows: Iterable[Sequence[str | None]], columns: Sequence[str]
