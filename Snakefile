@@ -41,7 +41,7 @@ if workflow.is_main_process:
         workflow.register_resource("devices", invocation.devices)
     # Not onsuccess, which is skipped when there is nothing to be done. --lint and --dag execute
     # nothing, and their output must stay clean.
-    atexit.register(lambda: workflow.execution_settings and invocation.finish())
+    atexit.register(lambda: invocation.finish(executed=bool(workflow.execution_settings)))
 
 
 onstart:

@@ -146,7 +146,10 @@ def test_what_cannot_be_judged_never_passes():
         "the two have no measured row in common"
     ]
     broken = one + row(P, "x=:error", library="other")
-    assert obstacles(broken, broken) == ["library other fails on every problem that it takes"]
+    assert obstacles(broken, broken)[0] == "library other fails on every problem that it takes"
+    assert obstacles(broken, one + other) == [
+        "the baseline's other fails on every problem that it takes"
+    ]
 
     write_run("old", one)
     run = write_run("new", one, day=1, round_noise=0.5)
@@ -172,7 +175,7 @@ def test_rows_that_come_and_go_pass_unless_a_new_default_fails():
         ("x=12", "floor: 25%", 0),
         ("x=12", "accept: [{problem: 'gemm 8x*', up_to: 1.25, why: known}]", 0),
         ("x=13", "accept: [{problem: 'gemm 8x*', up_to: 1.25, why: known}]", 1),
-        ("x=12", "accept: [{problem: '*', up_to: 1.25, subject: best, why: known}]", 1),
+        ("x=12", "accept: [{problem: '*', subject: best, up_to: 1.25, why: known}]", 1),
         ("x=12", "accept: [{problem: '*', why: known}]", 1),
         ("x=10:less_precise", "accept: [{problem: '*', why: known}]", 0),
         (
@@ -185,7 +188,9 @@ def test_rows_that_come_and_go_pass_unless_a_new_default_fails():
 )
 def test_the_gate_file_accepts_just_what_it_names(after, file, status):
     Path("kernelsweep-gate.yaml").write_text(file)
-    assert compare(row(P, "x=10"), row(P, after)).status == status
+    comparison = compare(row(P, "x=10"), row(P, after))
+    assert comparison.status == status
+    assert bool(comparison.notes) == (status == 1 and "subject: best, up_to: 1.25" not in file)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +199,7 @@ def test_the_gate_file_accepts_just_what_it_names(after, file, status):
         ("floor: 5", ":1: floor: expected a percentage"),
         ("flor: 5%", "did you mean 'floor'"),
         ("accept:\n- {problem: x}", ":2: accept[0].why: must be given"),
-        ("accept: [{problem: x, why: y, up_to: 0.2}]", "up_to: input should be greater than 1"),
+        ("accept: [{problem: x, why: y, up_to: 0.2}]", "such as 1.2 for 20% slower"),
         ("baselines: {a.yaml: 1.10}", "in quotes if it is a number"),
         ("baselines: {a.yaml: ../x}", "not a name that a run can have"),
     ],

@@ -26,8 +26,8 @@ rule report:
         "results/{run}/analysis",
     output:
         [offered(name) for name in (FRAMED_PAGE, "best.csv", "failures.csv", "history.csv")],
-        offered("regressions.csv"),
-        multiext("reports/{run}/", OTHER_PAGE, "summary.txt", "regressions.md", "junit.xml"),
+        [offered(name) for name in ("regressions.csv", "regressions.md", "junit.xml")],
+        multiext("reports/{run}/", OTHER_PAGE, "summary.txt"),
     log:
         "results/{run}/logs/report.log",
     conda:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE
+from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE
 from kernelsweep.analysis.tables import analyse
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like

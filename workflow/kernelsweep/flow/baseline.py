@@ -16,18 +16,21 @@ UNLIKE_DEVICES = "--unlike-devices"
 
 
 def choose_pairing(run: Run, description: Description, baseline: Run | None = None) -> Pairing:
-    """The given baseline, else the pinned one, else the one that it has, else the last run."""
+    """The given baseline, else its two labels, the pinned run, the one it has, or the last run."""
     if baseline is not None:
         if baseline == run:
             raise BadInputError(f"run {run.name} cannot be its own baseline; name another run")
         require_like(baseline, run, description)
         return Pairing(baseline.name)
+    stored = Pairing.read(run)
+    if stored and stored.labels:
+        return stored
     pinned = GateFile.load().baselines
     if pins := [x for sweep, names in pinned.items() if description.is_of(sweep) for x in names]:
         return Pairing(_pinned(pins, run, description))
     if pinned:
         say(printable(f"{GATE_FILE} pins no baseline for {description.sweep}."))
-    if stored := Pairing.read(run):
+    if stored:
         return stored
     earlier = max(_earlier(run, description), default=None)
     return Pairing(earlier[1] if earlier else None)

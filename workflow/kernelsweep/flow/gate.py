@@ -1,6 +1,7 @@
 """The gate: comparing a run with its baseline, and measuring suspect rows again before failing."""
 
-from kernelsweep.analysis.regression.comparison import Comparison, Sides
+from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.errors import BadInputError, RunError
 from kernelsweep.flow.again import Order, measure_again
 from kernelsweep.flow.orders import order_for

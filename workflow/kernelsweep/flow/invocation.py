@@ -160,9 +160,9 @@ class Invocation:
         if held := self._locks.pop(locks.drivers_lock(self.run), None):
             held.close()
 
-    def finish(self) -> None:
+    def finish(self, *, executed: bool) -> None:
         """At Snakemake's exit. Its status is settled by then, so a gate replaces the process."""
-        if self._dry:
+        if self._dry or not (executed or self._gate):
             return
         if self._gate and self.measured.exists():
             baseline = [self._against.name] if self._against else []
@@ -178,6 +178,7 @@ class Invocation:
             os.execv(sys.executable, command)
         self._summarise()
         if self._gate:
+            say("Cannot judge: the run was not measured to its end.")
             os._exit(_CANNOT_JUDGE)
 
     def _summarise(self) -> None:

@@ -4,7 +4,7 @@ import polars as pl
 
 from kernelsweep.analysis import ranking
 from kernelsweep.analysis.history import history
-from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.driver.command import command
 from kernelsweep.files import write_atomically

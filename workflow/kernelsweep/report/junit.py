@@ -3,7 +3,7 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.report.regression_rows import RegressionRow, regression_rows
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import duration, printable
@@ -40,7 +40,7 @@ def _add_case(suite: Element, row: RegressionRow, *, is_gate: bool) -> None:
     name = f"{row.problem}, {row.init}, {row.subject}"
     case = _add(suite, "testcase", classname=row.library, name=name)
     times = f"{duration(row.baseline_us)} to {duration(row.run_us)}, {row.ratio_text}: "
-    message = f"{row.verdict_text}: {times * bool(row.ratio)}{row.reason}"
+    message = f"{row.verdict_text}: {times * bool(row.ratio)}{row.reason_text}"
     if row.red and is_gate:
         _add(case, "failure", message=message, type=row.cause).text = printable(row.command or "")
     elif row.verdict not in (Verdict.SAME, Verdict.IMPROVED):

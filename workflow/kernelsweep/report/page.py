@@ -11,7 +11,7 @@ import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
-from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE, GREEN, RED, Comparison
+from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE, GREEN, RED, Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.report import regression_rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelsweep.analysis.regression.cells import Cause, Finding
-from kernelsweep.analysis.regression.comparison import CANNOT_JUDGE, RED, Comparison
+from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE, RED, Comparison
 from kernelsweep.driver.command import command
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import counted
@@ -38,6 +38,10 @@ class RegressionRow(NamedTuple):
         if self.ratio is None:
             return "-"
         return f"{self.ratio:.2f}x ({self.ratio_low:.2f} to {self.ratio_high:.2f})"
+
+    @property
+    def reason_text(self) -> str:
+        return self.reason + (f"; accepted: {self.accepted}" if self.accepted else "")
 
     @property
     def verdict_text(self) -> str:
@@ -107,13 +111,14 @@ def tally(comparison: Comparison) -> str:
 
 def cautions(comparison: Comparison) -> list[str]:
     found = [f"{text[0].upper()}{text[1:]}." for text in comparison.obstacles]
-    return found + second_look_advice(comparison)
+    return found + advice(comparison)
 
 
-def second_look_advice(comparison: Comparison) -> list[str]:
+def advice(comparison: Comparison) -> list[str]:
     if not comparison.suspects or comparison.is_confirmed_red:
-        return []
+        return comparison.notes
     return [
+        *comparison.notes,
         f"Not measured again: {counted(len(comparison.suspects), 'row')} that looked slower or "
-        "unclear. `kernelsweep compare` does that where the run's device and libraries are."
+        "unclear. `kernelsweep compare` does that where the run's device and libraries are.",
     ]

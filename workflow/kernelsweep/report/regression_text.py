@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 
 from kernelsweep.analysis.regression.cells import Finding
-from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.report.regression_rows import (
     RegressionRow,
+    advice,
     cautions,
     headline,
     merged,
     regression_rows,
-    second_look_advice,
     tally,
 )
 from kernelsweep.store.words import Verdict
@@ -40,7 +40,7 @@ def findings_lines(findings: Sequence[Finding], most: int = _MOST_IN_TERMINAL) -
         where = f"{row.problem}, {row.init}, {row.library} {row.subject}"
         lines += [
             f"{row.verdict_text:10} {where}{times * bool(row.ratio)}",
-            f"{'':10} {row.reason}",
+            f"{'':10} {row.reason_text}",
         ]
     if rest := len(rows[most:]):
         lines.append(f"... and {counted(rest, 'more row')}")
@@ -55,7 +55,7 @@ def markdown(comparison: Comparison | None) -> str:
         f"{_code(comparison.run)} against {_code(comparison.baseline)}. {tally(comparison)}",
         "",
     ]
-    warnings = [*map(_code, comparison.obstacles), *second_look_advice(comparison)]
+    warnings = [*map(_code, comparison.obstacles), *advice(comparison)]
     lines += [line for text in warnings for line in (f"> {text}", "")]
     rows = merged(regression_rows(comparison.findings))
     rows = [row for row in rows if row.verdict != Verdict.SAME]
@@ -73,10 +73,9 @@ def markdown(comparison: Comparison | None) -> str:
 
 
 def _table_row(row: RegressionRow) -> str:
-    reason = row.reason + (f"; accepted: {row.accepted}" if row.accepted else "")
     cells = [f"**{row.verdict_text}**" if row.red else row.verdict_text]
     cells += [*map(_code, row[:3]), row.subject, duration(row.baseline_us), duration(row.run_us)]
-    cells += [row.ratio_text, _code(reason)]
+    cells += [row.ratio_text, _code(row.reason_text)]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from kernelsweep.analysis.regression.comparison import Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.report.author import author_table
 from kernelsweep.report.findings import Findings

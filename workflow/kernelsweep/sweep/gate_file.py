@@ -1,14 +1,17 @@
 """kernelsweep-gate.yaml: the floor, the pinned baselines and the accepted changes."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from kernelsweep.errors import shown
+from kernelsweep.errors import BadInputError, shown
+from kernelsweep.ops.parameters import parse_choice
 from kernelsweep.store.run import LATEST, NAME_PATTERN
 from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.models import Strict, Text, validate
@@ -40,19 +43,29 @@ def _run_names(value: object) -> list[str]:
     return names
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must say something")
+def _why(value: object) -> str:
+    if isinstance(value, list | dict) or not (text := " ".join(str(value or "").split())):
+        raise ValueError("say why the change is accepted")
     return text
+
+
+def _ratio(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 1 < value < math.inf:
+        raise ValueError(
+            f"expected a ratio above 1, such as 1.2 for 20% slower, got {shown(value)}"
+        )
+    return value
 
 
 class Accepted(Strict):
     problem: Text
     init: Text = "*"
     library: Text = "*"
-    subject: Literal["default", "best", "*"] = "*"
-    up_to: Annotated[float, Field(gt=1, allow_inf_nan=False)] | None = None
-    why: Annotated[Text, AfterValidator(_not_blank)]
+    subject: Annotated[
+        str, BeforeValidator(lambda v: parse_choice(v, "subject", ["default", "best", "*"]))
+    ] = "*"
+    up_to: Annotated[float | None, BeforeValidator(_ratio)] = None
+    why: Annotated[str, BeforeValidator(_why)]
 
     def matches(self, key: tuple[str, ...]) -> bool:
         patterns = self.problem, self.init, self.library, self.subject
@@ -76,6 +89,8 @@ class GateFile:
     @classmethod
     def load(cls) -> Self:
         if not GATE_FILE.exists():
+            if (near := GATE_FILE.with_suffix(".yml")).exists():
+                raise BadInputError(f"{near} would not be read; name it {GATE_FILE}")
             return cls()
         document = Document.load(GATE_FILE)
         keys = validate(GateKeys, document, (), {} if document.data is None else document.data)
@@ -93,3 +108,16 @@ class GateFile:
         if ratio and (finding.by_time or (ratio.significant and ratio.value > 1 + self.floor)):
             needed.append([x for x in entries if ratio.value <= (x.up_to or 0)])
         return "; ".join(found[0].why for found in needed) if all(needed) else None
+
+    def notes(self, findings: Sequence["Finding"]) -> list[str]:
+        found = []
+        for index, entry in enumerate(self.accepted):
+            rows = [each for each in findings if entry.matches(each.cell.key)]
+            if not rows:
+                found.append(f"{GATE_FILE}: accept[{index}] matches no row of this comparison.")
+            elif any(each.is_red for each in rows):
+                found.append(
+                    f"{GATE_FILE}: accept[{index}] matches a red row, but a slowdown needs a large "
+                    "enough up_to, and a right answer may not go wrong."
+                )
+        return found

@@ -8,7 +8,7 @@ from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Failure, Row
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.text import counted
 
-_LONGEST_DETAIL = 200
+_LONGEST_DETAIL = 300
 _WENT_WRONG = "the answer went wrong: "
 
 
@@ -25,13 +25,14 @@ def judge_status(cell: Cell) -> Finding | None:
 
     failed, before, now = _failure(old, subject), old.pick(subject), new.pick(subject)
     if fails and not failed:
-        return _wrong(cell, Verdict.REGRESSED, _WENT_WRONG, fails, was_right=True)
+        start = _WENT_WRONG if fails.is_certain else "it no longer gives an answer: "
+        return _wrong(cell, Verdict.REGRESSED, start, fails, was_right=True)
     if finding := _judge_checks(cell, old, new):
         return finding
     if _is_unmeasured(new, subject):
         return Finding(cell, Verdict.MISSING, Cause.NONE, "the run has not finished the row")
     if before and not now and not failed:
-        why = _first_line(new.declined or "no solution could be timed and admitted")
+        why = _one_line(new.declined or "no solution could be timed and admitted")
         reason = f"a solution vanished: {before.solution} ran, and now none does ({why})"
         return Finding(cell, Verdict.REGRESSED, Cause.VANISHED, reason)
     if now and not fails and (failed or not before):
@@ -108,12 +109,12 @@ def _wrong(
     was_right: bool = False,
 ) -> Finding:
     name = failure.solution or "the library"
-    reason = f"{start}{name} is {failure.status} ({_first_line(failure.detail)})"
+    reason = f"{start}{name} is {failure.status} ({_one_line(failure.detail)})"
     if others := len({each.solution for each in among} - {failure.solution}):
         reason += f"; and {counted(others, 'other solution')}"
     finding = Finding(cell, verdict, Cause.WRONG, reason, was_right=was_right)
     return replace(finding, culprit=failure.solution, command=failure.command)
 
 
-def _first_line(text: str) -> str:
-    return text.partition("\n")[0][:_LONGEST_DETAIL]
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:_LONGEST_DETAIL]

@@ -1,13 +1,13 @@
-"""A run against its baseline: pairing their rows, judging them, and the status of the gate."""
+"""A run against its baseline: pairing their rows and their second looks, and judging them."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from typing import Protocol
 
 from kernelsweep.analysis.regression.by_status import judge_status
 from kernelsweep.analysis.regression.by_time import judge_time
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.ratios import Times, ratios
 from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
 from kernelsweep.store.environment import Environment
@@ -16,8 +16,6 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import counted
 
-GREEN, RED, CANNOT_JUDGE = 0, 1, 3
-
 
 class Policy(Protocol):
     @property
@@ -25,49 +23,7 @@ class Policy(Protocol):
 
     def accepts(self, finding: Finding) -> str | None: ...
 
-
-@dataclass(frozen=True)
-class Comparison:
-    baseline: str
-    run: str
-    """Each as on the command line."""
-    floor: float
-    findings: list[Finding] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
-    """Why the gate cannot pass although no row may be red."""
-    differences: list[str] = field(default_factory=list)
-    is_gate: bool = True
-
-    @property
-    def red(self) -> list[Finding]:
-        return [each for each in self.findings if each.is_red]
-
-    @property
-    def is_confirmed_red(self) -> bool:
-        """A row is still red after its second look, so further looks cannot change the status."""
-        return any(each.cell.first for each in self.red)
-
-    @property
-    def suspects(self) -> list[Finding]:
-        """The rows that are due a second look, the worst first."""
-        due = [
-            (each.ratio.value, each)
-            for each in self.findings
-            if each.by_time and each.ratio and not each.cell.first and not each.accepted
-            if each.verdict in (Verdict.REGRESSED, Verdict.UNCLEAR)
-        ]
-        return [each for _, each in sorted(due, key=lambda pair: -pair[0])] if self.is_gate else []
-
-    @property
-    def counts(self) -> dict[Verdict, int]:
-        counts = Counter(each.verdict for each in self.findings)
-        return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
-
-    @property
-    def status(self) -> int:
-        if not self.is_gate:
-            return GREEN
-        return RED if self.red else CANNOT_JUDGE if self.obstacles else GREEN
+    def notes(self, findings: Sequence[Finding]) -> list[str]: ...
 
 
 class Sides:
@@ -100,6 +56,7 @@ class Sides:
             self._obstacles(findings),
             self._differences(),
             self.new.is_like(self.old),
+            policy.notes(findings),
         )
 
     def look(self, run: Run) -> Side:
@@ -155,8 +112,13 @@ class Sides:
             rows = [row for row in self.new.rows.values() if row.label == label]
             if not rows:
                 found.append(f"the baseline's library {label} is missing")
-            elif any(row.failures for row in rows) and not any(row.entrants for row in rows):
-                found.append(f"library {label} fails on every problem that it takes")
+            before = [row for row in self.old.rows.values() if row.label == self.labels[label]]
+            for whose, own in (
+                (f"library {label}", rows),
+                (f"the baseline's {self.labels[label]}", before),
+            ):
+                if any(row.failures for row in own) and not any(row.entrants for row in own):
+                    found.append(f"{whose} fails on every problem that it takes")
             timed = [x for x in findings if x.by_time and x.cell.key.library == label]
             unclear = sum(each.verdict == Verdict.UNCLEAR for each in timed)
             if 2 * unclear > len(timed):
@@ -164,7 +126,7 @@ class Sides:
         firsts = [x.cell.first for x in findings if x.verdict == Verdict.UNCLEAR and x.cell.first]
         if count := sum(first.verdict == Verdict.REGRESSED for first in firsts):
             found.append(f"a second look neither confirmed nor cleared {counted(count, 'red row')}")
-        if not any(each.cell.old and each.cell.new and each.cell.new.entrants for each in findings):
+        if not any(each.ratio for each in findings):
             found.append("the two have no measured row in common")
         return found
 
@@ -177,7 +139,8 @@ class Sides:
         now = environment(self.new, {label: label for label in self.labels})
         before, settings = (asdict(side.request.method) for side in (self.old, self.new))
         found = now.changes_from(environment(self.old, self.labels))
-        if self.new.is_like(self.old) and self.old.device_ids != self.new.device_ids:
+        before_ids, ids = self.old.device_ids, self.new.device_ids
+        if self.new.is_like(self.old) and before_ids and ids and before_ids != ids:
             found.append("device: the same model, but not the same devices")
         return found + [
             f"sweep: {key} changed from {before[key]} to {value}"

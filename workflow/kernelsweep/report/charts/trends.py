@@ -70,7 +70,10 @@ def _trend(points: pl.DataFrame, run: str) -> tuple[str, Data]:
     cross = {"color": RED, "symbol": "x", "size": 9}
     traces.append(trace("the default failed", points.filter(FAILED), marker=cross))
     ticks = list(range(0, len(runs), -(-len(runs) // _MOST_TICKS)))
-    dates = dict(points.select("place", pl.col("measured_at").dt.date().cast(pl.String)).rows())
+    when = pl.col("measured_at").dt
+    one_a_day = points.select(when.date().n_unique()).item() == len(runs)
+    form = "%Y-%m-%d" if one_a_day else "%m-%d %H:%M"
+    dates = dict(points.select("place", when.strftime(form)).rows())
     x_axis = axis("Runs, in the order measured", tickvals=ticks, ticktext=[dates[t] for t in ticks])
     here = {"xref": "x", "x0": places.get(run), "x1": places.get(run), "yref": "paper", "y1": 1}
     shapes = [level(0) | here] if run in places else []
