@@ -1,0 +1,64 @@
+"""What a format's reader gives, and the two kinds of reader."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelsweep.ops import OPS
+from kernelsweep.ops.base import Problem
+
+if TYPE_CHECKING:
+    from kernelsweep.formats.imported import Imported
+
+
+class SkipError(Exception):
+    """The text is in this format, but gives no problem. The message is the reason, and lines
+    with the same message are counted together."""
+
+
+@dataclass(frozen=True)
+class Call:
+    problem: Problem
+    calls: int = 1
+    library: str | None = None
+    """Our name for the library that ran it, if the file tells."""
+    solution: str | None = None
+    """Our name for the solution that a tuning file pins, or that a result was measured with."""
+    time_us: float | None = None
+    notes: tuple[str, ...] = ()
+    """What had to be assumed, for the user. Equal notes are counted together."""
+
+
+class LineFormat(NamedTuple):
+    """Each logical line stands alone, so it can lie among other output and other formats."""
+
+    name: str
+    parse: Callable[[str], Sequence[Call] | None]
+    """None for a line of another format. Raises `SkipError`."""
+
+
+class FileFormat(NamedTuple):
+    """A line's meaning depends on earlier ones: a header, an option, or nesting."""
+
+    name: str
+    recognises: Callable[[Sequence[str]], bool]
+    """From the file's first lines."""
+    read: Callable[[Iterator[tuple[int, str]], Path, "Imported"], None]
+    """Takes the numbered lines without their ends, and the folder for files that they name."""
+
+
+def build(op: str, **keys: object) -> Problem:
+    """From sweep keys with values as a sweep has them; None leaves one out. Raises `SkipError`."""
+    kind = OPS[op]
+    values = {name: parameter.default for name, parameter in kind.parameters.items()}
+    try:
+        for name, value in keys.items():
+            if value is not None:
+                try:
+                    values[name] = kind.parameters[name].parse(value)
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+        return kind.build(values)
+    except ValueError as error:
+        raise SkipError(str(error)) from None
