@@ -44,7 +44,7 @@ def write_sweep(path="sweep.yaml", **keys):
     return str(path)
 
 
-def measure(rounds=1, **keys):
+def measure(rounds=1, kept=None, earlier=(), **keys):
     """The records of a sweep, from real workers. It takes fewer rounds than a sweep file may."""
     sweep = Sweep.load(write_sweep(**keys))
     found = devices.discover(sweep.device)
@@ -56,7 +56,7 @@ def measure(rounds=1, **keys):
         quiet = Progress(lambda *_: None)
         method = replace(sweep.method, rounds=rounds)
         Measurement("test", device, held, method, records.extend, quiet).measure(
-            tasks, libraries, lambda *_: []
+            tasks, libraries, lambda key, label: where(earlier, problem=key, library=label), kept
         )
     return records
 

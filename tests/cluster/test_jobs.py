@@ -16,6 +16,7 @@ from kernelsweep.errors import RunError, UnsupportedError
 from kernelsweep.flow import survey_job
 from kernelsweep.flow.cluster import Cluster
 from kernelsweep.flow.invocation import Invocation
+from kernelsweep.flow.settings import Settings
 from kernelsweep.flow.shard_job import measure_shard
 from kernelsweep.flow.site import Site
 from kernelsweep.flow.slurm_states import corrected
@@ -99,7 +100,7 @@ def plan(monkeypatch):
 
     def plan_again():
         cluster = Cluster([], None, only_looking=False, has_gres=False)
-        invocation = Invocation("sweep.yaml", "run", new=False, dry=False, cluster=cluster)
+        invocation = Invocation(Settings("sweep.yaml", "run"), dry=False, cluster=cluster)
         invocation.commit()
         return invocation.run, *invocation.shards
 

@@ -11,6 +11,7 @@ import pytest
 from harness import PLANTED, ROOT, gemm, kernelsweep, query, write_sweep
 from kernelsweep.errors import BadInputError
 from kernelsweep.flow.invocation import Invocation
+from kernelsweep.flow.settings import Settings
 from kernelsweep.store.run import Run
 
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile")]
@@ -18,7 +19,7 @@ SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile")]
 
 def start(name=None, new=False):
     """Plan as Snakemake would, and leave the run as if every shard had been measured."""
-    invocation = Invocation("sweep.yaml", name, new=new, dry=True)
+    invocation = Invocation(Settings("sweep.yaml", name, new), dry=True)
     invocation.commit()
     for shard in invocation.shards:
         invocation.run.parquet(shard).parent.mkdir(exist_ok=True)

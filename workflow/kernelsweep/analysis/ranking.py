@@ -9,15 +9,12 @@ import math
 import polars as pl
 from scipy.special import stdtrit
 
+from kernelsweep.margins import FALSE_WIN_RATE, LEAST_GAIN
 from kernelsweep.store.words import FAILURES
 
 ROW = ["problem", "init", "library"]
 ENTRANT = [*ROW, "solution"]
 
-FALSE_WIN_RATE = 0.05
-"""For a row as a whole: it is shared out among the default's rivals."""
-LEAST_GAIN = 0.01
-"""Where buffers happen to lie moves a time by this much in every round alike."""
 
 FAILED = pl.col("status").is_in(list(map(str, FAILURES)))
 DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise"])

@@ -62,6 +62,10 @@ def run(
     baseline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Then compare with this run, as a gate.")
     ] = None,
+    keep: Annotated[
+        str | None,
+        typer.Option(metavar="RUN|FILE", help="Check this tuning, and search only where it broke."),
+    ] = None,
     cores: Annotated[
         str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
     ] = "all",
@@ -71,16 +75,10 @@ def run(
 ) -> None:
     """Measure a sweep and build its report."""
     from kernelsweep.cli.sweeps import run_sweep
+    from kernelsweep.flow.settings import Settings
 
-    run_sweep(
-        file,
-        run,
-        new=new,
-        cores=cores,
-        cluster=cluster,
-        baseline=baseline,
-        options=snakemake_options or [],
-    )
+    settings = Settings(file, run, new, baseline, keep=keep)
+    run_sweep(settings, cores, cluster, snakemake_options or [])
 
 
 @app.command()

@@ -6,12 +6,14 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import devices
 from kernelsweep.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.shards import shard_count
@@ -24,37 +26,26 @@ _CLUSTERS = {
 }
 
 
-def run_sweep(
-    file: str,
-    name: str | None,
-    *,
-    new: bool,
-    cores: str,
-    cluster: str | None,
-    baseline: str | None,
-    options: list[str],
-) -> NoReturn:
+def run_sweep(settings: Settings, cores: str, cluster: str | None, options: list[str]) -> NoReturn:
     """Becomes Snakemake, so that a signal to this process is a signal to the workflow."""
-    if name is not None and new:
+    if settings.run is not None and settings.new:
         raise BadInputError("give --run or --new, not both")
     if not re.fullmatch("all|[1-9][0-9]*", cores):
         raise BadInputError(f"--cores takes a positive number or all, not {shown(cores)}")
     if {"--config", "-C"} & {option.partition("=")[0] for option in options}:
         raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
     # Snakemake checks these again, but takes over a second to start.
-    Sweep.load(file)
-    config = [
-        f"sweep={file}",
-        f"new={new}",
-        *([] if name is None else [f"run={Run.named(name).name}"]),
-        *([] if baseline is None else [f"baseline={Run.existing(baseline).name}", "gate=true"]),
-    ]
+    Sweep.load(settings.sweep)
+    if settings.run is not None:
+        settings = replace(settings, run=Run.named(settings.run).name)
+    if settings.baseline is not None:
+        settings = replace(settings, baseline=Run.existing(settings.baseline).name, gate=True)
     verbose = {"-n", "--dry-run", "--dryrun", "--verbose", "-p", "--printshellcmds"} & set(options)
     # A local driver tells its own progress and errors. A cluster job's come through Snakemake.
     quiet = ["host", "reason", *([] if cluster else ["rules", "progress"])]
     arguments = [
         *(sys.executable, "-P", "-m", "snakemake"),
-        *("--config", *config),
+        *("--config", *settings.words()),
         *([] if verbose else ["--quiet", *quiet]),
         *([] if cluster is None else ["--profile", str(_cluster_profile(cluster))]),
         *("--snakefile", str(SNAKEFILE), "--workflow-profile", str(PROFILE)),

@@ -64,8 +64,9 @@ class Contest:
             if len(passed) >= FINALISTS // 2 or start + batch >= len(candidates):
                 break
         self._finalists = {default: admitted(default), **dict.fromkeys(passed[:FINALISTS], True)}
-        # A screen can hold 100,000 entries, and a shard many screens.
-        evidence.screened = {name: evidence.screened[name] for name in self._finalists}
+        # A screen can hold 100,000 entries, and a shard many screens. A short one may be widened.
+        if len(names) >= CHECK_ALL_BELOW:
+            evidence.screened = {name: evidence.screened[name] for name in self._finalists}
 
     def _examine(self, names: Sequence[str], run: RunSteps) -> None:
         """A check at a time for all solutions, so that each data set is built once."""

@@ -25,6 +25,8 @@ class Evidence:
         self.checks: dict[str, dict[Check, Status]] = defaultdict(dict)
         self.rounds: dict[str, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
         """By init mode and round: the solutions that it ran, and whether each was admitted."""
+        self.times: dict[str, dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+        """By init mode, round and solution."""
         self._round_devices: dict[tuple[str, int], str] = {}
         self.untimeable: set[str] = set()
 
@@ -41,6 +43,8 @@ class Evidence:
             self._round_devices[record["init"], record["round"]] = record["device_id"]
             if record["time_us"] is None:
                 self.untimeable.add(solution)
+            else:
+                self.times[record["init"]][record["round"]][solution] = record["time_us"]
 
     def _statuses(self, solution: str) -> list[Status]:
         return [self.screened[solution][0], *self.checks.get(solution, {}).values()]

@@ -3,23 +3,26 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest
 from kernelsweep.driver.evidence import Evidence
+from kernelsweep.driver.kept import holds
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.recorder import Recorder
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.ops import problem_from_key
-from kernelsweep.store.shard import Method, Task
+from kernelsweep.store.shard import THE_DEFAULT, Kept, Method, Task
 from kernelsweep.store.words import CASE, Record, Stage
 
 # A guess at the share of a shard's time that passes before the confirming rounds.
 _FIRST_PASS = 0.7
+
+Entry = tuple[Contest, Recorder]
 
 
 @dataclass
@@ -43,19 +46,48 @@ class Measurement:
         tasks: Sequence[Task],
         libraries: Sequence[FoundLibrary],
         earlier: Callable[[str, str], Iterable[Record]],
+        kept: Kept | None = None,
     ) -> None:
         """`earlier(problem, label)` gives the records that need not be measured again."""
-        entries: dict[str, list[tuple[Contest, Recorder]]] = defaultdict(list)
-        share = _FIRST_PASS / sum(len(task.libraries) for task in tasks)
+        on_trial: list[tuple[str, str, Entry]] = []
+
+        def entries(library: FoundLibrary) -> Iterator[Entry]:
+            label = library.spec.label
+            for task in (task for task in tasks if label in task.libraries):
+                entry = self.enter(task, library, earlier(task.problem, label))
+                name, contest = (kept or {}).get((task.problem, label)), entry[0]
+                # With more than the default and the kept one on record, a search has begun.
+                if name is not None and len(contest.evidence.screened) <= 2:
+                    names = "default" if name == THE_DEFAULT else (name,)
+                    contest.method = replace(self.method, solutions=names)
+                    on_trial.append((label, name, entry))
+                yield entry
+
+        self._hold(libraries, entries, sum(len(task.libraries) for task in tasks))
+        broken: dict[str, list[Entry]] = defaultdict(list)
+        for label, name, (contest, recorder) in on_trial:
+            if not holds(contest, name):
+                contest.method = self.method
+                broken[label].append((contest, recorder))
+        if broken:
+            self._hold(libraries, lambda x: broken[x.spec.label], sum(map(len, broken.values())))
+
+    def _hold(
+        self,
+        libraries: Sequence[FoundLibrary],
+        entering: Callable[[FoundLibrary], Iterable[Entry]],
+        count: int,
+    ) -> None:
+        """Take `count` contests to their end. Each is entered late: its screen can be large."""
+        entries: dict[str, list[Entry]] = defaultdict(list)
+        share = _FIRST_PASS / count
         starts = itertools.count(0.0, share)
         for library in libraries:
             label = library.spec.label
             with self.supervisor(library) as supervisor:
-                for task in (task for task in tasks if label in task.libraries):
-                    entry = self.enter(task, library, earlier(task.problem, label))
-                    self._qualify(
-                        supervisor, *entry, f"{label}, {task.problem}", next(starts), share
-                    )
+                for entry in entering(library):
+                    name = f"{label}, {entry[0].problem.key}"
+                    self._qualify(supervisor, *entry, name, next(starts), share)
                     entries[label].append(entry)
 
         # Libraries take turns within a round, so that drift falls on all of them alike.
@@ -71,9 +103,7 @@ class Measurement:
                 with self.supervisor(library) as supervisor:
                     self._confirm(supervisor, entries[library.spec.label])
 
-    def enter(
-        self, task: Task, library: FoundLibrary, records: Iterable[Record]
-    ) -> tuple[Contest, Recorder]:
+    def enter(self, task: Task, library: FoundLibrary, records: Iterable[Record]) -> Entry:
         evidence = Evidence()
         for record in records:
             evidence.add(record)
@@ -110,7 +140,7 @@ class Measurement:
             self._keep(contest, recorder, step, outcomes)
             self.progress.step(done, len(steps))
 
-    def _confirm(self, supervisor: Supervisor, entries: list[tuple[Contest, Recorder]]) -> None:
+    def _confirm(self, supervisor: Supervisor, entries: list[Entry]) -> None:
         owners = {step: entry for entry in entries for step in entry[0].round_steps()}
         for done, (step, outcomes) in enumerate(supervisor.run(list(owners)), 1):
             self._keep(*owners[step], step, outcomes)

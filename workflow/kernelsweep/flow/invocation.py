@@ -8,68 +8,43 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from kernelsweep.bundle import DEFAULT_SWEEP
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.command import library_options
 from kernelsweep.driver.survey import FoundLibrary
-from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow import survey_job
 from kernelsweep.flow.baseline import choose_pairing
 from kernelsweep.flow.choose import choose_run, continued_environment, device_identity, new_run
 from kernelsweep.flow.cluster import Cluster
+from kernelsweep.flow.keep import kept_run, kept_solutions
+from kernelsweep.flow.settings import Settings
 from kernelsweep.flow.site import Site
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
+from kernelsweep.store.shard import Kept
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
-CONFIG_KEYS = ("sweep", "run", "new", "baseline", "gate")
 _CANNOT_JUDGE = 3
 
 
 def start(
     config: Mapping[str, object], arguments: Sequence[str], *, dry: bool, cluster: Cluster | None
 ) -> "Invocation":
-    """`arguments` are the words after --config: Snakemake turns run=1.10 into the number 1.1."""
-    settings = {key: str(value) for key, value in config.items()}
-    settings |= dict(argument.partition("=")[::2] for argument in arguments)
     with plain_errors():
-        for key in settings:
-            if key not in CONFIG_KEYS:
-                raise BadInputError(f"--config: {unknown('key', key, CONFIG_KEYS)}")
-        new, gate = (settings.get(x, "").lower() in ("true", "yes", "1") for x in ("new", "gate"))
         dry = dry or bool(cluster and cluster.only_looking)
-        return Invocation(
-            settings.get("sweep", DEFAULT_SWEEP),
-            settings.get("run"),
-            new=new,
-            dry=dry,
-            cluster=cluster,
-            baseline=settings.get("baseline"),
-            gate=gate,
-        )
+        return Invocation(Settings.read(config, arguments), dry=dry, cluster=cluster)
 
 
 class Invocation:
-    def __init__(
-        self,
-        file: str,
-        name: str | None,
-        *,
-        new: bool,
-        dry: bool,
-        cluster: Cluster | None = None,
-        baseline: str | None = None,
-        gate: bool = False,
-    ) -> None:
-        named = None if name is None else Run.named(name)
-        against = None if baseline is None else Run.existing(baseline)
-        sweep = Sweep.load(file)
+    def __init__(self, settings: Settings, *, dry: bool, cluster: Cluster | None = None) -> None:
+        named, new = None if settings.run is None else Run.named(settings.run), settings.new
+        against = None if settings.baseline is None else Run.existing(settings.baseline)
+        sweep = Sweep.load(settings.sweep)
         wanted = sweep.expand()
         site: Site | None
         if cluster is None:
@@ -84,12 +59,15 @@ class Invocation:
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)
 
-        self._dry, self._gate, self._against = dry, gate, against
+        specs = [library.spec for library in libraries]
+        kept = kept_solutions(settings.keep, wanted, specs) if settings.keep else {}
+
+        self._dry, self._gate, self._against = dry, settings.gate, against
         self.measures_again = against is not None and cluster is None
         self._locks: dict[str, IO[bytes]] = {}
         self._lock(f"sweep-{digest(sweep.name)}", "another kernelsweep is running this sweep")
         self.run = named or (new_run(sweep.name) if new else choose_run(sweep.name, environment))
-        if not named and self.run == against:
+        if not named and self.run in (against, kept_run(settings.keep)):
             self.run = new_run(sweep.name)
         self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
         self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
@@ -97,12 +75,13 @@ class Invocation:
         self._pairing = choose_pairing(self.run, self._description(), against)
 
         self.devices = len(found)
-        specs = [library.spec for library in libraries]
         self._cluster, self._kind = cluster, found[0].kind
         estimator = site.estimator(sweep.method) if cluster else None
-        self._shards = plan_shards(self.run, wanted, specs, sweep.method, self.devices, estimator)
+        self._shards = plan_shards(
+            self.run, wanted, specs, sweep.method, self.devices, estimator, kept
+        )
         self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
-        self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0]))
+        self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0], kept))
         left = sum(len(shard.tasks) for shard in self._shards)
         where = f"{self.devices} x {found[0].model}"
         if cluster:
@@ -197,6 +176,7 @@ def _request(
     wanted: Mapping[str, Wanted],
     libraries: Sequence[FoundLibrary],
     device: DeviceInfo,
+    kept: Kept,
 ) -> Request:
     lists = {cases: i for i, cases in enumerate(dict.fromkeys(w.cases for w in wanted.values()))}
     return Request(
@@ -205,4 +185,5 @@ def _request(
         [[list(case) for case in cases] for cases in lists],
         [[key, each.calls, lists[each.cases]] for key, each in wanted.items()],
         {x.spec.label: library_options(device.kind, x.spec, sweep.method) for x in libraries},
+        [[*key, name] for key, name in kept.items()],
     )

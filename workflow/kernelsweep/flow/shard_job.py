@@ -81,7 +81,7 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
         earlier = _earlier_records(run, shard)
         with Journal(run.next_journal(shard.name)) as journal:
             measurement = Measurement(run.name, device, held, shard.method, write, Progress(report))
-            measurement.measure(shard.tasks, libraries, earlier)
+            measurement.measure(shard.tasks, libraries, earlier, shard.kept)
 
 
 def _like_devices(run: Run, shard: Shard, environment: Environment) -> list[DeviceInfo]:

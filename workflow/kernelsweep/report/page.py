@@ -14,6 +14,7 @@ from kernelsweep.analysis.history import History
 from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE, GREEN, RED, Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
+from kernelsweep.margins import LEAST_GAIN
 from kernelsweep.report import regression_rows
 from kernelsweep.report.charts.axes import speed_along_axes
 from kernelsweep.report.charts.figure import Chart
@@ -62,7 +63,7 @@ def write_pages(
         "description": Description.read(run),
         "request": request,
         "comparison": _comparison(comparison) if comparison else None,
-        "least_gain": ranking.LEAST_GAIN,
+        "least_gain": LEAST_GAIN,
         "cliff_count": cliffs.height,
         "history": {
             "runs": history.points["run"].n_unique(),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ class Request:
     """Each a key, its calls, and an index into `case_lists`."""
     commands: Mapping[str, str]
     """By label, the options of `kernelsweep driver` that select the library."""
+    kept: list[list[str]] = field(default_factory=list)
+    """Each a problem, a label and an earlier tuning's solution."""
 
     @property
     def cases(self) -> int:

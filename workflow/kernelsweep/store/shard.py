@@ -1,7 +1,7 @@
 """A shard file: all that one driver needs to know."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,11 @@ from kernelsweep.store.words import Protocol
 
 Case = tuple[str, str]
 """An init mode and a bounds-check mode."""
+
+Kept = Mapping[tuple[str, str], str]
+"""By problem and label, an earlier tuning's solution. It is searched for only if that broke."""
+THE_DEFAULT = ""
+"""Among kept solutions."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Shard:
     """The shards that may hold records of these problems."""
     needs: Needs | None = None
     """Only a cluster's shards have them."""
+    kept: Kept = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
         # Thousands of problems share a few lists of cases.
@@ -74,6 +80,7 @@ class Shard:
         tasks = [(task.problem, lists[task.cases], task.libraries) for task in self.tasks]
         content: dict[str, Any] = {"method": asdict(self.method), "libraries": self.libraries}
         content |= {"needs": self.needs._asdict()} if self.needs else {}
+        content |= {"kept": [[*key, x] for key, x in self.kept.items()]} if self.kept else {}
         write_json(path, {**content, "cases": list(lists), "tasks": tasks, "earlier": self.earlier})
 
     @classmethod
@@ -83,7 +90,8 @@ class Shard:
         tasks = [Task(key, lists[index], tuple(labels)) for key, index, labels in content["tasks"]]
         method = Method.from_json(content["method"])
         needs = Needs(**content["needs"]) if "needs" in content else None
-        return cls(path.stem, method, content["libraries"], tasks, content["earlier"], needs)
+        kept = {(problem, label): name for problem, label, name in content.get("kept", ())}
+        return cls(path.stem, method, content["libraries"], tasks, content["earlier"], needs, kept)
 
 
 def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]]:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.run import Run
-from kernelsweep.store.shard import Method, Needs, Shard, Task
+from kernelsweep.store.shard import Kept, Method, Needs, Shard, Task
 from kernelsweep.sweep.cost import Estimator
 from kernelsweep.sweep.sweep import Wanted
 
@@ -36,14 +36,17 @@ def plan_shards(
     method: Method,
     devices: int,
     estimator: Estimator | None = None,
+    kept: Kept | None = None,
 ) -> list[Shard]:
     """With an `estimator`, for a cluster. Without one, to fill this machine's `devices`."""
     reached, holders = _history(run)
     goal = functools.cache(method.goal)
-    tasks = []
+    tasks, kept = [], kept or {}
     for key, each in wanted.items():
         labels = tuple(
-            x.label for x in libraries if reached.get((key, x.label)) != goal(each.cases)
+            x.label
+            for x in libraries
+            if reached.get((key, x.label)) != (goal(each.cases), kept.get((key, x.label)))
         )
         if labels:
             tasks.append(Task(key, each.cases, labels))
@@ -66,9 +69,15 @@ def plan_shards(
             own,
             sorted({name for task in own for name in holders[task.problem]}, key=int),
             needs,
+            _kept_of(own, kept),
         )
         for number, (own, needs) in enumerate(cuts, first)
     ]
+
+
+def _kept_of(tasks: Sequence[Task], kept: Kept) -> Kept:
+    keys = ((task.problem, label) for task in tasks for label in task.libraries)
+    return {key: kept[key] for key in keys if key in kept}
 
 
 def cut_by_time(tasks: Sequence[Task], estimator: Estimator) -> list[tuple[list[Task], Needs]]:
@@ -96,13 +105,13 @@ def cut_by_time(tasks: Sequence[Task], estimator: Estimator) -> list[tuple[list[
     ]
 
 
-def _history(run: Run) -> tuple[dict[tuple[str, str], str | None], dict[str, list[str]]]:
+def _history(run: Run) -> tuple[dict[tuple[str, str], object], dict[str, list[str]]]:
     """The goal that each problem and library last reached, and the shards with its records.
 
     Only the last shard counts, since reports use the last rounds: after settings A, B and A
     again, the finalists of A must be timed once more.
     """
-    reached: dict[tuple[str, str], str | None] = {}
+    reached: dict[tuple[str, str], object] = {}
     holders: dict[str, list[str]] = defaultdict(list)
     for name in run.started_shards():
         shard = Shard.read(run.shard_file(name))
@@ -110,5 +119,6 @@ def _history(run: Run) -> tuple[dict[tuple[str, str], str | None], dict[str, lis
         for task in shard.tasks:
             holders[task.problem].append(name)
             for label in task.libraries:
-                reached[task.problem, label] = goal(task.cases) if finished else None
+                key = task.problem, label
+                reached[key] = (goal(task.cases), shard.kept.get(key)) if finished else None
     return reached, holders

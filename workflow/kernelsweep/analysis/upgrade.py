@@ -1,0 +1,43 @@
+"""What became of each solution that a run was told to keep."""
+
+import polars as pl
+
+from kernelsweep.analysis.database import sql_file
+from kernelsweep.analysis.planned import connect_planned
+from kernelsweep.store.plan import Request
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import THE_DEFAULT
+from kernelsweep.store.words import FAILURES, Status
+
+KEPT, BEHIND, GONE, UNCHECKED = "kept", "behind", "gone", "unchecked"
+COLUMNS = ["problem", "library", "kept_solution", "state", "best_solution", "speedup"]
+_PAIR = ["problem", "library"]
+
+
+def upgrade(run: Run, request: Request, best: pl.DataFrame) -> pl.DataFrame:
+    """A row per kept solution. Its `state` is one of the words above, or its failure's status."""
+    kept = pl.DataFrame(request.kept, dict.fromkeys([*_PAIR, "name"], pl.String), orient="row")
+    name = pl.when(pl.col("name") == THE_DEFAULT).then("default_solution").otherwise("name")
+    rows = kept.join(best, on=_PAIR, maintain_order="left_right").with_columns(solution=name)
+    # Of a problem's init modes, the one on which it won, if any.
+    wins = (pl.col("solution") == pl.col("best_solution")).fill_null(False)
+    rows = rows.filter(wins | ~wins.any().over(_PAIR)).unique(
+        _PAIR, keep="first", maintain_order=True
+    )
+    with connect_planned(run, request) as database:
+        database.register("asked", rows.select("problem", "solution").to_arrow())
+        statuses = pl.DataFrame(database.sql(sql_file("asked_statuses")).to_arrow_table())
+    status = pl.col("status")
+    state = (
+        pl.when(wins)
+        .then(pl.lit(KEPT))
+        .when(status.is_in(list(map(str, FAILURES))))
+        .then(status)
+        .when(pl.col("note") == "not confirmed")
+        .then(pl.lit(UNCHECKED))
+        .when(status.is_null() | (status == Status.UNSUPPORTED.value))
+        .then(pl.lit(GONE))
+        .otherwise(pl.lit(BEHIND))
+    )
+    rows = rows.join(statuses, on=[*_PAIR, "solution"], how="left", maintain_order="left")
+    return rows.with_columns(state=state, kept_solution="solution").select(COLUMNS)
