@@ -285,3 +285,10 @@ def test_the_old_build_is_loaded_again_only_if_it_is_what_differs(change, labels
     assert set(order.tasks[-1].solutions) == {"x", "y", "index_4"} | (
         {"index_3"} if "version" in change else set()
     )
+
+
+def test_a_second_look_against_stored_times_turns_no_row_red():
+    steady = [x for size in range(1, 6) for x in row(f"gemm {size}x1x1 NN f32", "x=10")]
+    compare(row(P, "x=10") + steady, row(P, "x=10") + steady)
+    second = second_look(row(P, "x=13", library="run:lib"))
+    assert (verdicts(second)[0], second.status) == ("unclear noise", 0)

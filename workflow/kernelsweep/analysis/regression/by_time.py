@@ -23,6 +23,10 @@ def judge_time(cell: Cell, ratio: Ratio, floor: float) -> Finding:
     ):
         # A noisy second look that is slower too does not acquit.
         verdict, (cause, reason) = Verdict.REGRESSED, _why(cell, floor, "slowed")
+    was_red = first is None or first.verdict == Verdict.REGRESSED
+    if verdict == Verdict.REGRESSED and not was_red and not ratio.times.alternating:
+        # The row was chosen for its stored times' luck, and the machine has moved on since.
+        verdict, cause, reason = Verdict.UNCLEAR, Cause.NOISE, "slower only in its second look"
     if cell.new and cell.key.subject == DEFAULT and cell.new.default_status in FAILURES:
         reason += f"; the default fails on both sides, and is now {cell.new.default_status}"
     if first and first.ratio:
