@@ -30,13 +30,15 @@ class Member:
 def lineage(run: Run) -> tuple[list[Member], list[str]]:
     """The sweep's runs, `run` first, and a note for each that is left out."""
     own = Description.read(run)
+    if own.environment.unverified:
+        return [], []
     members, notes, unlike = [], [], Counter[str]()
     for other in Run.all():
         if other == run:
             continue
         try:
             described = Description.read(other)
-            if not described.is_of(own.sweep):
+            if described.environment.unverified or not described.is_of(own.sweep):
                 continue
             if (basis := _basis(described.environment)) != _basis(own.environment):
                 unlike[basis] += 1

@@ -5,7 +5,7 @@ from typing import Self
 
 import polars as pl
 
-from kernelsweep.analysis import ranking
+from kernelsweep.analysis import ranking, unverified
 from kernelsweep.analysis.database import sql_file
 from kernelsweep.analysis.planned import connect_planned
 from kernelsweep.files import replacing
@@ -26,6 +26,8 @@ class Tables:
     tiles: pl.DataFrame
     weakly_guarded: pl.DataFrame
     cases: pl.DataFrame
+    reported: pl.DataFrame
+    """Empty unless the run is unverified. Then `best` has these times, and `ranking` is empty."""
 
     @classmethod
     def read(cls, run: Run) -> Self:
@@ -48,4 +50,7 @@ def analyse(run: Run) -> Tables:
         database.register("winners", ranked.filter("is_best").to_arrow())
         database.register("admitted", ranked.filter("admitted").to_arrow())
         best = ranking.best(table("defaults"), ranked)
-        return Tables(best, ranked, *(table(field.name) for field in fields(Tables)[2:]))
+        rest = {field.name: table(field.name) for field in fields(Tables)[2:]}
+        if rest["reported"].height:
+            best = unverified.best(best, rest["reported"])
+        return Tables(best, ranked, **rest)

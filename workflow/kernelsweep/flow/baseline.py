@@ -37,7 +37,10 @@ def choose_pairing(run: Run, description: Description, baseline: Run | None = No
 
 
 def require_like(baseline: Run, run: Run, description: Description) -> None:
-    if unlike := description.environment.unlike(Description.read(baseline).environment):
+    then, now = Description.read(baseline).environment, description.environment
+    if unlike := now.unlike(then):
+        if then.unverified != now.unverified:
+            unlike = [f"{(baseline if then.unverified else run).name} is unverified"]
         raise BadInputError(
             f"runs {baseline.name} and {run.name} cannot gate each other: {'; '.join(unlike)}. "
             f"`kernelsweep compare {UNLIKE_DEVICES}` compares them with no gate"
@@ -64,7 +67,10 @@ def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
         earlier = (
             other != run and then.is_of(description.sweep) and then.started < description.started
         )
-        if earlier and not description.environment.unlike(then.environment):
+        usable = not (
+            then.environment.unverified or description.environment.unlike(then.environment)
+        )
+        if earlier and usable:
             with suppress(BadInputError, OSError):
                 if Plan.read(other).is_complete(other):
                     yield then.started, other.name

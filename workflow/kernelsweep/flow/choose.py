@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.errors import BadInputError
-from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.environment import Description, Environment, require_measured
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import METHOD
@@ -27,7 +27,7 @@ def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
 
 def choose_run(sweep: str, environment: Environment) -> Run:
     """The sweep's latest run while the environment is the same, else a new one."""
-    described = [(description, run) for run, description in Description.of_all_runs()]
+    described = [(x, run) for run, x in Description.of_all_runs() if not x.environment.unverified]
     own = [pair for pair in described if pair[0].sweep == sweep]
     if not own:
         return new_run(sweep)
@@ -50,6 +50,7 @@ def continued_environment(run: Run, environment: Environment) -> Environment:
     """`environment` with the labels that the run already has. Refuses a changed one."""
     if not run.description.exists():
         return environment
+    require_measured(run, "continued; give another run name")
     old = Description.read(run).environment
     if changes := environment.changes_from(old):
         advice = "give another run name, or none, to start a new run"

@@ -14,6 +14,7 @@ PAIR = ["problem", "library"]
 MOST_GROUPS = 200
 """Of failures, and of problems, on the page. The CSV files have everything."""
 _SOLUTIONS_PER_GROUP = 4
+_MOST_FLAGGED = 5
 _MOST_RANKED = 5000
 """Rows in all the problems' rankings together: with many init modes, one problem has hundreds."""
 
@@ -34,6 +35,9 @@ class Findings:
     problems: list[Row]
     problem_count: int
     cautions: list[str]
+    reported: list[Row]
+    """The first rows of an unverified run. Empty for a measured one."""
+    reported_count: int
 
 
 def gather(tables: Tables, *, complete: bool) -> Findings:
@@ -67,8 +71,11 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
             f"Guard pages did not work here, so {counted(count, 'problem')} had the weaker check: "
             "rounded allocations, which can miss a read out of bounds."
         )
+    reported = best if tables.reported.height else best.clear()
     return Findings(
-        cautions=cautions,
+        cautions=_unverified_cautions(tables.reported) + cautions,
+        reported=reported.head(MOST_GROUPS).to_dicts(),
+        reported_count=reported.height,
         failed_solutions=failed.height,
         failed_defaults=failed.filter("is_default").height,
         failure_groups=groups,
@@ -80,6 +87,20 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
         problems=_problems(tables, shown),
         problem_count=best["problem"].n_unique(),
     )
+
+
+def _unverified_cautions(reported: pl.DataFrame) -> list[str]:
+    if reported.is_empty():
+        return []
+    flagged = reported.drop_nulls("impossible")
+    cautions = ["This run is unverified: another tool took its times, and no answer was checked."]
+    cautions += [
+        f"Left out: {row['problem']}, {row['library']} {row['solution']}: {row['impossible']}."
+        for row in flagged.head(_MOST_FLAGGED).iter_rows(named=True)
+    ]
+    if rest := flagged[_MOST_FLAGGED:].height:
+        cautions.append(f"Left out too: {counted(rest, 'more solution')} with impossible speeds.")
+    return cautions
 
 
 def _failure_groups(failed: pl.DataFrame, best: pl.DataFrame) -> list[Row]:

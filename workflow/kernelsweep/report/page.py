@@ -49,6 +49,8 @@ def write_pages(
         status_map(tables.cases, described, best["init"].unique(maintain_order=True).to_list()),
         trends(history.points, run.name),
     ]
+    if findings.reported:
+        charts = []  # They draw winners and checks, and an unverified run has neither.
     cliffs = along.drop_nulls("cliff").sort("cliff", descending=True, maintain_order=True)
     # Where the default is the best, its cliff is one finding.
     cliffs = cliffs.group_by(*ranking.ROW, "axis", "solution", maintain_order=True).agg(

@@ -1,5 +1,6 @@
 """A comparison as the rows and the sentences that all of its outputs share."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ class RegressionRow(NamedTuple):
     def ratio_text(self) -> str:
         if self.ratio is None:
             return "-"
+        if self.ratio_high is None:
+            return f"{self.ratio:.2f}x"
         return f"{self.ratio:.2f}x ({self.ratio_low:.2f} to {self.ratio_high:.2f})"
 
     @property
@@ -65,6 +68,7 @@ def _row(finding: Finding) -> RegressionRow:
     if cell.new and not repeat:
         options = cell.new.side.request.commands[cell.new.label]
         repeat = command(cell.key.problem, options, solution=solution, init=cell.key.init)
+    interval = ratio if ratio and math.isfinite(ratio.high) else None
     return RegressionRow(
         *cell.key,
         baseline_us=ratio.baseline_us if ratio else finding.time_us(cell.old),
@@ -72,8 +76,8 @@ def _row(finding: Finding) -> RegressionRow:
         ratio=ratio.value if ratio else None,
         verdict=str(finding.verdict),
         reason=finding.reason,
-        ratio_low=ratio.low if ratio else None,
-        ratio_high=ratio.high if ratio else None,
+        ratio_low=interval.low if interval else None,
+        ratio_high=interval.high if interval else None,
         cause=str(finding.cause),
         baseline_solution=finding.solution(cell.old),
         run_solution=solution,

@@ -23,7 +23,7 @@ def summary(run: Run, tables: Tables, findings: Findings, comparison: Comparison
         *(author_table(run, tables) or _table(tables.best)),
         "",
         *map(printable, findings.cautions),
-        *_failures(findings),
+        *([] if findings.reported else _failures(findings)),
         *(["", *comparison_lines(comparison, whole=False)] if comparison else []),
         "",
         f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",

@@ -10,6 +10,9 @@ from kernelsweep.errors import BadInputError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 
+UNVERIFIED = "unverified"
+"""The method of a run that holds another tool's results."""
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -17,6 +20,10 @@ class Environment:
     """Kind, model, driver and the version of the method."""
     libraries: Mapping[str, Mapping[str, str]]
     """Each label's identity."""
+
+    @property
+    def unverified(self) -> bool:
+        return self.device.get("method") == UNVERIFIED
 
     def changes_from(self, old: "Environment") -> list[str]:
         """A label that only one side has is no change: it has no records to mix with."""
@@ -75,3 +82,13 @@ class Description:
 
     def write(self, run: Run) -> None:
         write_json(run.description, asdict(self))
+
+
+def require_measured(run: Run, purpose: str) -> None:
+    """`purpose` ends "it cannot be ..."."""
+    description = Description.read(run)
+    if description.environment.unverified:
+        raise BadInputError(
+            f"run {run.name} holds unverified results from {description.sweep}, "
+            f"so it cannot be {purpose}"
+        )

@@ -59,6 +59,7 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
     "tile_n": (_WHOLE, "The columns of D that one block computes."),
     "split_k": (_WHOLE, "The blocks that share one tile's sum."),
     "waits": (_REAL, "On a CPU, how often the calling thread slept, per launch."),
+    "unverified": (pa.bool_(), "True for a time that another tool reported. Otherwise empty."),
 }
 
 SCHEMA = pa.schema(

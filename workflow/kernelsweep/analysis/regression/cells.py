@@ -22,6 +22,7 @@ class Cause(StrEnum):
     CLOCKS = "clocks"
     IDENTITY_UNKNOWN = "identity_unknown"
     NOISE = "noise"
+    UNVERIFIED = "unverified"
     NONE = "none"
 
 

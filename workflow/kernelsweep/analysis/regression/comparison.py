@@ -10,6 +10,7 @@ from kernelsweep.analysis.regression.cells import Cell, Finding, Key
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.ratios import Times, ratios
 from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
+from kernelsweep.analysis.regression.unverified import judge_unverified
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run
@@ -39,10 +40,12 @@ class Sides:
         self.labels: Mapping[str, str] = dict([pairing.labels[::-1]]) if pairing.labels else own
         """The baseline's label for each of the run's."""
         self._looks: dict[Run, Side] = {}
+        self._unverified = [x.run for x in dict.fromkeys([self.old, self.new]) if x.unverified]
 
     def compare(self, policy: Policy) -> Comparison:
         floor = self.pairing.floor or policy.floor
-        findings = judge(self._cells(), floor)
+        cells = self._cells()
+        findings = judge_unverified(cells) if self._unverified else judge(cells, floor)
         looks = [self.look(run) for run in self.pairing.second_looks(self.run)]
         if looks:
             findings = judge([self._with_second_look(each, looks) for each in findings], floor)
@@ -108,6 +111,7 @@ class Sides:
     def _obstacles(self, findings: Sequence[Finding]) -> list[str]:
         sides = dict.fromkeys([self.old, self.new])
         found = [f"run {side.run.name} is not finished" for side in sides if not side.complete]
+        found += [f"run {run.name} is unverified" for run in self._unverified]
         for label in self.labels:
             rows = [row for row in self.new.rows.values() if row.label == label]
             if not rows:
@@ -139,6 +143,8 @@ class Sides:
         now = environment(self.new, {label: label for label in self.labels})
         before, settings = (asdict(side.request.method) for side in (self.old, self.new))
         found = now.changes_from(environment(self.old, self.labels))
+        if self._unverified:
+            return found
         before_ids, ids = self.old.device_ids, self.new.device_ids
         if self.new.is_like(self.old) and before_ids and ids and before_ids != ids:
             found.append("device: the same model, but not the same devices")

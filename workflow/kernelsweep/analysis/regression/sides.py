@@ -1,5 +1,6 @@
 """What one run's records say of each row, in the form in which two runs are compared."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -63,6 +64,8 @@ class Row:
     declined: str | None
     """The status and the reason, if the library ran no solution on this data."""
     entrants: dict[str, Entrant] = field(default_factory=dict)
+    impossible: dict[str, str] = field(default_factory=dict)
+    """By solution, why a time that an unverified run reports is left out."""
 
     @property
     def identity(self) -> Mapping[str, str]:
@@ -81,7 +84,8 @@ class Row:
         if subject == DEFAULT:
             return self.entrants.get(self.default or "")
         admitted = (each for each in self.entrants.values() if each.admitted)
-        return min(admitted, key=lambda each: fmean(each.cpu or each.wall), default=None)
+        rivals = self.entrants.values() if self.side.unverified else admitted
+        return min(rivals, key=lambda each: fmean(each.cpu or each.wall), default=None)
 
     def status_of(self, name: str) -> tuple[str, str] | None:
         """This build's name for another's solution, and its status. None if it was not tried."""
@@ -101,6 +105,9 @@ class Side:
         """By problem, init mode and label, in the sweep's order."""
         for problem, init, label, *values in self._query("entrants"):
             self.rows[problem, init, label].entrants[values[0]] = Entrant(*values)
+        self.unverified = self.description.environment.unverified
+        if self.unverified:
+            self._take_reported()
         self.failures: dict[tuple[str, str], list[Failure]] = defaultdict(list)
         for failure in map(Failure._make, self._query("failed_checks")):
             self.failures[failure.problem, failure.library].append(failure)
@@ -109,6 +116,16 @@ class Side:
         self.passed: dict[tuple[Failure, str], bool] = {}
         """By a failure of the other side and a label that passed that very check here, whether
         the solution passed all its others too."""
+
+    def _take_reported(self) -> None:
+        for problem, init, label, name, _, time_us, impossible, *_ in self._query("reported"):
+            row = self.rows[problem, init, label]
+            if time_us is None:
+                row.impossible[name] = impossible
+            else:
+                wall = [math.log(max(time_us, 1e-3))]
+                row.entrants[name] = Entrant(name, False, wall, None, [], None, None, None, 0, 0)
+        self.rows = {key: row for key, row in self.rows.items() if row.entrants or row.impossible}
 
     @property
     def device_ids(self) -> set[str | None]:

@@ -17,6 +17,7 @@ SELECT
         arg_min(status, measured_at) FILTER (failed),
         any_value(status) FILTER (status = 'less_precise'),
         any_value(status) FILTER (status = 'unsupported' AND stage = 'screen'),
+        any_value(status) FILTER (unverified),
         'ok'
     ) AS status,
     min(time_us) FILTER (stage = 'screen') AS screen_us

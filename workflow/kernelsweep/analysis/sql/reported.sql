@@ -1,0 +1,12 @@
+-- A row per solution of an unverified run, the fastest first. An impossible speed has no time.
+SELECT
+    problem, init, library, solution,
+    bool_or(is_default) AS is_default,
+    median(time_us) AS time_us,
+    min(detail) FILTER (time_us IS NULL) AS impossible,
+    any_value(flops) AS flops,
+    any_value(bytes_moved) AS bytes_moved
+FROM looks
+WHERE unverified
+GROUP BY problem, init, library, solution
+ORDER BY median(time_us) NULLS LAST, problem, library, solution;
