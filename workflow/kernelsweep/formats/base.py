@@ -35,7 +35,17 @@ class LineFormat(NamedTuple):
 
     name: str
     parse: Callable[[str], Sequence[Call] | None]
-    """None for a line of another format. Raises `SkipError`."""
+    """None for a line of another format. Raises `SkipError`. In a log, it gets the line in lower
+    case, from the word that holds the mark."""
+    marks: tuple[str, ...] = ()
+    """Text in lower case that starts one of its lines. A log's other lines are never parsed."""
+    hints: tuple[str, ...] = ()
+    """Like marks, but only in a line that does not continue another, which is then given whole."""
+    join: Callable[[str, str, bool], str | None] | None = None
+    """A line with the next one added, or None if that is not its rest. The third argument says
+    that the line reached the column at which the file seems to be wrapped."""
+    steady: Callable[[str], str] | None = None
+    """The line without what differs from call to call, so that repeats are parsed only once."""
 
 
 class FileFormat(NamedTuple):

@@ -3,8 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from kernelsweep.errors import BadInputError
 from kernelsweep.formats.base import Call
 from kernelsweep.ops.base import Problem
+
+MOST_PROBLEMS = 250_000
+_MOST_MESSAGES = 200
+"""Reasons and notes can quote the file, so there could be one for each line."""
 
 
 @dataclass
@@ -27,18 +32,49 @@ class Imported:
     machine: dict[str, str] = field(default_factory=dict)
     """What a file of results says of its `model`, its `driver` and its library's `version`."""
 
-    def add(self, *calls: Call) -> None:
-        """Those of one line."""
-        self.lines += 1
+    def add(self, *calls: Call, lines: int = 1, times: int = 1) -> None:
+        """Those of one line, or of `lines` equal ones that stand for `times` repeats in all."""
+        self.lines += lines
         for call in calls:
-            key = call.problem.key
-            self.problems.setdefault(key, call.problem)
-            self.calls[key] += call.calls
-            self.notes.update(call.notes)
+            self.calls[self.keep(call.problem).key] += call.calls * times
+            for note in call.notes:
+                self.note(note, lines)
             if call.library and call.library not in self.libraries:
                 self.libraries.append(call.library)
             if call.solution is not None or call.time_us is not None:
                 self.results.append(call)
 
-    def skip(self, number: int, reason: str) -> None:
-        self.skipped.setdefault(reason, [0, number])[0] += 1
+    def keep(self, problem: Problem) -> Problem:
+        """The one object for its key."""
+        if len(self.problems) == MOST_PROBLEMS and problem.key not in self.problems:
+            cause = f"more than {MOST_PROBLEMS:,} distinct problems; import a part of it"
+            raise BadInputError(f"{self.name}: {cause}")
+        return self.problems.setdefault(problem.key, problem)
+
+    def note(self, text: str, lines: int = 1) -> None:
+        full = len(self.notes) >= _MOST_MESSAGES and text not in self.notes
+        self.notes["further notes" if full else text] += lines
+
+    def skip(self, number: int, reason: str, lines: int = 1) -> None:
+        full = len(self.skipped) >= _MOST_MESSAGES and reason not in self.skipped
+        entry = self.skipped.setdefault("further reasons" if full else reason, [0, number])
+        entry[:] = entry[0] + lines, min(entry[1], number)
+
+    def summary(self) -> list[str]:
+        """For the user: what was read, what was skipped and why, and what was assumed."""
+        skipped = sum(count for count, _ in self.skipped.values())
+        source = ", ".join([*self.formats, *self.libraries])
+        found = f"{_some(len(self.problems), 'problem')}, {_some(self.calls.total(), 'call')}"
+        return [
+            f"{self.name}: read {_some(self.lines, 'line')}, skipped {skipped:,}; {found}"
+            + (f" ({source})" if source else ""),
+            *(
+                f"  skipped {_some(count, 'line')} (first at line {first}): {reason}"
+                for reason, (count, first) in sorted(self.skipped.items(), key=lambda x: x[1][1])
+            ),
+            *(f"  note ({_some(count, 'line')}): {note}" for note, count in self.notes.items()),
+        ]
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
