@@ -1,6 +1,7 @@
 """The formats that are written or kept as files, as opposed to the libraries' logs."""
 
 from kernelsweep.formats import (
+    bench_output,
     benchdnn,
     rocblas_override,
     shape_table,
@@ -13,6 +14,7 @@ from kernelsweep.formats.base import FileFormat, LineFormat
 
 # The first that recognises a file reads it. Results and overrides are tables of shapes too.
 FILE_FORMATS: list[FileFormat] = [
+    bench_output.FORMAT,
     rocblas_override.FORMAT,
     tunableop_results.FORMAT,
     tensile_results.TABLE,
