@@ -77,13 +77,22 @@ def test_tensile_ranges_that_cannot_be_expanded():
     ("line", "keys"),
     [
         ("--dt=f32,s8:s8:s32 2x3:3x4", ["4x2x3 NN f32", "4x2x3 NN i8"]),
-        ("--dt=f16,\\\nbf16 2x3:3x4 --reset 2x3:3x4", [f"4x2x3 NN {x}" for x in ("f16", "bf16", "f32")]),
+        (
+            "--dt=f16,\\\nbf16 2x3:3x4 --reset 2x3:3x4",
+            [f"4x2x3 NN {x}" for x in ("f16", "bf16", "f32")],
+        ),
         ("--dtag=ba 2x3:3x4", ["2x4x3 TT f32"]),
         ("5x6x2x3:1x1x3x4", ["4x2x3 NN f32 batch=30 stride_a=0"]),
         ("--stag=bac 5x2x3:5x3x4", ["4x2x3 NN f32 batch=5 ldb=15 stride_b=3"]),
         ("--strides=8x1:1x9: 2x3:3x4", ["4x2x3 TN f32 lda=9 ldb=8"]),
-        ("--attr-scales=src:common:0.5+wei:per_oc 2x3:3x4", ["4x2x3 NN f32 scale_a=vector scale_b=scalar"]),
-        ("$ ./benchdnn --matmul --wtag=ba 2x3:3x4\n./benchdnn --matmul 2x3:3x4", ["4x2x3 TN f32", "4x2x3 NN f32"]),
+        (
+            "--attr-scales=src:common:0.5+wei:per_oc 2x3:3x4",
+            ["4x2x3 NN f32 scale_a=vector scale_b=scalar"],
+        ),
+        (
+            "$ ./benchdnn --matmul --wtag=ba 2x3:3x4\n./benchdnn --matmul 2x3:3x4",
+            ["4x2x3 TN f32", "4x2x3 NN f32"],
+        ),
     ],
 )
 def test_benchdnn(line, keys):
@@ -199,7 +208,9 @@ def test_hipblaslt_bench_lists_solutions_and_repeats_its_winner():
 
 def test_rocblas_bench_rows_never_borrow_another_command_s_types():
     header = "transA,transB,M,N,K,alpha,lda,beta,ldb,ldc,rocblas-Gflops,us\n"
-    command = "./rocblas-bench -f gemm -r f64_r -m {0} -n 4 -k 2 --lda {0} --ldb 2 --ldc {0}\n".format
+    command = (
+        "./rocblas-bench -f gemm -r f64_r -m {0} -n 4 -k 2 --lda {0} --ldb 2 --ldc {0}\n".format
+    )
     rows = f"{header}N,N,8,4,2,1,8,0,2,8, 0.1, 5\n{header}N,N,9,4,2,1,9,0,2,9, 0.1, 6\n"
     imported = read_text(command(7) + "Aborted\n" + command(8) + rows)
     assert list(imported.problems) == ["gemm 7x4x2 NN f64", "gemm 8x4x2 NN f64"]

@@ -50,7 +50,9 @@ def test_an_impossible_speed_is_flagged_and_never_the_best(capsys):
     assert [(x["problem"], x["best_solution"]) for x in best] == [(BIG, "index_3"), (SMALL, "")]
     assert all(row["note"].startswith("unverified") for row in best)
     assert analyse(run).ranking.is_empty()
-    page = re.sub(r"<(script|style).*?</\1>", "", Path("reports/old/index.html").read_text(), flags=re.DOTALL)
+    page = re.sub(
+        r"<(script|style).*?</\1>", "", Path("reports/old/index.html").read_text(), flags=re.DOTALL
+    )
     for text in (page, capsys.readouterr().out):
         assert "This run is unverified" in text
         assert "index_2: impossible speed: 11 us is 12,494 TFLOP/s" in text
@@ -96,7 +98,9 @@ def test_the_two_gpt_oss_tunings_compare_as_runs():
 
 def test_against_a_measured_run_there_are_ratios_but_no_gate():
     stored("old", (4096, 1, 900))
-    entrants = [Entrant(BIG, name, us, library="hipblaslt") for name, us in (("a", 2000), ("b", 1800))]
+    entrants = [
+        Entrant(BIG, name, us, library="hipblaslt") for name, us in (("a", 2000), ("b", 1800))
+    ]
     write_run("new", entrants, round_noise=0)
     with pytest.raises(BadInputError, match=r"old is unverified.*--unlike-devices"):
         compared("old", "new", status=2)

@@ -72,7 +72,9 @@ class _Reader:
             self.finish(number + 1)
             rank = _RANK.match(line)
             self._header, self._rank = found, int(rank[1]) if rank else 0
-        elif header and not is_filler(line) and line.count(header.separator) > 3 and "--" not in line:
+        elif (
+            header and not is_filler(line) and line.count(header.separator) > 3 and "--" not in line
+        ):
             self.finish(number + 1)
             try:
                 self._row(header, line)
