@@ -18,7 +18,10 @@ MOST_PROBLEMS, _MOST_FILES, _MOST_BYTES, _DEEPEST = 100_000, 2000, 2**24, 20
 _SHAPE = r"[0-9]{1,18}(?:x[0-9]{1,18}){1,11}"
 _MATMUL = re.compile(rf"({_SHAPE}(?::{_SHAPE}){{1,2}})(?:_?n(.*))?", re.IGNORECASE)
 _CONVOLUTION = re.compile(r"(?:(?:g|mb|[io]c|[ioksdp][dhw])[0-9]+_?){4,24}(?:n.*)?")
-_OPENING = re.compile(r"--(reset|matmul|conv)|--(dt|cfg|[swd]tag|batch)=[a-z./].*", re.IGNORECASE)
+_OPENING = re.compile(
+    r"--(reset|matmul|conv)|--(dt|cfg|[swd]tag|batch|bia.dt|attr-[a-z-]+)=[a-z./].*|--strides=.*:.*",
+    re.IGNORECASE,
+)
 _COMMAND = re.compile(r"(?:\bbenchdnn(?:\.exe)?|__REPRO:)(?=\s+(?:--|\\))")
 _WORD = re.compile(r'#.*|(?:"[^"]*"|[^\s#])+')
 _DRIVERS = "matmul conv deconv ip bnorm lnorm gnorm pool rnn softmax eltwise binary reorder brgemm"
