@@ -41,6 +41,10 @@ def test_a_doubtful_row_is_skipped(row, reason):
     assert reason in reasons(imported)
 
 
+def test_d_type_is_not_dtype():
+    assert read_text("m,n,k,dtype,d_type\n1,2,3,f16,f32\n").calls == {"gemm 1x2x3 NN f16 d=f32": 1}
+
+
 def test_two_columns_of_one_meaning_are_an_error():
     with pytest.raises(BadInputError, match="'B' and 'batch' both mean batch"):
         read_text("B,batch,m,n,k\n1,2,3,4,5\n")

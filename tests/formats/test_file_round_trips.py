@@ -146,7 +146,7 @@ PRINTERS = {
     ),
     rocblas_override: problems([*MIXED, "c64"], strides=True, **SCALARS),
     hipblaslt_override: problems(MIXED, strides=True, **SCALARS),
-    rocblas_output: problems([*MIXED, "c64"], strides=True, **SCALARS),
+    rocblas_output: problems([*MIXED, "c64"], strides=True, beta=[1, 2], c_equals_d=[True]),
 }
 each_format = pytest.mark.parametrize("printer", PRINTERS, ids=lambda printer: printer.__name__)
 

@@ -50,6 +50,8 @@ _DTYPES |= {name: name for name in DTYPES}
 
 
 def _key(name: str) -> str | None:
+    if name in _SYNONYMS:
+        return name  # Only the underscore tells d_type from dtype.
     return _KEYS.get(name.replace("_", "")) if not name.startswith("_") else None
 
 
