@@ -71,4 +71,4 @@ def build(op: str, **keys: object) -> Problem:
                     raise ValueError(f"{name}: {error}") from None
         return kind.build(values)
     except ValueError as error:
-        raise SkipError(str(error)) from None
+        raise SkipError(str(error)) from error

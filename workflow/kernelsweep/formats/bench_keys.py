@@ -2,9 +2,9 @@
 
 from kernelsweep.data.dtypes import Scalar
 from kernelsweep.formats.amd_types import name_of
-from kernelsweep.formats.base import SkipError
+from kernelsweep.formats.base import SkipError, build
 from kernelsweep.formats.fields import Fields
-from kernelsweep.ops.base import Problem
+from kernelsweep.ops.base import ParameterError, Problem
 from kernelsweep.ops.gemm import Gemm
 
 ALIASES = {"f": "function", "r": "precision", "i": "iters", "j": "cold_iters", "v": "verify"}
@@ -35,6 +35,18 @@ def transposes(fields: Fields) -> str:
 
 def stored_rows(m: int, n: int, k: int, trans: str) -> dict[str, int]:
     return {"a": m if trans[0] == "N" else k, "b": k if trans[1] == "N" else n, "c": m, "d": m}
+
+
+def gemm_from(fields: Fields, **keys: object) -> Problem:
+    """A library may read matrices that overlap. A problem cannot have them, but its shape can."""
+    try:
+        return build("gemm", **keys)
+    except SkipError as error:
+        cause = error.__cause__
+        if not isinstance(cause, ParameterError) or cause.name not in ("stride_a", "stride_b"):
+            raise
+    fields.notes.append(f"{cause.name} makes the matrices of an input overlap: taken as packed")
+    return gemm_from(fields, **keys | {cause.name: None})
 
 
 def call_count(fields: Fields) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from kernelsweep.errors import shown
 from kernelsweep.formats import bench_keys
 from kernelsweep.formats.amd_types import dtype_of
-from kernelsweep.formats.base import Call, SkipError, build
+from kernelsweep.formats.base import Call, SkipError
 from kernelsweep.formats.fields import Fields
 from kernelsweep.formats.lt_rules import compute_type, refuse_scaled_c
 from kernelsweep.ops.base import Problem
@@ -57,8 +57,8 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     batched = batch is not None and batch > 1
     epilogue = _epilogue(given, batched)
     refuse_scaled_c(given, given.switch("scalec"), beta)
-    problem = build(
-        "gemm",
+    problem = bench_keys.gemm_from(
+        given,
         **sizes,
         **epilogue,
         **_layout(given, strided=batched and not pointers),

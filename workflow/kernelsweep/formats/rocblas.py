@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from kernelsweep.errors import shown
 from kernelsweep.formats import bench_keys
 from kernelsweep.formats.amd_types import dtype_of
-from kernelsweep.formats.base import Call, SkipError, build
+from kernelsweep.formats.base import Call, SkipError
 from kernelsweep.formats.fields import Fields
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.parameters import WORKSPACE
@@ -60,8 +60,8 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     alike = all(layout[f"{key}c"] == layout[f"{key}d"] for key in ("ld", "stride_"))
 
     _note_modes(given)
-    problem = build(
-        "gemm",
+    problem = bench_keys.gemm_from(
+        given,
         m=m,
         n=n,
         k=k,

@@ -10,6 +10,7 @@ from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.parameters import REQUIRED, any_case
 from kernelsweep.sweep.axes import RANGE_KEYS
+from kernelsweep.sweep.imported_entries import FROM, MEASURES
 from kernelsweep.sweep.models import KernelEntry, SweepFile, TableEntry, VendorEntry
 
 Schema = dict[str, Any]
@@ -65,6 +66,16 @@ def sweep_schema() -> Schema:
         ]
         return _object(own | op_keys(op), "op", *required)
 
+    def imported(op: type[Problem]) -> Schema:
+        file = "A log or other file that `kernelsweep import` reads, relative to the sweep file."
+        share = "Keep the heaviest problems that make up this share of the work, such as 95%."
+        own = {
+            FROM: {"type": "string", "description": file},
+            "share": {"type": ["string", "number"], "description": share},
+            "share_of": {**any_case(MEASURES), "description": "What share counts as work."},
+        }
+        return _object(own | entry(op)["properties"], FROM)
+
     definitions["range"] = _object(
         {key: {"type": "integer"} for key in RANGE_KEYS}, "start", "stop"
     )
@@ -78,7 +89,7 @@ def sweep_schema() -> Schema:
     detailed = {
         **cases,
         "exclude": axis("exclude", *(_object(op_keys(op) | cases) for op in OPS.values())),
-        "problems": axis("problems", *map(entry, OPS.values())),
+        "problems": axis("problems", *map(entry, OPS.values()), *map(imported, OPS.values())),
         "libraries": axis("libraries", any_case([*vendor_libraries(), VENDOR]), *libraries),
     }
     schema = SweepFile.model_json_schema()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kernelsweep.data.modes import Init, parse_bounds_mode
@@ -27,7 +27,7 @@ def _mapping(document: Document, place: Place, value: object) -> dict[str, Any]:
     return value
 
 
-def _axis(document: Document, place: Place, op: type[Problem], value: object) -> Axis:
+def parameter_axis(document: Document, place: Place, op: type[Problem], value: object) -> Axis:
     parameter = op.parameters[str(place[-1])]
     return read_axis(document, place, value, parameter.parse, takes_range=parameter.takes_range)
 
@@ -44,7 +44,7 @@ def read_exclusions(
             if key in CASE_KEYS:
                 exclusion[key] = read_axis(document, inner, given, CASE_KEYS[key])
             elif key in owners:
-                exclusion[key] = _axis(document, inner, owners[key], given)
+                exclusion[key] = parameter_axis(document, inner, owners[key], given)
             else:
                 document.fail(inner, unknown("key", key, [*owners, *CASE_KEYS]))
         exclusions.append(exclusion)
@@ -59,12 +59,14 @@ class Entry:
     axes: Mapping[str, Axis]
     calls: int
     exclusions: list[Exclusion]
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """The `init` and `bounds_check` of an imported file, for a sweep that gives none."""
 
     @classmethod
     def read(cls, document: Document, place: Place, value: object) -> "Entry":
         given = _mapping(document, place, value)
         if "op" not in given:
-            document.fail(place, f"op must be given; choose from {', '.join(OPS)}")
+            document.fail(place, f"op must be given; choose from {', '.join(OPS)}, or give from")
         name = parse_at(document, (*place, "op"), lambda v: parse_choice(v, "op", OPS), given["op"])
         op = OPS[name]
         for key in given:
@@ -80,7 +82,7 @@ class Entry:
             place,
             op,
             {
-                key: _axis(document, (*place, key), op, given[key])
+                key: parameter_axis(document, (*place, key), op, given[key])
                 for key in op.parameters
                 if key in given
             },

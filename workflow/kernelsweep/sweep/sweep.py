@@ -1,7 +1,10 @@
 """A sweep file, checked and ready to expand."""
 
 import itertools
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +17,12 @@ from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.sweep.axes import read_axis
 from kernelsweep.sweep.document import Document
+from kernelsweep.sweep.imported_entries import FROM, Sources, read_imported
 from kernelsweep.sweep.library_entries import read_library
+from kernelsweep.sweep.logs import Log, log_or_none, own_libraries
 from kernelsweep.sweep.models import SweepFile, validate
 from kernelsweep.sweep.problem_entries import Entry, Exclusion, read_exclusions
+from kernelsweep.terminal import say
 
 MOST_CASES = 10_000_000
 
@@ -36,25 +42,38 @@ class Sweep:
     document: Document
     device: str
     method: Method
-    libraries: list[tuple[str, LibrarySpec]]
-    """Each with its place in the file. Empty means all that are present."""
-    entries: list[Entry]
-    cases: tuple[Case, ...]
+    listed_libraries: list[tuple[str, LibrarySpec]]
+    entries: list[tuple[Entry, tuple[Case, ...]]]
     exclusions: list[Exclusion]
+    sources: list[Log]
+    """The files that it imports."""
+    log: Log | None
+    """The file that was given in place of a sweep file."""
 
     @classmethod
     def load(cls, given: str) -> "Sweep":
-        """Cheap whatever the sweep's size: nothing is expanded yet."""
+        """From a sweep file, or any file that can be imported. No axis is expanded yet."""
         name, path = _find(given)
-        document = Document.load(path)
+        log = log_or_none(path)
+        sources: Sources = {path.absolute(): log} if log else {}
+        if log:
+            entry = {FROM: str(path.absolute())}
+            document = Document(str(path), json.dumps({"problems": [entry]}, ensure_ascii=False))
+        else:
+            document = Document.load(path)
         file = validate(SweepFile, document, (), document.data)
-        entries = [Entry.read(document, ("problems", i), e) for i, e in enumerate(file.problems)]
+        entries = []
+        for index, value in enumerate(file.problems):
+            if isinstance(value, dict) and FROM in value:
+                entries += read_imported(document, ("problems", index), value, path.parent, sources)
+            else:
+                entries.append(Entry.read(document, ("problems", index), value))
         ops = list(dict.fromkeys(entry.op for entry in entries))
 
         operands = [name for op in ops for name in op.operands]
-        inits = read_axis(document, ("init",), file.init, lambda v: str(Init.parse(v, operands)))
-        bounds = read_axis(document, ("bounds_check",), file.bounds_check, parse_bounds_mode)
-        count = sum(entry.count for entry in entries) * inits.count * bounds.count
+        settings = {repr(entry.settings): entry.settings for entry in entries}
+        cases = {key: _cases(document, file, each, operands) for key, each in settings.items()}
+        count = sum(entry.count * len(cases[repr(entry.settings)]) for entry in entries)
         if count > MOST_CASES:
             largest = max(entries, key=lambda entry: entry.count)
             cause = f"the sweep has {count:,} cases before exclusions; the limit is {MOST_CASES:,}"
@@ -65,17 +84,26 @@ class Sweep:
             file.device,
             Method(**{field.name: getattr(file, field.name) for field in fields(Method)}),
             _libraries(document, file, path.parent),
-            entries,
-            tuple(itertools.product(inits.values(), bounds.values())),
+            [(entry, cases[repr(entry.settings)]) for entry in entries],
             read_exclusions(document, ("exclude",), file.exclude, ops),
+            list(sources.values()),
+            log,
         )
+
+    @cached_property
+    def libraries(self) -> list[tuple[str, LibrarySpec]]:
+        """Each with its place in the file. Empty means all that are present."""
+        return own_libraries(self.log) if self.log else self.listed_libraries
 
     def expand(self) -> dict[str, Wanted]:
         """By problem key. A problem that several entries give has their calls added up."""
+        # Not when loading, which `kernelsweep run` does twice.
+        for source in self.sources:
+            say(source.summary)
         wanted: dict[str, Wanted] = {}
-        for entry in self.entries:
+        for entry, entry_cases in self.entries:
             counted: set[str] = set()
-            for problem, cases in entry.expand(self.cases, self.exclusions):
+            for problem, cases in entry.expand(entry_cases, self.exclusions):
                 key = problem.key
                 before = wanted.get(key, Wanted((), 0, problem.flops))
                 both = tuple(dict.fromkeys(before.cases + cases)) if before.cases else cases
@@ -86,6 +114,18 @@ class Sweep:
         if not wanted:
             self.document.fail(("exclude",), "every case is excluded")
         return wanted
+
+
+def _cases(
+    document: Document, file: SweepFile, imported: Mapping[str, object], operands: list[str]
+) -> tuple[Case, ...]:
+    parsers = {"init": lambda v: str(Init.parse(v, operands)), "bounds_check": parse_bounds_mode}
+    axes = []
+    for key, parse in parsers.items():
+        own = key in file.model_fields_set or key not in imported
+        value = getattr(file, key) if own else imported[key]
+        axes.append(read_axis(document, (key,), value, parse).values())
+    return tuple(itertools.product(*axes))
 
 
 def _find(given: str) -> tuple[str, Path]:

@@ -1,0 +1,38 @@
+"""What was imported, as a sweep file."""
+
+import json
+import re
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.formats.imported import Imported
+from kernelsweep.formats.sweep_keys import short_keys
+from kernelsweep.sweep.document import MOST_BYTES, MOST_VALUES
+
+
+def sweep_text(imported: Imported) -> str:
+    lines = [f"# From {ascii(imported.name)}"]
+    if imported.libraries:
+        lines += [
+            "# To measure only what it ran on:",
+            f"# libraries: [{', '.join(imported.libraries)}]",
+        ]
+    lines += [f"{key}: {_flow(value)}" for key, value in imported.settings.items()]
+    lines.append("problems:")
+    for key, problem in imported.problems.items():
+        entry = {"op": problem.op, **short_keys(problem), "calls": imported.calls[key]}
+        lines.append(f"  - {_flow(entry)}")
+    text = "\n".join(lines)
+    # Each value follows a colon, or is an entry.
+    if len(text) >= MOST_BYTES or text.count(":") + len(lines) > MOST_VALUES:
+        raise BadInputError(
+            f"{imported.name}: {len(imported.problems):,} problems are too many for a sweep file; "
+            "name the file under `from:` in a sweep, or use --json"
+        )
+    return text
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
+    plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*|[0-9]+[KMG]iB", value)
+    return str(value) if plain else json.dumps(value)

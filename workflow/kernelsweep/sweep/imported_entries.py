@@ -1,0 +1,108 @@
+"""A `from` entry: a file's problems, or the heaviest of them, under the entry's own axes."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.formats.sweep_keys import keys_under
+from kernelsweep.ops import OPS, problem_from_key
+from kernelsweep.ops.base import Problem
+from kernelsweep.ops.parameters import parse_choice, parse_whole_number
+from kernelsweep.sweep.axes import Axis, parse_at
+from kernelsweep.sweep.document import Document, Place
+from kernelsweep.sweep.logs import Log
+from kernelsweep.sweep.problem_entries import CASE_KEYS, Entry, parameter_axis, read_exclusions
+
+FROM = "from"
+MEASURES: dict[str, Callable[[Problem], int]] = {
+    "flops": lambda problem: problem.flops,
+    "bytes": lambda problem: problem.bytes_moved,
+    "calls": lambda problem: 1,
+}
+"""The work of one call."""
+_OWN_KEYS = (FROM, "op", "share", "share_of", "calls", "exclude")
+
+Sources = dict[Path, Log]
+
+
+def read_imported(
+    document: Document, place: Place, given: Mapping[str, Any], folder: Path, sources: Sources
+) -> list[Entry]:
+    """One entry for each problem that the axes leave distinct. `sources` gains the file."""
+
+    def value(key: str, parse: Callable[[Any], Any], default: object) -> Any:
+        return parse_at(document, (*place, key), parse, given.get(key, default))
+
+    known = [*_OWN_KEYS, *(key for op in OPS.values() for key in op.parameters)]
+    for key in given:
+        if key in CASE_KEYS:
+            document.fail((*place, key), f"{key} belongs at the top level of the sweep")
+        if key not in known:
+            document.fail((*place, key), unknown("key", key, known))
+    ops = [OPS[value("op", lambda v: parse_choice(v, "op", OPS), None)]] if "op" in given else None
+    ops = ops or list(OPS.values())
+    axes = {
+        op: {k: parameter_axis(document, (*place, k), op, given[k]) for k in given if k in op.parameters}
+        for op in ops
+    }
+    exclusions = read_exclusions(document, (*place, "exclude"), given.get("exclude", []), ops)
+    share, times = value("share", _parse_share, 1), value("calls", parse_whole_number, 1)
+    measure = value("share_of", lambda v: parse_choice(v, "kind of work", MEASURES), "flops")
+
+    path = folder / value(FROM, _parse_path, None)
+    try:
+        log = sources[path.absolute()] = sources.get(path.absolute()) or Log.read(path)
+    except BadInputError as error:
+        document.fail((*place, FROM), str(error))
+    problems = [problem for problem in map(problem_from_key, log.calls) if type(problem) in ops]
+    if share < 1:
+        kept = _heaviest(problems, log.calls, share, MEASURES[measure])
+        told = f"  kept {len(kept):,} of them for {share * 100:g}% of the {measure}"
+        problems = kept
+        sources[path.absolute()] = replace(log, summary=f"{log.summary}\n{told}")
+    if not problems:
+        document.fail((*place, FROM), f"{path} leaves no problem to measure")
+
+    shapes: Counter[tuple[str, str]] = Counter()
+    for problem in problems:
+        keys = keys_under(problem, axes[type(problem)])
+        shapes[problem.op, json.dumps(keys)] += log.calls[problem.key] * times
+    entries = []
+    for (name, text), calls in shapes.items():
+        op = OPS[name]
+        fixed = {k: Axis([[op.parameters[k].parse(v)]]) for k, v in json.loads(text).items()}
+        entries.append(Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings))
+    return entries
+
+
+def _parse_path(value: object) -> Path:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(f"expected the path of one file, got {shown(value)}")
+    return Path(value).expanduser() if value.startswith("~/") else Path(value)
+
+
+def _parse_share(value: object) -> float:
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+) *(%?)", str(value))
+    share = float(found[1]) / (100 if found[2] else 1) if found else 0
+    if not 0 < share <= 1:
+        raise ValueError(f"expected a share above 0 and up to 100%, such as 95%, got {shown(value)}")
+    return share
+
+
+def _heaviest(
+    problems: list[Problem], calls: Mapping[str, int], share: float, work: Callable[[Problem], int]
+) -> list[Problem]:
+    """The fewest that reach the share, in the file's order."""
+    weights = Counter({problem.key: work(problem) * calls[problem.key] for problem in problems})
+    total, reached, kept = weights.total(), 0, set()
+    for key, weight in weights.most_common():
+        if total and reached / total >= share:
+            break
+        reached += weight
+        kept.add(key)
+    return [problem for problem in problems if problem.key in kept]
