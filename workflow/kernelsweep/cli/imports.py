@@ -50,7 +50,7 @@ def import_file(
     if run is not None:
         from kernelsweep.formats.results_run import store_results
 
-        store_results(imported, run)
+        print(f"Stored as run {store_results(imported, run).name}, marked unverified.")
     elif as_json:
         for key, problem in imported.problems.items():
             print(json.dumps({"op": problem.op, **all_keys(problem), "calls": imported.calls[key]}))

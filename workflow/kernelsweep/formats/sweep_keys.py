@@ -31,17 +31,20 @@ def keys_under(problem: Problem, axes: Collection[str]) -> dict[str, Any]:
         return keys
     if "dtype" in axes and keys.get("bias") == problem.types.d.name:
         keys["bias"] = True
-    a, b = problem.trans
-    shapes = {"a": "mk" if a == "N" else "km", "b": "kn" if b == "N" else "nk", "c": "mn", "d": "mn"}
-    for x, (rows, columns) in shapes.items():
-        at = problem.layouts[x]
+    a, b = problem.trans[0], problem.trans[1]
+    shapes = {
+        "a": "mk" if a == "N" else "km",
+        "b": "kn" if b == "N" else "nk",
+        "c": "mn",
+        "d": "mn",
+    }
+    for x, shape in shapes.items():
+        at, rows, columns = problem.layouts[x], shape[0], shape[1]
         reshaped = rows in axes or (x in "ab" and "trans" in axes)
-        if reshaped:
-            keys.pop(f"ld{x}", None)
         # Matrices that lie side by side within a column need room for the batch, not the columns.
         room = "batch" if at.stride < at.ld else columns
         relaid = f"ld{x}" in axes or (problem.c_equals_d and x in "cd" and {"ldc", "ldd"} & {*axes})
-        if relaid:
+        if reshaped or relaid:
             keys.pop(f"ld{x}", None)
         if at.stride and (reshaped or relaid or room in axes):
             keys.pop(f"stride_{x}", None)

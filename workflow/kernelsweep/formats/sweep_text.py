@@ -10,7 +10,7 @@ from kernelsweep.sweep.document import MOST_BYTES, MOST_VALUES
 
 
 def sweep_text(imported: Imported) -> str:
-    lines = [f"# From {ascii(imported.name)}"]
+    lines = [f"# From {imported.name!a}"]
     if imported.libraries:
         lines += [
             "# To measure only what it ran on:",

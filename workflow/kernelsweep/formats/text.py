@@ -75,6 +75,8 @@ def _decoded(name: str, file: IO[bytes]) -> io.TextIOWrapper:
 def _whole_lines(name: str, text: io.TextIOWrapper) -> Iterator[str]:
     rest, lines = "", 0
     while chunk := text.read(_BLOCK):
+        if len(chunk) < _BLOCK and not chunk.endswith("\n"):
+            chunk += "\n"  # A short file is then one block, which is what formats are told by.
         whole, end, rest = (rest + chunk).rpartition("\n")
         if end:
             lines += whole.count("\n") + 1
