@@ -176,6 +176,11 @@ def test_tunableop_rows_of_other_releases():
     ]
 
 
+def test_a_tunableop_time_with_a_decimal_comma():
+    imported = read_text("GemmTunableOp_Half_TN;tn_8_4_2;Default;1,25\n")
+    assert imported.results[0].time_us == 1250
+
+
 def timed(imported):
     return [(x.problem.key, x.solution, x.time_us) for x in imported.results]
 

@@ -101,7 +101,7 @@ class _Reader:
             # In a tag, capitals mean blocking.
             self._options[name] = (value if name.endswith("tag") else value.lower()).split(",")
         elif name not in _IDLE.split() and self._driver == "matmul":
-            self._imported.notes[f"the option {shown('--' + name)} was ignored"] += 1
+            self._imported.note(f"the option {shown('--' + name)} was ignored")
 
     def _matmuls(self, descriptor: str, name: str) -> Iterator[Call]:
         self._problems += math.prod(map(len, self._options.values()))

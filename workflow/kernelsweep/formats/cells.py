@@ -67,8 +67,10 @@ class Header(NamedTuple):
         return cells[: len(self.names)]
 
     def start(self, line: str, count: int) -> dict[str, str]:
-        """The first columns of a row. One more cell must show that the last was not cut short."""
+        """A whole row, or its first columns if one more cell shows that they are not cut short."""
         cells = split(line, self.separator)
+        if len(cells) == len(self.names):
+            return dict(zip(self.names, cells, strict=True))
         if len(cells) <= count:
             raise SkipError("a row that is cut short")
         return dict(zip(self.names[:count], cells, strict=False))

@@ -14,7 +14,7 @@ _COLUMNS = {15: _START, 18: [*_START, "stride_a", "stride_b", "stride_c"]}
 # rocBLAS goes by position and needs no header, so a row is known by its form.
 _ROW = re.compile(
     r'[\s|]*"?[NTC]"? *(?P<separator>[,;\t|]) *"?[NTC]"? *(?P=separator)'
-    r'.*[a-z][0-9]+_[rc]"? *(?P=separator) *"?-?[0-9]+[\s",;|]*',
+    r'.*[a-z][0-9]+_[rc]"? *(?P=separator) *"?-?[0-9]+(?:[.]0)?[\s",;|]*',
     re.IGNORECASE,
 )
 _LONGEST_ROW = 1000
@@ -63,9 +63,9 @@ def _call(cells: list[str]) -> Call:
         ldd=keys["ldc"],
         stride_d=keys.get("stride_c"),
     )
-    if not re.fullmatch("-?[0-9]{1,18}", cells[-1]):
+    if not re.fullmatch("-?[0-9]{1,18}", text := whole(cells[-1])):
         raise SkipError("the solution index is not a number")
-    index = int(cells[-1])
+    index = int(text)
     if -_RESERVED <= index <= 0:
         return Call(problem, library="rocblas", notes=(f"the index {index} pins no solution",))
     # The file has Tensile's index + 1, and the API -(Tensile's index + 11).

@@ -99,7 +99,7 @@ def _columns(header: Header, where: str, imported: Imported) -> list[str | None]
     keys = list(map(_key, header.names))
     for place, (cell, key) in enumerate(zip(header.cells, keys, strict=True)):
         if key is None:
-            imported.notes[f"the column {shown(cell)} is no sweep key, and was ignored"] += 1
+            imported.note(f"the column {shown(cell)} is no sweep key, and was ignored")
         elif (first := keys.index(key)) != place:
             both = f"{shown(header.cells[first])} and {shown(cell)}"
             raise BadInputError(f"{where}: the columns {both} both mean {key}; rename one")

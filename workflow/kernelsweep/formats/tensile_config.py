@@ -75,7 +75,7 @@ def _take_settings(settings: Mapping[str, Any], imported: Imported) -> None:
         try:
             modes[x] = parse_init_mode(value)
         except ValueError as error:
-            imported.notes[f"{x.upper()} gets Uniform data: {error}"] += 1
+            imported.note(f"{x.upper()} gets Uniform data: {error}")
             modes[x] = "Uniform"
     if modes.get("d") == "Zero":
         del modes["d"]
@@ -86,7 +86,7 @@ def _take_settings(settings: Mapping[str, Any], imported: Imported) -> None:
             mode = parse_bounds_mode(int(bounds) if isinstance(bounds, bool) else bounds)
             imported.settings["bounds_check"] = mode
         except ValueError as error:
-            imported.notes[f"BoundsCheck was ignored: {error}"] += 1
+            imported.note(f"BoundsCheck was ignored: {error}")
 
 
 def _sizes(
@@ -140,7 +140,7 @@ def _switch(mapping: Mapping[str, Any], key: str, *, default: bool = False) -> b
 
 
 def _type_keys(kind: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    if (operation := kind.get("OperationType", "GEMM")) != "GEMM":
+    if str(operation := kind.get("OperationType", "GEMM")).upper() != "GEMM":
         raise SkipError(f"the operation {shown(operation)} is not supported")
     if other := [key for key in _OTHER_WORK if kind.get(key)]:
         raise SkipError(f"{other[0]} is not supported")

@@ -73,7 +73,7 @@ def _table_row(header: Header, line: str) -> list[Call]:
 
 
 def _read_log(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -> None:
-    header = _log_header(f"{_LOG_COLUMNS},time-us")
+    header = _log_header(f"{_LOG_COLUMNS},time-us,gflops")
     for number, line in lines:
         if found := _log_header(line):
             header = found

@@ -5,6 +5,7 @@ import re
 
 from kernelsweep.errors import shown
 from kernelsweep.formats.base import Call, LineFormat, SkipError, build
+from kernelsweep.formats.cells import real, split
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.epilogue import NONE
@@ -20,7 +21,7 @@ _BIASES = {NONE: "None", "f16": "Half", "bf16": "BFloat16", "f32": "Float"}
 
 _ROW = re.compile(
     r"""(?<!\w)(?P<kind>[a-z]{1,40})TunableOp_(?P<types>[\w:<>]{1,200})_(?P<trans>[a-z]{2})
-    "?\s*[,;\t](?P<rest>.*)""",
+    "?\s*(?P<separator>[,;\t])(?P<rest>.*)""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 _PARAMS = re.compile(
@@ -42,8 +43,8 @@ def parse(line: str) -> list[Call] | None:
     kind = row["kind"].lower()
     if kind not in _KINDS:
         raise SkipError(f"the TunableOp operation {shown(row['kind'])} is not supported")
-    cells = re.split(r"[,;\t]", row["rest"].partition("BLAS_PARAMS")[0])
-    params, solution, time, *_ = [*(cell.strip().strip('"') for cell in cells), "", ""]
+    cells = split(re.split("(?i)blas_params", row["rest"])[0], row["separator"])
+    params, solution, time, *_ = [*cells, "", ""]
     problem = _problem(kind, row["types"], row["trans"], params)
     notes = ["TunableOp does not record batch strides: taken as packed"] * ("batched" in kind)
     library, name = _solution(solution)
@@ -110,11 +111,8 @@ def _solution(text: str) -> tuple[str | None, str | None]:
 
 
 def _microseconds(milliseconds: str) -> float | None:
-    try:
-        time = float(milliseconds or "inf") * 1000
-    except ValueError:
-        raise SkipError("a TunableOp row whose time is not a number") from None
-    return time if 0 < time < math.inf else None
+    time = real(milliseconds or "inf", "a TunableOp row's time") * 1000
+    return time if math.isfinite(time) else None
 
 
 def signature_of(problem: Problem) -> tuple[str, str]:
