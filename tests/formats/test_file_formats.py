@@ -15,7 +15,7 @@ from kernelsweep.ops import problem_from_key
     "text",
     [
         "Shapes of May\n\nModel;M;N;K;TransA;Data Type;Count\n;;;\nx;4096;16;8;T;FP16;3\n",
-        "| m | n | k | layout | dtype | calls |\n|--|--|--|--|--|--|\n|4,096|16|8|`TN`|half|**3**|\n",
+        "| m | n | k | layout | dtype | calls |\n|-|-|-|-|-|-|\n|4,096|16|8|`TN`|half|**3**|\n",
         "\tk\tn\tm\ta_t\ttype\tcalls\n0\t8\t16.0\t4096\tTRUE\ttorch.float16\t3\n",
         '"m","n","k","trans","a_type","calls",\n"4,096",16,8,tn,f16_r,3,\n',
         "# m n k trans dtype\n" + "4096  16  8  TN  f16\n" * 3,
@@ -43,6 +43,11 @@ def test_a_doubtful_row_is_skipped(row, reason):
 
 def test_d_type_is_not_dtype():
     assert read_text("m,n,k,dtype,d_type\n1,2,3,f16,f32\n").calls == {"gemm 1x2x3 NN f16 d=f32": 1}
+
+
+def test_a_table_in_a_log_does_not_hide_its_calls():
+    text = "M N K TFLOPS\n1 2 3 0.5\nhipblaslt-bench -m 4 -n 5 -k 6 -r f32_r\n"
+    assert list(read_text(text).problems) == ["gemm 4x5x6 NN f32"]
 
 
 def test_two_columns_of_one_meaning_are_an_error():
@@ -205,7 +210,8 @@ def test_a_tensile_log_gives_no_time_for_a_wrong_answer():
 
 
 def test_hipblaslt_bench_lists_solutions_and_repeats_its_winner():
-    header = "transA,transB,batch_count,m,n,k,a_type,b_type,c_type,d_type,compute_type,hipblaslt-Gflops,us"
+    header = "transA,transB,batch_count,m,n,k,a_type,b_type,c_type,d_type,compute_type"
+    header += ",hipblaslt-Gflops,us"
     row = "    T,N,1,64,32,16,f16_r,f16_r,f16_r,f16_r,f32_r,1,{}\n".format
     named = "    --Solution index: 7\n    --Solution name:  Cijk_Alik_Bljk_HHS_BH\n"
     text = f"hipBLASLt version: 1000\n[0]:{header}\n{row(9)}[1]:{header}\n{row(8)}"

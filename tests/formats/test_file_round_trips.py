@@ -103,7 +103,8 @@ def benchdnn(p):
         f"--dt={p.types.b.name}:{p.types.a.name}:{p.types.d.name} --stag={tag(b)} --wtag={tag(a)}\n"
         f"--strides={strides('b', b)}:{strides('a', a)}:{strides('d', 'N')}\n"
         f"--bia-dt={fused.bias.replace('none', 'undef')} --bia_mask=4\n"
-        f"--attr-post-ops={'+'.join(steps)} --attr-scales={'wei:common' * (fused.scale_a != 'none')}\n"
+        f"--attr-post-ops={'+'.join(steps)}\n"
+        f"--attr-scales={'wei:common' * (fused.scale_a != 'none')}\n"
         f"{p.batch}x{p.n}x{p.k}:{p.batch}x{p.k}x{p.m}\n"
     )
 

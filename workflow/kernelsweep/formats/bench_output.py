@@ -33,9 +33,8 @@ _NO_TYPES = (
 
 
 def _fits(names: Sequence[str]) -> bool:
-    own = {"rocblas_gflops", "hipblaslt_gflops"} & {*names}
-    own = own or {"a_type", "c_type", "solution_index"} <= {*names}
-    return bool(own) and {"transa", "m", "n", "k"} <= {*names}
+    marks = {"rocblas_gflops"}, {"hipblaslt_gflops"}, {"a_type", "c_type", "solution_index"}
+    return any({"transa", "m", "n", "k", *mark} <= {*names} for mark in marks)
 
 
 def _header(line: str) -> Header | None:

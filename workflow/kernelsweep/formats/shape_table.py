@@ -1,5 +1,6 @@
 """CSV, TSV and markdown tables with a GEMM in each row, DeepBench's among them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _KEYS |= dict.fromkeys(["inputtype", "intype", "indtype", "inputdtype"], "a_type
 _KEYS |= dict.fromkeys(["outputtype", "outtype", "outdtype", "outputdtype"], "d_type")
 _KEYS |= {"compute": "compute_type", "activationtype": "activation"}
 _CONVOLUTION_COLUMNS = {"filter", "filterw", "filterh", "filw", "filh", "kw", "kh", "padw", "padh"}
+_LOGGED_CALL = re.compile(r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_")
 
 _TRANSPOSES = dict.fromkeys(["n", "false", "no", "0"], "N") | {"c": "C"}
 _TRANSPOSES |= dict.fromkeys(["t", "true", "yes", "y", "1"], "T")
@@ -70,7 +72,8 @@ def _header(line: str) -> Header | None:
 
 
 def _recognises(lines: Sequence[str]) -> bool:
-    return any(map(_header, lines))
+    # An application that prints a table of its own must not hide the log around it.
+    return any(map(_header, lines)) and not any(map(_LOGGED_CALL.search, lines))
 
 
 def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -> None:

@@ -165,4 +165,4 @@ def _scaled_op(problem: Gemm) -> tuple[str, str]:
     return f"ScaledGemmTunableOp_{names}", tail
 
 
-FORMAT = LineFormat("TunableOp", parse)
+FORMAT = LineFormat("TunableOp", parse, ("tunableop_",))

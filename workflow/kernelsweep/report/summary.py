@@ -55,7 +55,7 @@ def _table(best: pl.DataFrame) -> list[str]:
             f"{row['speedup']:.2f}x" if row["speedup"] else "-",
             "the default"
             if row["best_solution"] and row["best_solution"] == row["default_solution"]
-            else row["best_solution"] or f"({row['note'][:70]})",
+            else row["best_solution"] or f"({_short(row['note'])})",
         ]
         for row in picked.iter_rows(named=True)
     ]
@@ -64,6 +64,11 @@ def _table(best: pl.DataFrame) -> list[str]:
     if rest := best.height - picked.height:
         lines.append(f"... and {counted(rest, 'more row')}")
     return lines
+
+
+def _short(note: str) -> str:
+    """The cautions below the table give an unverified row's reason in full."""
+    return note.partition(":")[0] if note.startswith("unverified") else note[:70]
 
 
 def _failures(findings: Findings) -> list[str]:
