@@ -32,12 +32,7 @@ def keys_under(problem: Problem, axes: Collection[str]) -> dict[str, Any]:
     if "dtype" in axes and keys.get("bias") == problem.types.d.name:
         keys["bias"] = True
     a, b = problem.trans
-    shapes = {
-        "a": "mk" if a == "N" else "km",
-        "b": "kn" if b == "N" else "nk",
-        "c": "mn",
-        "d": "mn",
-    }
+    shapes = {"a": "mk" if a == "N" else "km", "b": "kn" if b == "N" else "nk", "c": "mn", "d": "mn"}
     for x, (rows, columns) in shapes.items():
         at = problem.layouts[x]
         reshaped = rows in axes or (x in "ab" and "trans" in axes)

@@ -47,11 +47,7 @@ def read_imported(
     ops = [OPS[value("op", lambda v: parse_choice(v, "op", OPS), None)]] if "op" in given else None
     ops = ops or list(OPS.values())
     axes = {
-        op: {
-            k: parameter_axis(document, (*place, k), op, given[k])
-            for k in given
-            if k in op.parameters
-        }
+        op: {k: parameter_axis(document, (*place, k), op, given[k]) for k in given if k in op.parameters}
         for op in ops
     }
     exclusions = read_exclusions(document, (*place, "exclude"), given.get("exclude", []), ops)
@@ -80,9 +76,7 @@ def read_imported(
     for (name, text), calls in shapes.items():
         op = OPS[name]
         fixed = {k: Axis([[op.parameters[k].parse(v)]]) for k, v in json.loads(text).items()}
-        entries.append(
-            Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings)
-        )
+        entries.append(Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings))
     return entries
 
 
@@ -96,9 +90,7 @@ def _parse_share(value: object) -> float:
     found = re.fullmatch(r"([0-9]*\.?[0-9]+) *(%?)", str(value))
     share = float(found[1]) / (100 if found[2] else 1) if found else 0
     if not 0 < share <= 1:
-        raise ValueError(
-            f"expected a share above 0 and up to 100%, such as 95%, got {shown(value)}"
-        )
+        raise ValueError(f"expected a share above 0 and up to 100%, such as 95%, got {shown(value)}")
     return share
 
 
