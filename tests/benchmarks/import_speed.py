@@ -26,8 +26,8 @@ SHAPES = 2000
 
 def rocblas(i):
     return (
-        f"./rocblas-bench -f gemm -r f32_r --transposeA T --transposeB N -m 4096 -n {i % SHAPES + 1}"
-        " -k 1024 --alpha 1 --lda 1024 --ldb 1024 --beta 0 --ldc 4096\n"
+        f"./rocblas-bench -f gemm -r f32_r --transposeA T --transposeB N -m 4096 "
+        f"-n {i % SHAPES + 1} -k 1024 --alpha 1 --lda 1024 --ldb 1024 --beta 0 --ldc 4096\n"
     )
 
 

@@ -160,7 +160,8 @@ def test_an_unknown_name_gets_a_note(line):
 def test_the_summary_counts_every_line_across_blocks():
     summary = read_text(f"{LINE}\n\nstep\n#{LINE}\n" * 5000, "big.log").summary()
     assert summary == [
-        "big.log: read 5,000 lines, skipped 10,000; 1 problem, 5,000 calls (bench commands, rocblas)",
+        "big.log: read 5,000 lines, skipped 10,000; 1 problem, 5,000 calls "
+        "(bench commands, rocblas)",
         "  skipped 5,000 lines (first at line 3): other output",
         "  skipped 5,000 lines (first at line 4): commented out",
     ]

@@ -137,7 +137,7 @@ def _scan(
                 if not line or line.isspace():
                     width = 0
                     continue
-                join = held[0].join if held and len(held[2]) <= _LONGEST else None
+                join = held[0].join if held and len(held[2]) + len(line) <= _LONGEST else None
                 if held and join and (joined := join(held[2], line, width in widths)):
                     if not held[2].rstrip().endswith("\\"):
                         imported.note(_JOINED)

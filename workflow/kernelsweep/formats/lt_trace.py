@@ -30,7 +30,7 @@ _HARMLESS = {
     *("cscalemode", "doutscalemode"),
 }
 
-_CALL = re.compile(r"\[trace\]\s*\[(\w*matmul\w*)\](.*)")
+_CALL = re.compile(r"\[trace\]\s*\[(\w{0,40}matmul\w{0,40})\](.*)")
 _GROUP = re.compile(r"\b(\w+)=\[([^\[\]]*)\]")
 _ITEM = re.compile(r"\b(\w+)=([^\s\"`|\\]*)")
 _POINTER = re.compile(r"=0x0*[1-9a-f][0-9a-f]*")
