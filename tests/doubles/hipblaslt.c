@@ -77,6 +77,11 @@ hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t handle, int *version) {
     return *version = VERSION, HIPBLAS_STATUS_SUCCESS;
 }
 
+hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t handle, char *revision) {
+    REQUIRE(handle, NOT_INITIALIZED);
+    return strcpy(revision, "d0ub1e-dirty"), HIPBLAS_STATUS_SUCCESS;
+}
+
 #define CREATE(handle, T, ...) \
     return *(T **)handle = malloc(sizeof(T)), **(T **)handle = (T){__VA_ARGS__}, HIPBLAS_STATUS_SUCCESS
 

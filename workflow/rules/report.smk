@@ -27,7 +27,7 @@ rule report:
     output:
         [offered(name) for name in (FRAMED_PAGE, "best.csv", "failures.csv", "history.csv")],
         [offered(name) for name in ("regressions.csv", "regressions.md", "junit.xml")],
-        multiext("reports/{run}/", OTHER_PAGE, "summary.txt"),
+        multiext("reports/{run}/", OTHER_PAGE, "summary.txt", "exports.txt"),
     log:
         "results/{run}/logs/report.log",
     conda:

@@ -6,13 +6,9 @@ from pathlib import Path
 import duckdb
 
 from kernelsweep.analysis.database import connect
-from kernelsweep.errors import BadInputError, unknown
-from kernelsweep.files import write_atomically
+from kernelsweep.errors import BadInputError
 from kernelsweep.report.csv_text import write_csv
-from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import say
-from kernelsweep.text import counted, printable
 
 
 def report_run(name: str) -> None:
@@ -26,26 +22,9 @@ def report_run(name: str) -> None:
 
 
 def export_run(name: str, form: str, output: Path | None, library: str | None) -> None:
-    from kernelsweep.analysis.tables import analyse
-    from kernelsweep.selection.export import table_of
+    from kernelsweep.cli.export import export
 
-    if form.lower() != "table":
-        raise BadInputError(unknown("format", form, ["table"]))
-    if output and output.is_dir():
-        raise BadInputError(f"{output} is a folder; -o takes the name of a file")
-    run = Run.existing(name)
-    table = table_of(run, analyse(run), library)
-    if output:
-        write_atomically(output, table.text())
-    else:
-        sys.stdout.write(table.text())
-    for each in table.libraries:
-        winners = sum(entry.solution is not None for entry in each.entries)
-        unsound = len(each.entries) - winners
-        rest = f"; {counted(unsound, 'problem')} with no sound solution" * bool(unsound)
-        say(printable(f"{each.spec.label}: {counted(winners, 'winner')}{rest}"))
-    if not Plan.read(run).is_complete(run):
-        say(f"Run {run.name} is not finished, so problems are missing.")
+    export(name, form, output, library)
 
 
 def print_query(sql: str) -> None:

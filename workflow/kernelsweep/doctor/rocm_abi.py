@@ -40,7 +40,7 @@ HIPRTC_FUNCTIONS = """
 HIPBLASLT_FUNCTIONS = """
     Create GetVersion MatmulDescCreate MatmulDescSetAttribute MatmulDescDestroy MatrixLayoutCreate
     MatrixLayoutSetAttribute MatrixLayoutDestroy MatmulPreferenceCreate MatmulPreferenceSetAttribute
-    MatmulPreferenceDestroy MatmulAlgoGetHeuristic Matmul
+    MatmulPreferenceDestroy MatmulAlgoGetHeuristic Matmul GetGitRevision
 """
 _HIP_ENUMS = """
     hipMemcpyKind.hipMemcpyHostToDevice hipMemcpyKind.hipMemcpyDeviceToHost

@@ -7,6 +7,7 @@ from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.driver.command import command
+from kernelsweep.exports.outputs import write_exports
 from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import write_table
 from kernelsweep.report.findings import gather
@@ -51,6 +52,7 @@ def build_report(run: Run, tables: Tables, comparison: Comparison | None = None)
     past = history(run, tables.best)
     write_table(run.report / "history.csv", past.points)
     write_pages(run, plan.request, tables, findings, past, comparison)
+    write_exports(run, tables)
     write_atomically(run.summary, summary(run, tables, findings, comparison))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)

@@ -50,6 +50,7 @@ extern "C" {
 #endif
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *);
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t, int *);
+hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t, char *);
 hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t *, hipblasComputeType_t,
                                           hipDataType);
 hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t,

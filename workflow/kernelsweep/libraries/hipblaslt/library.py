@@ -4,16 +4,15 @@ import ctypes
 import functools
 from collections.abc import Callable
 
-from kernelsweep.cache import digest
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
+from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.gemms import any_gemm
 from kernelsweep.libraries.hipblaslt.api import Algo, HeuristicResult, HipBlasLtApi
 from kernelsweep.libraries.hipblaslt.names import Namer, tile_in
 from kernelsweep.libraries.lt import LtMatmuls
-from kernelsweep.libraries.tensile_files import tensile_digest
 from kernelsweep.ops.base import Problem
 
 _HEURISTIC_COUNT = 32
@@ -33,7 +32,7 @@ class HipBlasLt(Library):
         self._named = spec.options.get("kernel_names", True)
         self._namer = Namer(file.raw, self._api.handle)
         self.version = f"hipBLASLt {'.'.join(map(str, self._api.version))}"
-        self.build = digest(file.digest, tensile_digest("hipblaslt", file.path, device))
+        self.build = build_of("hipblaslt", file.path, device.compiler.chip)
 
     def identity(self) -> dict[str, str]:
         return super().identity() | ({} if self._named else {"kernel_names": "false"})

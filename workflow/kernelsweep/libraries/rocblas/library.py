@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_int32
 
-from kernelsweep.cache import digest
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Device, Launch, round_up
 from kernelsweep.devices.gpu import Gpu
@@ -19,9 +18,9 @@ from kernelsweep.libraries.base import (
     LibrarySpec,
     Solution,
 )
+from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.rocblas import api
-from kernelsweep.libraries.tensile_files import tensile_digest
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
@@ -42,9 +41,7 @@ class RocBlas(Library):
         self.device = device
         self.calls = api.load(spec.path or rocm.library_path("rocblas"))
         self.version = f"rocBLAS {api.version(self.calls)}"
-        # The files of both backends, since which one serves a problem is rocBLAS's own affair.
-        kernels = (tensile_digest(x, self.calls.path, device) for x in ("rocblas", "hipblaslt"))
-        self.build = digest(self.calls.digest, *kernels)
+        self.build = build_of("rocblas", self.calls.path, device.compiler.chip)
         self.handle = self.calls.create("create_handle")
         self._settings: tuple[object, ...] = (None, None, api.MATH_MODES["default_math"])
         self.by_type = functools.cache(self._list_by_type)

@@ -1,0 +1,57 @@
+"""The exports that go with a report, and coverage."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from exporting import AMD, amd_files, cuda_files, export, indexed, vendor_run
+from kernelsweep.analysis.tables import analyse
+from kernelsweep.cli.export import announce
+from kernelsweep.errors import BadInputError
+from kernelsweep.report.build import build_report
+
+
+def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
+    run = vendor_run(cuda_files(), indexed("cublaslt", "8x4x2 NN f16", ("a", 100), ("b", 50)))
+    run.report.mkdir(parents=True)
+    (run.report / "tunableop_results0.csv").write_text("of an earlier report")
+    (run.folder / "target.json").write_text("{")
+    build_report(run, analyse(run))
+    [library] = json.loads((run.report / "table.json").read_text())["libraries"]
+    assert library["entries"][0]["solution"] == "b"
+    assert list(run.report.glob("tunableop*")) == []
+    account = (run.report / "exports.txt").read_text()
+    assert "# tunableop: not written\nresults/tuned/target.json: damaged" in account
+    assert "rocblas" not in account
+
+    announce("tuned", "table")
+    assert "Wrote reports/tuned/table.json" in capsys.readouterr().err
+    with pytest.raises(BadInputError, match="takes results of rocblas"):
+        announce("tuned", "rocblas")
+
+
+@pytest.mark.rocm_double
+def test_coverage_goes_by_the_formats_own_key(rocm):
+    vendor_run(
+        amd_files(rocm),
+        indexed("hipblaslt", "10x10x10 NN f16", (900, 100), (1, 50)),
+        indexed("hipblaslt", "10x20x10 NN f16", (900, 100), (1, 150)),
+        **AMD,
+    )
+    calls = [(10, 10)] * 2 + [(10, 16), (20, 10), (50, 10)]
+    lines = [f"GemmTunableOp_Half_NN,nn_10_{n}_10_ld_{lda}_10_10" for n, lda in calls]
+    Path("second.csv").write_text("\n".join([*lines, "GemmTunableOp_Odd_NN,nn_1_1_1"]))
+
+    def covered(form):
+        text = export(form, "--coverage", "second.csv").stderr
+        assert "Not counted: 1 line" in text
+        starts = ("a pick", "a measured default", "not covered")
+        return [x.split()[-4:] for x in text.splitlines() if x.strip().startswith(starts)]
+
+    default = ["1", "1", "20.0%", "20.0%"]
+    picks, rest = ["2", "3", "60.0%", "30.0%"], ["1", "1", "20.0%", "50.0%"]
+    assert covered("hipblaslt") == [picks, default, rest]
+    picks, rest = ["1", "2", "40.0%", "20.0%"], ["2", "2", "40.0%", "60.0%"]
+    assert covered("table") == [picks, default, rest]
+    assert "absent.log" in export("table", "--coverage", "absent.log", expect=2).stderr

@@ -1,0 +1,117 @@
+"""Aiming a sweep at a PyTorch, and the way from there to the files that it loads."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from consumers import hipblaslt_runs, rocblas_runs, tunableop_results
+from exporting import REVISION, VALIDATORS, amd_files, cuda_files, pytorch, variables
+from harness import gemm, write_sweep
+from kernelsweep.analysis.tables import analyse
+from kernelsweep.cli.export import announce
+from kernelsweep.errors import BadInputError, RunError
+from kernelsweep.exports import load_check
+from kernelsweep.exports.outputs import write_exports
+from kernelsweep.exports.target import aim, probe
+from kernelsweep.flow.invocation import Invocation
+from kernelsweep.flow.shard_job import measure_shard
+from kernelsweep.formats.tunableop import signature_of
+from kernelsweep.ops import problem_from_key
+from kernelsweep.sweep.sweep import Sweep
+
+
+def aimed(python, **keys):
+    sweep = Sweep.load(write_sweep(**{"device": "auto", "problems": [gemm()], **keys}))
+    return aim(sweep, sweep.expand(), python)
+
+
+def test_a_sweep_takes_the_targets_libraries_and_workspace(monkeypatch, capsys):
+    own, other = (str(cuda_files(name)["cublaslt"]) for name in ("own", "other"))
+    python = pytorch({"cublaslt": own})
+    problems = [gemm(calls=2), gemm(workspace="2MiB", calls=3), gemm(workspace=64)]
+    libraries = ["rocblas", {"name": "cublaslt", "path": other}]
+    sweep, wanted = aimed(python, problems=problems, libraries=libraries)
+    assert sweep.device == "cuda"
+    paths = {spec.label: spec.path for _, spec in sweep.libraries}
+    assert paths == {"cublaslt": other, "cublaslt-target": own}
+    calls = {key.split()[-1]: each.calls for key, each in wanted.items()}
+    assert calls == {"workspace=1MiB": 5, "workspace=64": 1}
+    assert "rocblas is left out" in capsys.readouterr().err
+    with pytest.raises(BadInputError, match="the target's PyTorch is for cuda"):
+        aimed(python, device="cpu")
+
+    monkeypatch.setenv("CUBLASLT_WORKSPACE_SIZE", "4096")
+    _, wanted = aimed(pytorch({"cublaslt": own}, version="2.11.0"))
+    assert list(wanted) == ["gemm 13x9x21 NN f32 workspace=4MiB"]
+    assert "PyTorch 2.11.0 cannot use" in capsys.readouterr().err
+
+
+@pytest.mark.rocm_double
+def test_a_wheel_brings_its_own_hip_runtime(rocm):
+    wheel = Path(shutil.copytree(rocm / "lib", "torch/lib")).absolute()
+    files = amd_files(wheel.parent) | {"hip": wheel / "libamdhip64.so"}
+    sweep, _ = aimed(pytorch(files), libraries=[{"name": "rocblas", "backend": "tensile"}])
+    [(_, spec)] = sweep.libraries
+    assert spec.path == str(files["rocblas"])
+    assert spec.env == {"ROCM_PATH": str(wheel.parent), "ROCBLAS_USE_HIPBLASLT": "0"}
+
+
+def test_planning_needs_no_analysis():
+    modules = "kernelsweep.exports.target, kernelsweep.exports.revisions, kernelsweep.cli.export"
+    code = f"import sys, {modules}; print({{'polars', 'duckdb'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.rocm_double
+def test_measured_indices_reach_every_consumer(rocm, monkeypatch, capsys):
+    python = pytorch(amd_files(rocm), workspace=8192)
+    problems = [gemm(64, 2, 21, dtype="f16")]
+    names = ["index_-13", "short#19"]
+    sweep, wanted = aimed(python, problems=problems, solutions=names, rounds=5)
+    monkeypatch.setattr(Sweep, "load", lambda _: sweep)
+    monkeypatch.setattr(Sweep, "expand", lambda _: wanted)
+    invocation = Invocation("sweep.yaml", "tuned", new=False, dry=False)
+    invocation.commit()
+    run = invocation.run
+    probe(python).write(run)
+    for shard in invocation.shards:
+        measure_shard(run, shard, print)
+    write_exports(run, analyse(run))
+
+    env = variables((run.report / "exports.txt").read_text())
+    text = Path(env["ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH"]).read_text()
+    assert rocblas_runs(text, "NN", 64, 2, 21, ("f16_r", "f16_r", "f32_r"), (64, 21, 64)) == 2
+    text = Path(env["HIPBLASLT_TUNING_OVERRIDE_FILE"]).read_text()
+    assert hipblaslt_runs(text, REVISION, "NN", 64, 2, 21, (*["f16_r"] * 3, "f32_r")) == 19
+    signature = "GemmTunableOp_Half_NN", "nn_64_2_21_ld_64_21_64"
+    assert tunableop_results(env, VALIDATORS, 1) == {signature: "Gemm_Hipblaslt_19"}
+    capsys.readouterr()
+    announce("tuned", "tunableop", python)
+    assert "1 of 1 entries ran" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+def test_a_real_pytorch_is_probed_and_reaches_our_signatures():
+    """$TARGET_PYTHON names its interpreter. Every release can run `Default`."""
+    python = os.environ.get("TARGET_PYTHON") or pytest.skip("TARGET_PYTHON is not set")
+    target = probe(python)
+    print(target)
+    keys = ["256x24x128 TN bf16", "256x1x128 TN bf16", "256x24x128 NT f16 lda=272 ldd=288"]
+    keys += ["256x24x128 TN f16 bias=f16", "64x32x16 NN f32 batch=3", "64x32x16 TT tf32"]
+    keys += [f"256x32x128 TN f8_e4m3 d=bf16 scale_a={x} scale_b={x}" for x in ("scalar", "vector")]
+    entries = [(problem_from_key(f"gemm {key}"), "Default") for key in keys]
+    rows = [("Validator", *pair) for pair in target.validators.items()]
+    rows += [(*signature_of(problem), name) for problem, name in entries]
+    Path("x0.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    env = {"ENABLED": "1", "TUNING": "0", "FILENAME": str(Path("x.csv").absolute())}
+    env = {f"PYTORCH_TUNABLEOP_{name}": value for name, value in env.items()}
+    assert load_check.tunableop(target, entries, env) == [
+        f"Checked in PyTorch {target.version}: 8 of 8 entries ran."
+    ]
+    stranger = (problem_from_key("gemm 48x48x48 NN f16"), "Default")
+    with pytest.raises(RunError, match="did not load 1 of"):
+        load_check.tunableop(target, [*entries, stranger], env)

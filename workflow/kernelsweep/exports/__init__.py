@@ -1,0 +1,38 @@
+"""The registry of export formats. Planning imports this, so each is loaded only when asked for."""
+
+import pkgutil
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelsweep.errors import BadInputError, unknown
+
+if TYPE_CHECKING:
+    from kernelsweep.exports.base import Exporter
+
+
+class Format(NamedTuple):
+    exporter: str
+    file_name: str
+    """Under reports/<run>/."""
+    libraries: tuple[str, ...] = ()
+    """A report tries it for a run with one of these. Empty means for every run."""
+
+
+FORMATS = {
+    "table": Format("table:export", "table.json"),
+    "rocblas": Format("rocblas:export", "rocblas_override.csv", ("rocblas",)),
+    "hipblaslt": Format("hipblaslt:export", "hipblaslt_override.txt", ("hipblaslt",)),
+    "tunableop": Format(
+        "tunableop:export", "tunableop_results.csv", ("rocblas", "hipblaslt", "cublaslt")
+    ),
+}
+
+
+def format_named(given: str) -> str:
+    if given.lower() not in FORMATS:
+        raise BadInputError(unknown("format", given, FORMATS))
+    return given.lower()
+
+
+def exporter(name: str) -> "Exporter":
+    found: Exporter = pkgutil.resolve_name(f"{__name__}.{FORMATS[name].exporter}")
+    return found

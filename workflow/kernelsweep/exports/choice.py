@@ -1,0 +1,168 @@
+"""Choosing one solution for all the problems and init modes that a consumer cannot tell apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kernelsweep.analysis.ranking import LEAST_GAIN
+from kernelsweep.exports.base import KeyOf
+from kernelsweep.exports.source import Entrant, Row
+from kernelsweep.formats.base import SkipError
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.gemm import Gemm
+from kernelsweep.store.words import FAILURES
+from kernelsweep.text import counted
+
+Spell = Callable[[Entrant, Gemm], str]
+"""A solution as the file names it. Raises `SkipError` if the consumer could not use it."""
+
+
+class Option(NamedTuple):
+    """A solution that is admitted in every row of a key."""
+
+    text: str
+    entrants: list[Entrant]
+    time_us: float
+    """Means over the rows, weighted by their calls."""
+    fastest_round_us: float
+    slowest_round_us: float
+
+    def is_ahead_of(self, other: "Option") -> bool:
+        return self.slowest_round_us * (1 + LEAST_GAIN) < other.fastest_round_us
+
+
+def option(text: str, entrants: list[Entrant], rows: Sequence[Row]) -> Option:
+    weights = [max(1, row.calls) for row in rows]
+    times = ((x.time_us, x.fastest_round_us, x.slowest_round_us) for x in entrants)
+    time_us, fastest, slowest = (
+        sum(w * t for w, t in zip(weights, column, strict=True)) / sum(weights)
+        for column in zip(*times, strict=True)
+    )
+    return Option(text, entrants, time_us, fastest, slowest)
+
+
+class Choice(NamedTuple):
+    pick: Option | None
+    default: Option | None
+    """If it is admitted in every row."""
+    options: list[Option]
+    """All that can be written, the fastest first."""
+    reason: str = ""
+    """Why there is no pick, although one is wanted; or why it is not the winner."""
+    default_fails: bool = False
+
+
+def choose(rows: Sequence[Row], spell: Spell) -> Choice:
+    fails = any(row.default_status in FAILURES for row in rows)
+    options, refusals = _options(rows, spell)
+    defaults = [row.default for row in rows if row.default]
+    default = option("", defaults, rows) if len(defaults) == len(rows) else None
+    if empty := next((row for row in rows if not row.entrants), None):
+        shared = "another problem under its key: " * any(row.entrants for row in rows)
+        return Choice(None, None, [], shared + (empty.note or "not confirmed"), fails)
+    refused = refusals[0] if refusals else ""
+    if default is None:
+        reason = "no solution is admitted for every problem and init mode under its key"
+        if options:
+            return Choice(options[0], None, options, refused, fails)
+        return Choice(None, None, options, refused or reason, fails)
+    won = [any(x.is_best and not x.is_default for x in row.entrants) for row in rows]
+    if not any(won):
+        return Choice(None, default, options)
+
+    def gains(each: Option) -> bool:
+        """Beyond the noise in a row that has a winner, and still when all are added up."""
+        somewhere = any(
+            has_winner and (x.is_best or x.slowest_round_us * (1 + LEAST_GAIN) < d.fastest_round_us)
+            for has_winner, x, d in zip(won, each.entrants, defaults, strict=True)
+        )
+        return somewhere and each.time_us * (1 + LEAST_GAIN) < default.time_us
+
+    winners = [each for each in options if all(x.is_best for x in each.entrants)]
+    if ahead := winners or list(filter(gains, options)):
+        return Choice(ahead[0], default, options, refused)
+    reason = "no one solution is sound and ahead for all problems and init modes under its key"
+    return Choice(None, default, options, refused or reason)
+
+
+def _options(rows: Sequence[Row], spell: Spell) -> tuple[list[Option], list[str]]:
+    """With the reasons why winners cannot be written."""
+    spelled, refusals = [], []
+    for row in rows:
+        # By the text and not by our name, since one name can stand for several indices.
+        by_text: dict[str, Entrant] = {}
+        gemm = as_gemm(row.problem)
+        for entrant in row.entrants:
+            try:
+                by_text.setdefault(spell(entrant, gemm), entrant)
+            except SkipError as error:
+                if entrant.is_best and not entrant.is_default:
+                    refusals.append(str(error))
+        spelled.append(by_text)
+    shared = [text for text in spelled[0] if all(text in each for each in spelled)]
+    options = [option(text, [each[text] for each in spelled], rows) for text in shared]
+    return sorted(options, key=lambda each: (each.time_us, each.text)), refusals
+
+
+def as_gemm(key: str) -> Gemm:
+    problem = problem_from_key(key)
+    assert isinstance(problem, Gemm)
+    return problem
+
+
+@dataclass
+class Tuning:
+    """The choices of a whole file, and an account of them."""
+
+    problems: dict[Hashable, list[str]] = field(default_factory=dict)
+    picks: dict[Hashable, Option] = field(default_factory=dict)
+    defaults: dict[Hashable, Option] = field(default_factory=dict)
+    _replaced: int = 0
+    _remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def group(self, problems: Sequence[str], key_of: KeyOf) -> None:
+        for problem in problems:
+            try:
+                self.problems.setdefault(key_of(problem_from_key(problem)), []).append(problem)
+            except SkipError as error:
+                self._remarks[f"Left out: {error}"].append(problem)
+
+    def rows(self, key: Hashable, by_problem: Mapping[str, list[Row]]) -> list[Row]:
+        return [row for problem in self.problems[key] for row in by_problem[problem]]
+
+    def first(self, key: Hashable) -> Gemm:
+        return as_gemm(self.problems[key][0])
+
+    def add(self, key: Hashable, choice: Choice) -> None:
+        if choice.pick:
+            self.picks[key] = choice.pick
+            self._replaced += choice.default_fails
+            verdict = "Not the winner"
+        elif choice.default_fails:
+            verdict = "WARNING: the default fails, and no replacement can be written"
+        else:
+            verdict = "Left out"
+            if choice.default:
+                self.defaults[key] = choice.default
+        if choice.reason:
+            self._remarks[f"{verdict}: {choice.reason}"] += self.problems[key]
+
+    def notes(self, title: str) -> list[str]:
+        replaced = f" ({self._replaced:,} in place of a failing default)" * bool(self._replaced)
+        picks = f"{counted(len(self.picks), 'pick')}{replaced}"
+        lines = [f"{title}: {picks}; the default stays for {counted(len(self.defaults), 'key')}"]
+        for remark, problems in self._remarks.items():
+            shown = problems if remark.startswith("WARNING") else problems[:3]
+            lines += [f"{remark} ({counted(len(problems), 'problem')})"]
+            lines += [f"  {problem}" for problem in shown]
+            lines += [f"  and {len(problems) - len(shown):,} more"] * (shown != problems)
+        return lines
+
+
+def tune(by_problem: Mapping[str, list[Row]], key_of: KeyOf, spell: Spell) -> Tuning:
+    tuning = Tuning()
+    tuning.group(list(by_problem), key_of)
+    for key in tuning.problems:
+        tuning.add(key, choose(tuning.rows(key, by_problem), spell))
+    return tuning

@@ -1,0 +1,48 @@
+"""Making an export, and those that go with every report."""
+
+from dataclasses import replace
+
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.errors import BadInputError
+from kernelsweep.exports import FORMATS, exporter
+from kernelsweep.exports.base import Export
+from kernelsweep.exports.source import Source
+from kernelsweep.exports.target import Target
+from kernelsweep.files import write_atomically
+from kernelsweep.store.run import Run
+from kernelsweep.text import printable
+
+
+def make(source: Source, name: str) -> Export:
+    export = exporter(name)(source)
+    notes = list(export.notes)
+    if export.variable in export.env:
+        notes += [
+            f"WARNING: measured under {export.variable}, so an old pick may pass for a default."
+        ]
+    if not source.plan.is_complete(source.run):
+        notes += [f"Run {source.run.name} is not finished, so problems are missing."]
+    return replace(export, notes=list(map(printable, notes)))
+
+
+def write_exports(run: Run, tables: Tables) -> None:
+    """exports.txt says how to use each, or why it is not there."""
+    sections = []
+    for name, form in FORMATS.items():
+        path = run.report / form.file_name
+        # An earlier report's file may hold a pick that has failed since.
+        for old in (path, *run.report.glob(f"{path.stem}[0-9]*{path.suffix}")):
+            old.unlink(missing_ok=True)
+        try:
+            source = Source(run, tables, target=Target.read(run) if form.libraries else None)
+            names = {spec["name"] for spec in source.specs.values()}
+            if form.libraries and names.isdisjoint(form.libraries):
+                continue
+            export = make(source, name)
+            files = ", ".join(each.name for each in export.write(path))
+            lines = [f"# {name}: {files}", *export.notes, *export.environment_lines(path)]
+        except Exception as error:  # A report is worth having without its exports.
+            reason = str(error) if isinstance(error, BadInputError) else repr(error)
+            lines = [f"# {name}: not written", printable(reason)]
+        sections.append("\n".join(lines) + "\n")
+    write_atomically(run.report / "exports.txt", "\n".join(sections))

@@ -1,0 +1,139 @@
+"""A run as the formats see it: its libraries, and the admitted solutions of each problem."""
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from kernelsweep.analysis.database import connect
+from kernelsweep.analysis.tables import Tables
+from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.exports.target import Target
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.plan import Plan
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import library_specs
+
+_INDICES = """
+    SELECT problem, library, solution, max(solution_index) AS index
+    FROM records WHERE stage <> 'screen' GROUP BY ALL
+"""
+
+
+class Entrant(NamedTuple):
+    """An admitted solution."""
+
+    library: str
+    solution: str
+    solution_index: int | None
+    time_us: float
+    fastest_round_us: float
+    slowest_round_us: float
+    workspace_bytes: int | None
+    is_default: bool
+    is_best: bool
+
+
+class Row(NamedTuple):
+    """One problem and init mode on one library."""
+
+    problem: str
+    calls: int
+    entrants: list[Entrant]
+    default_status: str | None
+    note: str
+
+    @property
+    def default(self) -> Entrant | None:
+        """If it is admitted."""
+        return next((each for each in self.entrants if each.is_default), None)
+
+
+@dataclass(frozen=True)
+class Source:
+    run: Run
+    tables: Tables
+    label: str | None = None
+    """Only this library."""
+    target: Target | None = None
+    at_hand: bool = False
+    """Whether the target's interpreter was given now, and not just stored with the run."""
+
+    @functools.cached_property
+    def environment(self) -> Environment:
+        return Description.read(self.run).environment
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return Plan.read(self.run)
+
+    @functools.cached_property
+    def specs(self) -> dict[str, dict[str, Any]]:
+        labels = self.plan.request.libraries
+        specs = library_specs(self.run, labels)
+        return {label: specs[label] for label in labels if label in specs}
+
+    def labels(self, *names: str) -> dict[str, list[str]]:
+        """By name, the labels of these libraries; with a target, those of the builds it loads."""
+        if self.label is not None and self.label not in self.specs:
+            raise BadInputError(unknown("library", self.label, self.specs))
+        found: dict[str, list[str]] = defaultdict(list)
+        for label, spec in self.specs.items():
+            if spec["name"] in names and self.label in (None, label):
+                found[spec["name"]].append(label)
+        if not found:
+            has = self.label or ", ".join(self.plan.request.libraries)
+            cause = f"this format takes results of {' or '.join(names)}"
+            raise BadInputError(f"{cause}, and those of run {self.run.name} are of {has}")
+        admitted = self.tables.ranking.filter("admitted")["library"].unique().to_list()
+        if not any(label in admitted for labels in found.values() for label in labels):
+            cause = f"run {self.run.name} has no admitted result of {' or '.join(found)}"
+            raise BadInputError(f"{cause}; only what kernelsweep checked and timed is exported")
+        if self.target is None:
+            return dict(found)
+        return {k: self.target.own_builds(k, v, self.environment) for k, v in found.items()}
+
+    def variables(self, labels: list[str]) -> dict[str, str]:
+        """Those that these libraries were measured under, and that an application needs too."""
+        found: dict[str, str] = {}
+        for label in labels:
+            for name, value in self.environment.libraries[label].items():
+                ours = name == "ROCM_PATH" or name.endswith("_NUM_THREADS")
+                if name.isupper() and not ours and found.setdefault(name, value) != value:
+                    raise BadInputError(f"{' and '.join(labels)} differ in {name}; give --library")
+        return found
+
+    def least_index(self, label: str) -> int:
+        with connect([self.run]) as database:
+            query = "SELECT coalesce(min(solution_index), 0) FROM records WHERE library = ?"
+            return int(database.execute(query, [label]).fetchall()[0][0])
+
+    def rows(self, label: str) -> dict[str, list[Row]]:
+        """By problem. An init mode that has no meaning for its types is left out."""
+        with connect([self.run]) as database:
+            indices = pl.DataFrame(database.sql(_INDICES).to_arrow_table())
+        entrants = (
+            self.tables.ranking.filter("admitted", library=label)
+            .join(indices, on=["problem", "library", "solution"], how="left")
+            .rename({"index": "solution_index"})
+            .select("problem", "init", *Entrant._fields)
+            .rows_by_key(["problem", "init"])
+        )
+        rows: dict[str, list[Row]] = defaultdict(list)
+        columns = "problem", "init", "calls", "default_status", "note"
+        best = self.tables.best.filter(library=label)
+        for problem, init, calls, status, note in best.select(columns).iter_rows():
+            own = [Entrant(*values) for values in entrants.get((problem, init), [])]
+            rows[problem].append(Row(problem, calls, own, status, note or ""))
+        return {
+            problem: [row for row in own if not row.note.startswith("unsupported")] or own
+            for problem, own in rows.items()
+        }
+
+
+def only(labels: list[str]) -> str:
+    if len(labels) > 1:
+        raise BadInputError(f"a file is for one of {', '.join(labels)}; export with --library")
+    return labels[0]
