@@ -65,7 +65,7 @@ def cuda_files(content="one build"):
     return {"cublaslt": path}
 
 
-def pytorch(files, **setup):
+def pytorch(files, /, **setup):
     """An interpreter that has the double of PyTorch, and neither kernelsweep nor any package."""
     setup = {
         "version": "2.14.1",

@@ -34,7 +34,7 @@ def run():
         cublaslt("8x4x2 TN bf16 lda=3", (DEFAULT, 100), (GREEDY, 9, "ok", 2**21), (FAST, 50)),
         cublaslt("8x4x2 TN f16 bias=f16", (DEFAULT, 100, "wrong"), (GREEDY, 200, "ok", 2**20)),
         cublaslt("8x4x2 NT f32 batch=5", (DEFAULT, 100), (FAST, 120)),
-        cublaslt("8x4x2 TN f16 d=f32", (DEFAULT, 100), (FAST, 50)),
+        cublaslt("8x4x2 TN f16 d=f32", (DEFAULT, 100, "wrong"), (FAST, 50)),
     )
 
 
@@ -50,7 +50,8 @@ def test_each_device_loads_the_picks(run, name):
         ("GemmAndBiasTunableOp_Half_TN", "tn_8_4_2_ld_2_2_8"): f"Gemm_Cublaslt_{GREEDY}",
         ("GemmStridedBatchedTunableOp_float_NT", "nt_8_4_2_B_5_ld_8_4_8"): "Default",
     }
-    for note in ("3 of 3 entries ran", "target's 1MiB", "no GEMM of the types f16 d=f32"):
+    unwritable = "no replacement can be written: TunableOp has no GEMM of the types f16 d=f32"
+    for note in ("3 of 3 entries ran", "target's 1MiB", unwritable):
         assert note in result.stderr
 
 
@@ -70,6 +71,12 @@ def test_a_file_that_would_not_work_is_not_written(run, setup, status, message):
     options = "--target", pytorch(cuda_files(), **setup), "-o", "x.csv"
     assert message in export("tunableop", *options, expect=status).stderr
     assert list(Path().glob("x*")) == []
+
+
+def test_an_entry_that_pytorch_never_looks_up_is_not_called_checked(run):
+    text = export("tunableop", "--target", pytorch(cuda_files(), untunable=["Gemm"])).stderr
+    assert "2 of 3 entries ran" in text
+    assert "unconfirmed.\n  gemm 8x4x2 TN bf16 lda=3\n" in text
 
 
 def test_other_builds_and_other_programs_are_refused(run):

@@ -63,12 +63,15 @@ def _gemm(op, x, w, out):
     if name is None and _state.recording:
         with Path("tunableop_untuned0.csv").open("a") as file:
             print(*key, sep=",", file=file)
+    verbosity = int(os.environ.get("PYTORCH_TUNABLEOP_VERBOSE", 0))
+    if name and verbosity >= 3 and op not in _SETUP.get("untunable", ()):
+        print(f"ResultEntry found for {','.join(key)}")
     if name in _SETUP.get("unlaunchable", ()):
         return
     if name in _SETUP.get("unknown", ()):
         if _RELEASE < (2, 14):
             raise RuntimeError("Expected iter != ops_.end() to be true, but got false.")
-        if int(os.environ.get("PYTORCH_TUNABLEOP_VERBOSE", 0)) >= 2:
+        if verbosity >= 2:
             print(f"missing candidate {name},0.1, using default")
     _log_override(trans, (m, n, k), _AMD_NAMES[x.dtype], (lda, ldb, ldc))
     out.value = k * x.value * w.value

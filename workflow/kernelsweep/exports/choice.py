@@ -14,6 +14,8 @@ from kernelsweep.ops.gemm import Gemm
 from kernelsweep.store.words import FAILURES
 from kernelsweep.text import counted
 
+_UNREPLACED = "WARNING: the default fails, and no replacement can be written"
+
 Spell = Callable[[Entrant, Gemm], str]
 """A solution as the file names it. Raises `SkipError` if the consumer could not use it."""
 
@@ -53,8 +55,12 @@ class Choice(NamedTuple):
     default_fails: bool = False
 
 
+def _default_fails(rows: Sequence[Row]) -> bool:
+    return any(row.default_status in FAILURES for row in rows)
+
+
 def choose(rows: Sequence[Row], spell: Spell) -> Choice:
-    fails = any(row.default_status in FAILURES for row in rows)
+    fails = _default_fails(rows)
     options, refusals = _options(rows, spell)
     defaults = [row.default for row in rows if row.default]
     default = option("", defaults, rows) if len(defaults) == len(rows) else None
@@ -121,12 +127,13 @@ class Tuning:
     _replaced: int = 0
     _remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def group(self, problems: Sequence[str], key_of: KeyOf) -> None:
-        for problem in problems:
+    def group(self, by_problem: Mapping[str, list[Row]], key_of: KeyOf) -> None:
+        for problem, rows in by_problem.items():
             try:
                 self.problems.setdefault(key_of(problem_from_key(problem)), []).append(problem)
             except SkipError as error:
-                self._remarks[f"Left out: {error}"].append(problem)
+                verdict = _UNREPLACED if _default_fails(rows) else "Left out"
+                self._remarks[f"{verdict}: {error}"].append(problem)
 
     def rows(self, key: Hashable, by_problem: Mapping[str, list[Row]]) -> list[Row]:
         return [row for problem in self.problems[key] for row in by_problem[problem]]
@@ -140,7 +147,7 @@ class Tuning:
             self._replaced += choice.default_fails
             verdict = "Not the winner"
         elif choice.default_fails:
-            verdict = "WARNING: the default fails, and no replacement can be written"
+            verdict = _UNREPLACED
         else:
             verdict = "Left out"
             if choice.default:
@@ -153,7 +160,7 @@ class Tuning:
         picks = f"{counted(len(self.picks), 'pick')}{replaced}"
         lines = [f"{title}: {picks}; the default stays for {counted(len(self.defaults), 'key')}"]
         for remark, problems in self._remarks.items():
-            shown = problems if remark.startswith("WARNING") else problems[:3]
+            shown = problems if remark.startswith(_UNREPLACED) else problems[:3]
             lines += [f"{remark} ({counted(len(problems), 'problem')})"]
             lines += [f"  {problem}" for problem in shown]
             lines += [f"  and {len(problems) - len(shown):,} more"] * (shown != problems)
@@ -162,7 +169,7 @@ class Tuning:
 
 def tune(by_problem: Mapping[str, list[Row]], key_of: KeyOf, spell: Spell) -> Tuning:
     tuning = Tuning()
-    tuning.group(list(by_problem), key_of)
+    tuning.group(by_problem, key_of)
     for key in tuning.problems:
         tuning.add(key, choose(tuning.rows(key, by_problem), spell))
     return tuning

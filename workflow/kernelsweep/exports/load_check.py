@@ -29,23 +29,24 @@ class _Launch(NamedTuple):
     solution: str
     log: str
     error: str
-    missed: bool
 
 
 def tunableop(target: Target, entries: Entries, env: Mapping[str, str]) -> list[str]:
-    verbose = {**env, "PYTORCH_TUNABLEOP_VERBOSE": "2"}
+    verbose = {**env, "PYTORCH_TUNABLEOP_VERBOSE": "3"}
     results, launches = _launch(target, entries, None, verbose)
     loaded = set(map(tuple, results))
     if lost := [gemm for gemm, name in entries if (*signature_of(gemm), name) not in loaded]:
         cause = f"did not load {len(lost):,} of the file's {counted(len(entries), 'row')}"
         raise RunError(f"PyTorch {target.version} {cause}, first {lost[0].key}")
-    # From 2.14, a name that it does not know is only logged.
-    unknown = "PyTorch has no solution of that name"
-    verdicts = [
-        unknown if "missing candidate" in each.log else None if each.missed else ""
-        for each in launches
-    ]
-    return _judged(target, launches, verdicts, len(entries))
+
+    def verdict(each: _Launch) -> str | None:
+        # From 2.14, a name that it does not know is only logged.
+        if "missing candidate" in each.log:
+            return "PyTorch has no solution of that name"
+        found = f"ResultEntry found for {','.join(signature_of(each.gemm))}\n"
+        return "" if found in each.log else None
+
+    return _judged(target, launches, list(map(verdict, launches)), len(entries))
 
 
 def rocblas(target: Target, tuning: Tuning, env: Mapping[str, str]) -> list[str]:
@@ -90,8 +91,8 @@ def _launch(
     question = {"backend": backend, "gemms": [_row_major(gemm) for gemm, _ in entries]}
     answer, output = ask(target.python, question, env)
     logs = output.split(MARK)[1:]
-    launches = zip(entries, logs, answer["launches"], strict=True)
-    return answer["results"], [_Launch(*entry, log, **found) for entry, log, found in launches]
+    launches = zip(entries, logs, answer["errors"], strict=True)
+    return answer["results"], [_Launch(*entry, log, error) for entry, log, error in launches]
 
 
 def _judged(

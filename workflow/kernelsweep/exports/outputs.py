@@ -34,10 +34,12 @@ def write_exports(run: Run, tables: Tables) -> None:
         for old in (path, *run.report.glob(f"{path.stem}[0-9]*{path.suffix}")):
             old.unlink(missing_ok=True)
         try:
-            source = Source(run, tables, target=Target.read(run) if form.libraries else None)
+            source = Source(run, tables)
             names = {spec["name"] for spec in source.specs.values()}
             if form.libraries and names.isdisjoint(form.libraries):
                 continue
+            if form.libraries:
+                source = replace(source, target=Target.read(run))
             export = make(source, name)
             files = ", ".join(each.name for each in export.write(path))
             lines = [f"# {name}: {files}", *export.notes, *export.environment_lines(path)]

@@ -5,6 +5,7 @@ It works in an empty folder: it reads question.json, and writes answer.json.
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import json
 import os
@@ -19,10 +20,6 @@ _KIB, _MIB = 2**10, 2**20
 _VALUE = 2.0**-4
 _TOLERANCE = 0.25
 """Only an output that was never written is looked for; the run has checked the arithmetic."""
-
-
-def _untuned() -> str:
-    return "".join(path.read_text() for path in sorted(Path().glob("tunableop_untuned*")))
 
 
 def _loaded() -> dict[str, str]:
@@ -74,7 +71,7 @@ def describe(torch: Any) -> dict[str, Any]:
         "workspaces": {"rocblas": blas, "hipblaslt": lt, "cublaslt": lt},
         "env": {k: v for k, v in os.environ.items() if k.endswith("_TENSILE_LIBPATH")},
         "prefers_lt": str(torch.backends.cuda.preferred_blas_library()).lower().endswith("lt"),
-        "has_leading_dimensions": "_ld_" in _untuned(),
+        "has_leading_dimensions": any("_ld_" in x.read_text() for x in Path().glob("*untuned*")),
         "pins_cublaslt": hasattr(tunable, "set_cublaslt_requested_algo_count"),
     }
 
@@ -110,22 +107,20 @@ def load(torch: Any, question: dict[str, Any]) -> dict[str, Any]:
         torch.backends.cuda.preferred_blas_library(question["backend"])
     else:
         torch.cuda.init()
-        # In this order: PyTorch reads no file once it records.
         results = [list(row[:3]) for row in torch.cuda.tunable.get_results()]
-        torch.cuda.tunable.record_untuned_enable(True)
-    flush = importlib.import_module("ctypes").CDLL(None).fflush
-    launches = []
+    errors = []
     for number, gemm in enumerate(question["gemms"]):
-        flush(None)
+        # The libraries' logs must come out before the next mark.
+        ctypes.CDLL(None).fflush(None)
         print(f"\n{MARK}{number}", flush=True)
-        before, error = _untuned(), ""
+        error = ""
         try:
             if not launch(torch, gemm):
                 error = "its output is unwritten or wrong"
         except RuntimeError as raised:
             error = str(raised).strip().partition("\n")[0] or repr(raised)
-        launches.append({"error": error, "missed": _untuned() != before})
-    return {"results": results, "launches": launches}
+        errors.append(error)
+    return {"results": results, "errors": errors}
 
 
 def main() -> None:

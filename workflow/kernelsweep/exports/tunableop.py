@@ -27,7 +27,8 @@ def export(source: Source) -> Export:
     rows = {name: source.rows(label) for name, label in labels.items()}
 
     tuning = Tuning()
-    tuning.group([problem for problem, _, _ in source.plan.request.problems], signature_of)
+    problems = (problem for problem, _, _ in source.plan.request.problems)
+    tuning.group({x: [r for own in rows.values() for r in own[x]] for x in problems}, signature_of)
     for key in tuning.problems:
         choices = {
             name: choose(tuning.rows(key, rows[name]), functools.partial(_spell, target, name))

@@ -27,7 +27,7 @@ def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
             entries=entries,
         )
         for each in labels
-        if specs[each]["name"] != TABLE and (entries := _entries(tables, each))
+        if (entries := _entries(tables, each)) and specs[each]["name"] != TABLE
     ]
     if not libraries:
         raise BadInputError(f"run {run.name} has no confirmed result of a library to export")
