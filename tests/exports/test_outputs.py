@@ -9,7 +9,13 @@ from exporting import AMD, amd_files, cuda_files, export, indexed, vendor_run
 from kernelsweep.analysis.tables import analyse
 from kernelsweep.cli.export import announce
 from kernelsweep.errors import BadInputError
+from kernelsweep.exports import FORMATS
+from kernelsweep.formats.base import Call
+from kernelsweep.formats.imported import Imported
+from kernelsweep.formats.results_run import store_results
+from kernelsweep.ops import problem_from_key
 from kernelsweep.report.build import build_report
+from kernelsweep.selection.export import table_of
 
 
 def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
@@ -27,8 +33,22 @@ def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
 
     announce("tuned", "table")
     assert "Wrote reports/tuned/table.json" in capsys.readouterr().err
+    (run.folder / "target.json").unlink()
     with pytest.raises(BadInputError, match="takes results of rocblas"):
         announce("tuned", "rocblas")
+
+
+def test_an_imported_run_exports_nothing():
+    imported = Imported("theirs.csv")
+    problem = problem_from_key("gemm 8x4x2 NN f16")
+    imported.add(Call(problem, library="hipblaslt", solution="index_7", time_us=5.0))
+    run = store_results(imported, "theirs")
+    for form in FORMATS:
+        assert "unverified" in export(form, run="theirs", expect=2).stderr
+    with pytest.raises(BadInputError, match="no confirmed result"):
+        table_of(run, analyse(run), None)
+    build_report(run, analyse(run))
+    assert not (run.report / "table.json").exists()
 
 
 @pytest.mark.rocm_double

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,8 @@ def test_measured_indices_reach_every_consumer(rocm, monkeypatch, capsys):
     python = pytorch(amd_files(rocm), workspace=8192)
     problems = [gemm(64, 2, 21, dtype="f16")]
     names = ["index_-13", "short#19"]
-    sweep, wanted = aimed(python, problems=problems, solutions=names, rounds=5)
+    sweep, wanted = aimed(python, problems=problems, solutions=names)
+    sweep = replace(sweep, method=replace(sweep.method, rounds=2))
     monkeypatch.setattr(Sweep, "load", lambda _: sweep)
     monkeypatch.setattr(Sweep, "expand", lambda _: wanted)
     invocation = Invocation("sweep.yaml", "tuned", new=False, dry=False)

@@ -9,11 +9,13 @@ from kernelsweep.exports.base import Export
 from kernelsweep.exports.source import Source
 from kernelsweep.exports.target import Target
 from kernelsweep.files import write_atomically
+from kernelsweep.store.environment import require_measured
 from kernelsweep.store.run import Run
 from kernelsweep.text import printable
 
 
 def make(source: Source, name: str) -> Export:
+    require_measured(source.run, "exported")
     export = exporter(name)(source)
     notes = list(export.notes)
     if export.variable in export.env:

@@ -40,10 +40,12 @@ def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
 
 def _entries(tables: Tables, label: str) -> list[Entry]:
     failed_default = ~DEFAULT_IS_SOUND & (pl.col("default_status") != "unsupported")
+    # An unverified run has best times too, but nothing in it is admitted.
+    is_winner = pl.col("best_solution").is_not_null() & tables.ranking["admitted"].any()
     # A table has one answer for a problem, so the sweep's first init mode with a winner decides.
     best = (
         tables.best.filter(pl.col("library") == label)
-        .filter(pl.col("best_solution").is_not_null() | failed_default)
+        .filter(is_winner | failed_default)
         .with_columns(sound=DEFAULT_IS_SOUND)
         .sort(pl.col("best_solution").is_null(), maintain_order=True)
         .unique("problem", keep="first", maintain_order=True)
