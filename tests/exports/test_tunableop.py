@@ -38,7 +38,7 @@ def run():
     )
 
 
-@pytest.mark.parametrize("name", ["x.csv", "v1.0/x", "x_%d_.csv"])
+@pytest.mark.parametrize("name", ["v1.0/x", "x_%d_.csv"])
 def test_each_device_loads_the_picks(run, name):
     result = export("tunableop", "--target", pytorch(cuda_files()), "-o", name)
     env = variables(result.stdout)

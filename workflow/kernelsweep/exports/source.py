@@ -17,7 +17,7 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
 
 _INDICES = """
-    SELECT problem, library, solution, max(solution_index) AS index
+    SELECT problem, library, solution, max(solution_index) AS solution_index
     FROM records WHERE stage <> 'screen' GROUP BY ALL
 """
 
@@ -110,14 +110,16 @@ class Source:
             query = "SELECT coalesce(min(solution_index), 0) FROM records WHERE library = ?"
             return int(database.execute(query, [label]).fetchall()[0][0])
 
+    @functools.cached_property
+    def _indices(self) -> pl.DataFrame:
+        with connect([self.run]) as database:
+            return pl.DataFrame(database.sql(_INDICES).to_arrow_table())
+
     def rows(self, label: str) -> dict[str, list[Row]]:
         """By problem. An init mode that has no meaning for its types is left out."""
-        with connect([self.run]) as database:
-            indices = pl.DataFrame(database.sql(_INDICES).to_arrow_table())
         entrants = (
             self.tables.ranking.filter("admitted", library=label)
-            .join(indices, on=["problem", "library", "solution"], how="left")
-            .rename({"index": "solution_index"})
+            .join(self._indices, on=["problem", "library", "solution"], how="left")
             .select("problem", "init", *Entrant._fields)
             .rows_by_key(["problem", "init"])
         )
