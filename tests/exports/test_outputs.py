@@ -7,7 +7,7 @@ import pytest
 
 from exporting import AMD, amd_files, cuda_files, export, indexed, vendor_run
 from kernelsweep.analysis.tables import analyse
-from kernelsweep.cli.export import announce
+from kernelsweep.cli.export import export as export_command
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports import FORMATS
 from kernelsweep.formats.base import Call
@@ -31,11 +31,11 @@ def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
     assert "# tunableop: not written\nresults/tuned/target.json: damaged" in account
     assert "rocblas" not in account
 
-    announce("tuned", "table")
+    export_command("tuned", "table", run.report / "table.json")
     assert "Wrote reports/tuned/table.json" in capsys.readouterr().err
     (run.folder / "target.json").unlink()
     with pytest.raises(BadInputError, match="takes results of rocblas"):
-        announce("tuned", "rocblas")
+        export_command("tuned", "rocblas")
 
 
 def test_an_imported_run_exports_nothing():

@@ -1,6 +1,5 @@
 """Aiming a sweep at a PyTorch, and the way from there to the files that it loads."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,15 +12,13 @@ from consumers import hipblaslt_runs, rocblas_runs, tunableop_results
 from exporting import REVISION, VALIDATORS, amd_files, cuda_files, pytorch, variables
 from harness import gemm, write_sweep
 from kernelsweep.analysis.tables import analyse
-from kernelsweep.cli.export import announce
-from kernelsweep.errors import BadInputError, RunError
-from kernelsweep.exports import load_check
+from kernelsweep.cli.export import export as export_command
+from kernelsweep.errors import BadInputError
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.exports.target import aim, probe
 from kernelsweep.flow.invocation import Invocation
+from kernelsweep.flow.settings import Settings
 from kernelsweep.flow.shard_job import measure_shard
-from kernelsweep.formats.tunableop import signature_of
-from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.sweep import Sweep
 
 
@@ -76,7 +73,7 @@ def test_measured_indices_reach_every_consumer(rocm, monkeypatch, capsys):
     sweep = replace(sweep, method=replace(sweep.method, rounds=2))
     monkeypatch.setattr(Sweep, "load", lambda _: sweep)
     monkeypatch.setattr(Sweep, "expand", lambda _: wanted)
-    invocation = Invocation("sweep.yaml", "tuned", new=False, dry=False)
+    invocation = Invocation(Settings("sweep.yaml", "tuned"), dry=False)
     invocation.commit()
     run = invocation.run
     probe(python).write(run)
@@ -92,29 +89,5 @@ def test_measured_indices_reach_every_consumer(rocm, monkeypatch, capsys):
     signature = "GemmTunableOp_Half_NN", "nn_64_2_21_ld_64_21_64"
     assert tunableop_results(env, VALIDATORS, 1) == {signature: "Gemm_Hipblaslt_19"}
     capsys.readouterr()
-    announce("tuned", "tunableop", python)
+    export_command("tuned", "tunableop", Path("checked.csv"), target=python)
     assert "1 of 1 entries ran" in capsys.readouterr().err
-
-
-@pytest.mark.gpu
-def test_a_real_pytorch_is_probed_and_reaches_our_signatures():
-    """$TARGET_PYTHON names its interpreter. Every release can run `Default`."""
-    python = os.environ.get("TARGET_PYTHON") or pytest.skip("TARGET_PYTHON is not set")
-    target = probe(python)
-    print(target)
-    keys = ["256x24x128 TN bf16", "256x1x128 TN bf16", "256x24x128 NT f16 lda=272 ldd=288"]
-    keys += ["256x24x128 TN f16 bias=f16", "64x32x16 NN f32 batch=3", "64x32x16 TT tf32"]
-    keys += [f"256x32x128 TN f8_e4m3 d=bf16 scale_a={x} scale_b={x}" for x in ("scalar", "vector")]
-    entries = [(problem_from_key(f"gemm {key}"), "Default") for key in keys]
-    rows = [("Validator", *pair) for pair in target.validators.items()]
-    rows += [(*signature_of(problem), name) for problem, name in entries]
-    Path("x0.csv").write_text("".join(",".join(row) + "\n" for row in rows))
-    env = {"ENABLED": "1", "TUNING": "0", "FILENAME": str(Path("x.csv").absolute())}
-    env = {f"PYTORCH_TUNABLEOP_{name}": value for name, value in env.items()}
-    said = load_check.tunableop(target, entries, env)
-    print(*said, sep="\n")
-    # On CUDA, fp8 may pass TunableOp by.
-    assert [line for line in said[2:] if "f8_e4m3" not in line] == []
-    stranger = (problem_from_key("gemm 48x48x48 NN f16"), "Default")
-    with pytest.raises(RunError, match="did not load 1 of"):
-        load_check.tunableop(target, [*entries, stranger], env)

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from kernelsweep.bundle import DEFAULT_SWEEP
+from kernelsweep.cli.export import export
+from kernelsweep.cli.imports import import_file
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.store.run import LATEST
 from kernelsweep.store.shard import Method
@@ -21,7 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or a ready sweep's name.")]
+File = Annotated[
+    str, typer.Argument(metavar="FILE", help="A sweep file, a log, or a ready sweep's name.")
+]
 Problem = Annotated[
     list[str], typer.Argument(help="A problem's key, such as: gemm 64x64x128 NT f32")
 ]
@@ -66,6 +70,12 @@ def run(
         str | None,
         typer.Option(metavar="RUN|FILE", help="Check this tuning, and search only where it broke."),
     ] = None,
+    form: Annotated[
+        str | None, typer.Option("--export", metavar="FORMAT", help="Then write this tuning file.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="PYTHON", help="Tune the libraries of this one's PyTorch.")
+    ] = None,
     cores: Annotated[
         str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
     ] = "all",
@@ -77,7 +87,7 @@ def run(
     from kernelsweep.cli.sweeps import run_sweep
     from kernelsweep.flow.settings import Settings
 
-    settings = Settings(file, run, new, baseline, keep=keep)
+    settings = Settings(file, run, new, baseline, keep=keep, export=form, target=target)
     run_sweep(settings, cores, cluster, snakemake_options or [])
 
 
@@ -137,19 +147,8 @@ def recheck(
     raise typer.Exit(recheck_run(run, library))
 
 
-@app.command()
-def export(
-    run: Annotated[str, typer.Argument(metavar="RUN")],
-    form: Annotated[str, typer.Option("--format", metavar="table", help="What to write.")],
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Not to stdout.")
-    ] = None,
-    library: Label = None,
-) -> None:
-    """Write a run's winners as a selection table. Needs no device."""
-    from kernelsweep.cli.results import export_run
-
-    export_run(run, form, output, library)
+app.command("import")(import_file)
+app.command()(export)
 
 
 @app.command()

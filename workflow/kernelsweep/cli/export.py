@@ -1,4 +1,4 @@
-"""The export command, and what `run --export` does once the report is built."""
+"""The export command."""
 
 import sys
 import tempfile
@@ -56,13 +56,6 @@ def export(
         from kernelsweep.exports.coverage import coverage as covered
 
         say("\n".join(covered(made, log)))
-
-
-def announce(run: str, form: str, target: str | None = None) -> None:
-    """Write it beside the report, and say how to use it. Exit status 2 if it does not apply."""
-    found, form = Run.existing(run), format_named(form)
-    path = found.report / FORMATS[form].file_name
-    _deliver(_checked(found, form, None, target), path, path)
 
 
 def _checked(run: Run, form: str, label: str | None, python: str | None) -> "Export":

@@ -1,7 +1,6 @@
 """The commands that read results: report, export and query."""
 
 import sys
-from pathlib import Path
 
 import duckdb
 
@@ -19,12 +18,6 @@ def report_run(name: str) -> None:
     run = Run.existing(name)
     build_report(run, analyse(run), stored_comparison(run))
     print(run.summary.read_text(), end="")
-
-
-def export_run(name: str, form: str, output: Path | None, library: str | None) -> None:
-    from kernelsweep.cli.export import export
-
-    export(name, form, output, library)
 
 
 def print_query(sql: str) -> None:

@@ -13,6 +13,7 @@ from typing import NoReturn
 from kernelsweep import devices
 from kernelsweep.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.exports import format_named
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
@@ -36,6 +37,8 @@ def run_sweep(settings: Settings, cores: str, cluster: str | None, options: list
         raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
     # Snakemake checks these again, but takes over a second to start.
     Sweep.load(settings.sweep)
+    if settings.export is not None:
+        format_named(settings.export)
     if settings.run is not None:
         settings = replace(settings, run=Run.named(settings.run).name)
     if settings.baseline is not None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernelsweep.analysis.ranking import LEAST_GAIN
 from kernelsweep.exports.base import KeyOf
 from kernelsweep.exports.source import Entrant, Row
 from kernelsweep.formats.base import SkipError
+from kernelsweep.margins import LEAST_GAIN
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.store.words import FAILURES

@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ from kernelsweep.cache import digest
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.command import library_options
 from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.exports import FORMATS, format_named
+from kernelsweep.exports.target import aim, probe
 from kernelsweep.flow import survey_job
 from kernelsweep.flow.baseline import choose_pairing
 from kernelsweep.flow.choose import choose_run, continued_environment, device_identity, new_run
@@ -30,6 +33,7 @@ from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import plain_errors, say
 
 _CANNOT_JUDGE = 3
+_COMMAND = (sys.executable, "-P", "-m", "kernelsweep")
 
 
 def start(
@@ -46,6 +50,10 @@ class Invocation:
         against = None if settings.baseline is None else Run.existing(settings.baseline)
         sweep = Sweep.load(settings.sweep)
         wanted = sweep.expand()
+        self._export = settings.export and format_named(settings.export)
+        self._target = probe(settings.target) if settings.target else None
+        if settings.target:
+            sweep, wanted = aim(sweep, wanted, settings.target)
         site: Site | None
         if cluster is None:
             site = Site.here(sweep)
@@ -132,6 +140,8 @@ class Invocation:
         with plain_errors():
             self._description().write(self.run)
             self._pairing.write(self.run)
+            if self._target:
+                self._target.write(self.run)
             for shard in self._shards:
                 shard.write(self.run.shard_file(shard.name))
             self._plan.write(self.run)
@@ -140,35 +150,43 @@ class Invocation:
             held.close()
 
     def finish(self, *, executed: bool) -> None:
-        """At Snakemake's exit. Its status is settled by then, so a gate replaces the process."""
+        """At Snakemake's exit. Its status is settled by then, so another must end the process."""
         if self._dry or not (executed or self._gate):
             return
-        if self._gate and self.measured.exists():
-            baseline = [self._against.name] if self._against else []
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "kernelsweep",
-                "compare",
-                *baseline,
-                self.run.name,
-            ]
-            os.execv(sys.executable, command)
-        self._summarise()
-        if self._gate:
-            say("Cannot judge: the run was not measured to its end.")
-            os._exit(_CANNOT_JUDGE)
-
-    def _summarise(self) -> None:
-        summary = self.run.summary
         if not self.measured.exists():
             if self.run.plan.exists():
                 say(f"Run {self.run.name} is not finished. The same command goes on from here.")
-        elif summary.exists() and summary.stat().st_mtime >= self.measured.stat().st_mtime:
-            print(summary.read_text(), end="")
-        else:
+            if self._gate:
+                say("Cannot judge: the run was not measured to its end.")
+                os._exit(_CANNOT_JUDGE)
+            return
+        summary, status = self.run.summary, 0
+        if not (summary.exists() and summary.stat().st_mtime >= self.measured.stat().st_mtime):
             print(f"Measured into {self.run.folder}. Next: kernelsweep report {self.run.name}")
+        else:
+            if not self._gate:
+                print(summary.read_text(), end="")
+            status = self._write_export()
+        sys.stdout.flush()
+        if self._gate:
+            baseline = [self._against.name] if self._against else []
+            gate = subprocess.run([*_COMMAND, "compare", *baseline, self.run.name], check=False)
+            status = gate.returncode or status
+        if status or self._gate:
+            os._exit(status)
+
+    def _write_export(self) -> int:
+        if not self._export:
+            return 0
+        sys.stdout.flush()
+        words = [
+            "--format",
+            self._export,
+            "-o",
+            str(self.run.report / FORMATS[self._export].file_name),
+        ]
+        words += ["--target", self._target.python] if self._target else []
+        return subprocess.run([*_COMMAND, "export", self.run.name, *words], check=False).returncode
 
 
 def _request(

@@ -16,6 +16,8 @@ class Settings:
     baseline: str | None = None
     gate: bool = False
     keep: str | None = None
+    export: str | None = None
+    target: str | None = None
 
     @classmethod
     def read(cls, config: Mapping[str, object], arguments: Sequence[str]) -> Self:

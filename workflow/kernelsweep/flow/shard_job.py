@@ -22,6 +22,7 @@ from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress, time_left
 from kernelsweep.driver.survey import FoundLibrary, with_proved_guard
 from kernelsweep.errors import RunError
+from kernelsweep.exports.revisions import note_revisions
 from kernelsweep.flow.choose import device_identity
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store import locks
@@ -78,6 +79,7 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
     ):
         say(f"shard {shard.name}: {len(shard.tasks):,} problems on {device.id}")
         device = with_proved_guard(device, held, lambda text: say(f"shard {shard.name}: {text}"))
+        note_revisions(run)
         earlier = _earlier_records(run, shard)
         with Journal(run.next_journal(shard.name)) as journal:
             measurement = Measurement(run.name, device, held, shard.method, write, Progress(report))

@@ -6,6 +6,7 @@ from kernelsweep.analysis import ranking
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.upgrade import upgrade
 from kernelsweep.driver.command import command
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.files import write_atomically
@@ -49,10 +50,14 @@ def build_report(run: Run, tables: Tables, comparison: Comparison | None = None)
     write_table(run.report / "regressions.csv", table)
     write_atomically(run.report / "regressions.md", markdown(comparison))
     write_atomically(run.report / "junit.xml", junit(comparison))
+    upgraded = upgrade(run, plan.request, tables.best) if plan.request.kept else None
+    (run.report / "upgrade.csv").unlink(missing_ok=True)
+    if upgraded is not None:
+        write_table(run.report / "upgrade.csv", upgraded)
     past = history(run, tables.best)
     write_table(run.report / "history.csv", past.points)
     write_pages(run, plan.request, tables, findings, past, comparison)
     write_exports(run, tables)
-    write_atomically(run.summary, summary(run, tables, findings, comparison))
+    write_atomically(run.summary, summary(run, tables, findings, comparison, upgraded))
     if run.is_latest or not (REPORTS / LATEST).exists():
         run.mark_latest(REPORTS)

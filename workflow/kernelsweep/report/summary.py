@@ -13,7 +13,13 @@ from kernelsweep.text import counted, duration, printable, text_table
 _MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 12, 4, 20, 200
 
 
-def summary(run: Run, tables: Tables, findings: Findings, comparison: Comparison | None) -> str:
+def summary(
+    run: Run,
+    tables: Tables,
+    findings: Findings,
+    comparison: Comparison | None,
+    upgraded: pl.DataFrame | None,
+) -> str:
     query = (
         "SELECT library, status, count(*) AS records FROM records "
         f"WHERE run = '{run.name}' GROUP BY ALL"
@@ -24,6 +30,7 @@ def summary(run: Run, tables: Tables, findings: Findings, comparison: Comparison
         "",
         *map(printable, findings.cautions),
         *([] if findings.reported else _failures(findings)),
+        *([] if upgraded is None else [_upgrade(upgraded)]),
         *(["", *comparison_lines(comparison, whole=False)] if comparison else []),
         "",
         f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",
@@ -69,6 +76,12 @@ def _table(best: pl.DataFrame) -> list[str]:
 def _short(note: str) -> str:
     """The cautions below the table give an unverified row's reason in full."""
     return note.partition(":")[0] if note.startswith("unverified") else note[:70]
+
+
+def _upgrade(upgraded: pl.DataFrame) -> str:
+    states = upgraded["state"].value_counts().sort("count", "state", descending=True).rows()
+    counts = ", ".join(f"{count:,} {state}" for state, count in states)
+    return f"Of the earlier tuning's entries: {counts}. upgrade.csv lists them."
 
 
 def _failures(findings: Findings) -> list[str]:

@@ -94,6 +94,9 @@ class _Matmuls(LtMatmuls):
     def prepare(self, name: str) -> Solution:
         result = self._heuristic.get(name) or self._all.get(name)
         if result is None:
+            # A tuning file knows only the index, although we have the name.
+            result = next((x for x in self._all.values() if f"index_{x.algo.index}" == name), None)
+        if result is None:
             raise UnsupportedError("hipBLASLt does not list it for this problem")
         workspace = result.workspaceSize
         bind = functools.partial(self.bind, ctypes.addressof(result.algo), workspace)
