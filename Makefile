@@ -5,14 +5,17 @@ SYNC := $(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON)
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
 EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 
-.PHONY: run test test-cluster lint setup
+.PHONY: run test test-slow test-cluster lint setup
 
 run: setup
 	$(BIN)/kernelsweep run
 	@echo "(for these commands, first: source $(BIN)/activate)"
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slurm and not slow'
+
+test-slow: setup
+	$(BIN)/pytest -n 2 -m slow
 
 # The Slurm plugin brings pandas, which would add half a second to most processes of `make test`.
 test-cluster: $(UV)

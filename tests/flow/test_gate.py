@@ -18,6 +18,7 @@ pytestmark = pytest.mark.rocm_double
 SPLIT = "Cijk_Ailk_Bljk_MT16x16x32_MI16x16x1_GSU4_split"
 
 
+@pytest.mark.slow
 def test_a_slower_build_fails_the_gate_and_recheck_tells_the_builds_apart(
     rocm, monkeypatch, capsys
 ):

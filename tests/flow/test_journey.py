@@ -14,6 +14,7 @@ BEST = "Cijk_Ailk_Bljk_MT16x16x32_MI16x16x1_GSU4_split"
 LINE = "hipblaslt-bench -m {} -n 9 -k 21 --transA N --transB N -r f32_r --compute_type f32_r\n"
 
 
+@pytest.mark.slow
 def test_a_log_becomes_a_tuning_whose_broken_entries_are_searched_for_again(monkeypatch):
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0")
     Path("app.log").write_text("starting\n" + "".join(LINE.format(m) for m in (13, 14, 15, 13)))

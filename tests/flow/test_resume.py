@@ -81,7 +81,7 @@ def test_a_killed_worker_blames_no_solution():
     sweep()
     snakemake, process = start_and_wait_for("screen")
     for _ in range(2):
-        for worker in descendants(snakemake, "kernelsweep.driver.worker"):
+        for worker in descendants(snakemake, "kernelsweep.driver.worker_start"):
             worker.kill()
         time.sleep(0.5)
     assert process.wait() == 0
@@ -103,6 +103,7 @@ def test_the_same_command_finishes_after_a_full_disk():
     assert_whole(before)
 
 
+@pytest.mark.slow
 def test_only_what_was_added_is_measured():
     sweep(1)
     kernelsweep(*COMMAND)

@@ -9,6 +9,7 @@ from harness import existing_kernel, gemm, kernelsweep, write_sweep
 pytestmark = pytest.mark.rocm_double
 
 
+@pytest.mark.slow
 def test_an_edit_ends_with_its_verdict_its_ratios_and_the_compilers_words():
     source = Path(existing_kernel()["kernel"]).read_text()
 
