@@ -1,14 +1,4 @@
 -- A row per solution that has all of its row's last rounds, with a list element per round.
-WITH latest AS (
-    SELECT *
-    FROM looks
-    SEMI JOIN planned USING (problem, init, library)
-    WHERE stage = 'confirm'
-    QUALIFY
-        dense_rank() OVER (PARTITION BY problem, init, library ORDER BY round DESC)
-        <= (SELECT rounds FROM settings)
-)
-
 SELECT
     problem, init, library, solution,
     bool_and(admitted AND NOT standings.failed),
@@ -24,7 +14,7 @@ SELECT
     any_value(device_id),
     epoch(min(measured_at)),
     epoch(max(measured_at))
-FROM latest
+FROM last_rounds
 JOIN standings USING (problem, library, solution)
 WHERE time_us IS NOT NULL
 GROUP BY problem, init, library, solution

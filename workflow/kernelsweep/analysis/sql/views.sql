@@ -24,3 +24,13 @@ SELECT
 FROM looks
 WHERE solution IS NOT NULL
 GROUP BY problem, library, solution;
+
+-- Of each problem and init mode: the driver ran their entrants side by side.
+CREATE VIEW last_rounds AS
+SELECT *
+FROM looks
+SEMI JOIN planned USING (problem, init, library)
+WHERE stage = 'confirm'
+QUALIFY
+    dense_rank() OVER (PARTITION BY problem, init, library ORDER BY round DESC)
+    <= (SELECT rounds FROM settings);
