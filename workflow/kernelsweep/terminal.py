@@ -7,6 +7,9 @@ from contextlib import contextmanager, suppress
 
 from kernelsweep.errors import BadInputError, RunError
 
+GREEN, RED, CANNOT_JUDGE = 0, 1, 3
+"""The gate's exit statuses."""
+
 
 def say(text: str) -> None:
     # A driver must finish its shard although its terminal has gone, or the log's disk is full.

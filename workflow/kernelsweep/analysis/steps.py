@@ -31,7 +31,7 @@ _PRICE_OF_A_CUT = 12.0
 _MOST_WITNESSES = 12
 """More runs do not average out a wander over weeks."""
 _NEAR = 7
-_MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826
 _CELLS_AT_ONCE = 2**18
 
 
@@ -61,7 +61,7 @@ def find_steps(series: Sequence[Reals]) -> list[list[int]]:
 def _noise(block: Reals) -> Reals:
     """From the differences between neighbours, of which a step spoils only one."""
     typical = np.median(np.abs(np.diff(block, axis=1)), axis=1)
-    return np.asarray(typical * _MAD_TO_DEVIATION / math.sqrt(2)).clip(min=LEAST_GAIN)
+    return np.asarray(typical * MAD_TO_DEVIATION / math.sqrt(2)).clip(min=LEAST_GAIN)
 
 
 def _loss(deviations: Reals) -> Reals:

@@ -4,10 +4,11 @@ import polars as pl
 
 from kernelsweep.analysis.database import sql_file
 from kernelsweep.analysis.planned import connect_planned
+from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import THE_DEFAULT
-from kernelsweep.store.words import FAILURES, Status
+from kernelsweep.store.words import Status
 
 KEPT, BEHIND, GONE, UNCHECKED = "kept", "behind", "gone", "unchecked"
 COLUMNS = ["problem", "library", "kept_solution", "state", "best_solution", "speedup"]
@@ -31,7 +32,7 @@ def upgrade(run: Run, request: Request, best: pl.DataFrame) -> pl.DataFrame:
     state = (
         pl.when(wins)
         .then(pl.lit(KEPT))
-        .when(status.is_in(list(map(str, FAILURES))))
+        .when(FAILED)
         .then(status)
         .when(pl.col("note") == "not confirmed")
         .then(pl.lit(UNCHECKED))

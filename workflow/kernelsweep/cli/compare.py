@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE
 from kernelsweep.analysis.tables import analyse
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
@@ -15,7 +14,7 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import parse_floor
-from kernelsweep.terminal import say
+from kernelsweep.terminal import CANNOT_JUDGE, say
 from kernelsweep.text import printable
 
 

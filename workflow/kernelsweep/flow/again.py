@@ -1,7 +1,7 @@
 """Measuring some rows once more, both builds in alternating processes, on this machine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from kernelsweep import devices
@@ -12,7 +12,7 @@ from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.flow.choose import device_identity
+from kernelsweep.flow.choose import device_changes
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
@@ -46,8 +46,7 @@ def measure_again(order: Order) -> None:
         found = devices.discover(order.device["kind"])
     except BadInputError as error:
         raise RunError(str(error)) from None
-    here = Environment(device_identity(found[0], order.method), {})
-    if changes := here.changes_from(Environment(order.device, {})):
+    if changes := device_changes(found[0], order.method, order.device):
         raise RunError(f"this is not the run's device ({'; '.join(changes)})")
     libraries = [each for build in order.builds if (each := _at_hand(found[0], *build))]
     labels = [library.spec.label for library in libraries]
@@ -58,7 +57,7 @@ def measure_again(order: Order) -> None:
     started = datetime.now(UTC).isoformat()
     with lease(found, lambda: say("Waiting for a free device.")) as (device, held):
         device = with_proved_guard(device, held, say)
-        Description(look.name, started, replace(here, libraries=identities)).write(look)
+        Description(look.name, started, Environment(order.device, identities)).write(look)
         with Journal(look.next_journal(_SHARD)) as journal:
             progress = Progress(lambda text, _: say(printable(text)))
             measurement = Measurement(

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -23,6 +24,10 @@ def device_identity(info: DeviceInfo, method: Method) -> dict[str, str]:
     }
     # Times by two protocols must not meet in one run.
     return identity | ({} if method.protocol == Method.protocol else {"protocol": method.protocol})
+
+
+def device_changes(info: DeviceInfo, method: Method, then: Mapping[str, str]) -> list[str]:
+    return Environment(device_identity(info, method), {}).changes_from(Environment(then, {}))
 
 
 def choose_run(sweep: str, environment: Environment) -> Run:

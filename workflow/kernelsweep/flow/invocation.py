@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
+from kernelsweep.bundle import COMMAND
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.command import library_options
@@ -30,10 +31,7 @@ from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.store.shard import Kept
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
-from kernelsweep.terminal import plain_errors, say
-
-_CANNOT_JUDGE = 3
-_COMMAND = (sys.executable, "-P", "-m", "kernelsweep")
+from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
 
 
 def start(
@@ -158,7 +156,7 @@ class Invocation:
                 say(f"Run {self.run.name} is not finished. The same command goes on from here.")
             if self._gate:
                 say("Cannot judge: the run was not measured to its end.")
-                os._exit(_CANNOT_JUDGE)
+                os._exit(CANNOT_JUDGE)
             return
         summary, status = self.run.summary, 0
         if not (summary.exists() and summary.stat().st_mtime >= self.measured.stat().st_mtime):
@@ -170,7 +168,7 @@ class Invocation:
         sys.stdout.flush()
         if self._gate:
             baseline = [self._against.name] if self._against else []
-            gate = subprocess.run([*_COMMAND, "compare", *baseline, self.run.name], check=False)
+            gate = subprocess.run([*COMMAND, "compare", *baseline, self.run.name], check=False)
             status = gate.returncode or status
         if status or self._gate:
             os._exit(status)
@@ -186,7 +184,7 @@ class Invocation:
             str(self.run.report / FORMATS[self._export].file_name),
         ]
         words += ["--target", self._target.python] if self._target else []
-        return subprocess.run([*_COMMAND, "export", self.run.name, *words], check=False).returncode
+        return subprocess.run([*COMMAND, "export", self.run.name, *words], check=False).returncode
 
 
 def _request(

@@ -2,11 +2,11 @@
 
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from kernelsweep.bundle import COMMAND
 from kernelsweep.errors import BadInputError, shown
 from kernelsweep.formats.reading import read_file
 from kernelsweep.libraries.base import LibrarySpec
@@ -65,17 +65,8 @@ def _table_of(run: Run) -> TableFile:
     with tempfile.TemporaryDirectory() as folder:
         # In another process, since planning does without DuckDB and Polars.
         file = Path(folder, "table.json")
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "kernelsweep",
-            "export",
-            run.name,
-            "--format",
-            "table",
-        ]
-        done = subprocess.run([*command, "-o", file], capture_output=True, text=True, check=False)
+        command = [*COMMAND, "export", run.name, "--format", "table", "-o", str(file)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2].removeprefix("kernelsweep: ")
             raise BadInputError(f"--keep: the winners of run {run.name} cannot be read: {cause}")

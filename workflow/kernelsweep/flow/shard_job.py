@@ -23,7 +23,7 @@ from kernelsweep.driver.progress import Progress, time_left
 from kernelsweep.driver.survey import FoundLibrary, with_proved_guard
 from kernelsweep.errors import RunError
 from kernelsweep.exports.revisions import note_revisions
-from kernelsweep.flow.choose import device_identity
+from kernelsweep.flow.choose import device_changes
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
@@ -88,8 +88,7 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
 
 def _like_devices(run: Run, shard: Shard, environment: Environment) -> list[DeviceInfo]:
     found = devices.discover(environment.device["kind"])
-    here = Environment(device_identity(found[0], shard.method), {})
-    if changes := here.changes_from(environment):
+    if changes := device_changes(found[0], shard.method, environment.device):
         cause = f"this is not the device that run {run.name} started on: {'; '.join(changes)}"
         if shard.needs:
             cause += f" (on node {socket.gethostname()}); ask the scheduler for one kind of node"

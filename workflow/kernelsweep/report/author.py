@@ -4,12 +4,13 @@ import duckdb
 import polars as pl
 
 from kernelsweep.analysis.lineage import UNREADABLE
+from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.analysis.tables import Tables, analyse
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
-from kernelsweep.store.words import FAILURES, Status
+from kernelsweep.store.words import Status
 from kernelsweep.text import counted, duration, text_table
 
 _MOST_ROWS = 40
@@ -91,11 +92,10 @@ def _earlier_times(previous: dict[str, Run | None]) -> pl.DataFrame:
 
 def _verdicts(tables: Tables) -> pl.DataFrame:
     status, solutions = pl.col("status"), pl.col("solutions")
-    failed = status.is_in(list(map(str, FAILURES)))
     return tables.counts.group_by("problem", "library").agg(
-        failed=solutions.filter(failed).sum(),
+        failed=solutions.filter(FAILED).sum(),
         ran=solutions.filter(status != Status.UNSUPPORTED.value).sum(),
-        statuses=status.filter(failed),
+        statuses=status.filter(FAILED),
     )
 
 

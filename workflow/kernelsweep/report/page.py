@@ -11,7 +11,7 @@ import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
-from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE, GREEN, RED, Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.margins import LEAST_GAIN
@@ -25,6 +25,7 @@ from kernelsweep.report.findings import MOST_GROUPS, Findings
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
+from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
 from kernelsweep.text import counted, duration
 
 # Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
@@ -42,16 +43,17 @@ def write_pages(
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
     along = axes.along(described, tables.ranking)
-    charts = [
-        default_against_best(best),
-        roofline(best, described),
-        speed_along_axes(along),
-        init_modes(best),
-        status_map(tables.cases, described, best["init"].unique(maintain_order=True).to_list()),
-        trends(history.points, run.name),
-    ]
-    if findings.reported:
-        charts = []  # They draw winners and checks, and an unverified run has neither.
+    charts = []
+    if not findings.reported:  # They draw winners and checks, and an unverified run has neither.
+        inits = best["init"].unique(maintain_order=True).to_list()
+        charts = [
+            default_against_best(best),
+            roofline(best, described),
+            speed_along_axes(along),
+            init_modes(best),
+            status_map(tables.cases, described, inits),
+            trends(history.points, run.name),
+        ]
     cliffs = along.drop_nulls("cliff").sort("cliff", descending=True, maintain_order=True)
     # Where the default is the best, its cliff is one finding.
     cliffs = cliffs.group_by(*ranking.ROW, "axis", "solution", maintain_order=True).agg(

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelsweep.analysis.regression.cells import Cause, Finding
-from kernelsweep.analysis.regression.outcome import CANNOT_JUDGE, RED, Comparison
+from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.driver.command import command
 from kernelsweep.store.words import Verdict
+from kernelsweep.terminal import CANNOT_JUDGE, RED
 from kernelsweep.text import counted
 
 _URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from kernelsweep.analysis.regression.cells import Finding
 from kernelsweep.store.words import Verdict
-
-GREEN, RED, CANNOT_JUDGE = 0, 1, 3
+from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import polars as pl
 from scipy.special import chdtri, stdtr, stdtrit
 
 from kernelsweep.analysis.regression.sides import Entrant
+from kernelsweep.analysis.steps import MAD_TO_DEVIATION
 
 LEVEL = 0.025
 """In each direction: the false-discovery rate, and the tail that the interval leaves out."""
@@ -24,7 +25,6 @@ _POOL_WEIGHT = 12
 _PLACEMENT = 0.005
 """Where buffers happen to lie moves a time by about this much in every round alike."""
 _LEAST_ROWS_FOR_DRIFT = 8
-_MAD_TO_DEVIATION = 1.4826
 
 
 class Times(NamedTuple):
@@ -117,7 +117,7 @@ def _with_errors(table: pl.DataFrame, floor: float) -> pl.DataFrame:
     # Between separate runs rows move by more than their rounds tell. The scatter of all the
     # changes shows how much. Real changes scatter too, hence the limit.
     group = "pool", "separate"
-    scatter = _MAD_TO_DEVIATION * (change - change.median()).abs().median().over(group)
+    scatter = MAD_TO_DEVIATION * (change - change.median()).abs().median().over(group)
     drift = (scatter**2 - pl.col("noise").median().over(group)).clip(0, math.log1p(floor) ** 2)
     drifts = pl.col("separate") & (pl.len().over(group) >= _LEAST_ROWS_FOR_DRIFT)
     squared = pl.col("noise") + pl.when(drifts).then(drift).otherwise(0) + _PLACEMENT**2
