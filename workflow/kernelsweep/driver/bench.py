@@ -11,17 +11,17 @@ from contextlib import contextmanager
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
 from kernelsweep.devices.base import Clocks, Device
-from kernelsweep.driver import search
+from kernelsweep.driver import listing
 from kernelsweep.driver.check import Checker
 from kernelsweep.driver.memory import require_memory
-from kernelsweep.driver.messages import Outcome, Setup, Step
+from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.driver.timing import Timer
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, Solution, prepare_within
 from kernelsweep.ops.base import Problem
-from kernelsweep.store.words import Protocol, Stage, Status
+from kernelsweep.store.words import TIME, Protocol, Stage, Status
 
 _MOST_SAMPLES, _LEAST_SAMPLES, _ROUND_US = 11, 3, 50_000
 _CLOCK_READING_LASTS_S = 0.1
@@ -52,24 +52,21 @@ class Bench:
         if self._catalogue:
             self._catalogue.close()
 
-    def list_solutions(self, setting: str | tuple[str, ...]) -> list[str] | Outcome:
+    def list_solutions(self, request: Listing) -> object:
         outcome = Outcome(None, Status.OK)
         with self._recording(outcome), self._watch.allow(PREPARE_LIMIT_S, 0):
-            names = search.select(self._open(), setting, self._setup.seed, self.problem.key)
-            for _ in self._open().compile(names):
-                self._watch.renew()
-            return names
+            return listing.answer(self._open(), request, self._setup.seed, self._watch)
         return outcome
 
     def run(self, step: Step) -> list[Outcome]:
         outcomes = [Outcome(name, Status.OK, process=os.getpid()) for name in step.solutions]
-        if step.stage == Stage.CONFIRM and self._setup.protocol == Protocol.BENCH:
+        if step.probe == TIME and self._setup.protocol == Protocol.BENCH:
             for index in self._shuffler(step).sample(range(len(outcomes)), len(outcomes)):
                 with self._recording(outcomes[index]):
                     solution = self._solution(outcomes[index], index)
                     self._bench(solution, outcomes[index], str(step.init), index)
             return outcomes
-        if step.stage == Stage.CONFIRM:
+        if step.probe == TIME:
             self._confirm(step, outcomes)
             return outcomes
         [outcome] = outcomes

@@ -60,7 +60,7 @@ class Worker:
             problem = problem_from_key(request.problem)
             self._bench = Bench(self._device, self._library, problem, self._setup, self._watch)
         if isinstance(request, Listing):
-            return self._bench.list_solutions(request.solutions)
+            return self._bench.list_solutions(request)
         return self._bench.run(request)
 
     def _touch(self, touch: Touch) -> None:
