@@ -20,7 +20,7 @@ SELECT
         any_value(status) FILTER (unverified),
         'ok'
     ) AS status,
-    min(time_us) FILTER (stage = 'screen') AS screen_us
+    min(time_us) FILTER (stage = 'screen' AND probe IS DISTINCT FROM 'time') AS screen_us
 FROM looks
 WHERE solution IS NOT NULL
 GROUP BY problem, library, solution;
