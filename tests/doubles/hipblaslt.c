@@ -1,5 +1,6 @@
 /* The double of hipBLASLt's C interface. */
 #include <hipblaslt/hipblaslt.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,11 +60,25 @@ static const Solution SOLUTIONS[] = {
 enum { FIRST_FILLER = 1000, FILLERS = 5000 };
 static const Solution FILLER = {FIRST_FILLER, "", SOUND, 600, 1};
 
+/* 8 x 8 tiles with 10 values of one setting. 48x32 with WGM3 is the fastest, and WGM9 is wrong. */
+enum { TILED = 640 };
+static const Solution *filler(int number) {
+    static Solution tiled[TILED];
+    static char names[TILED][64];
+    if (!double_has("tiled")) return &FILLER;
+    int m = 16 * (1 + number % 8), n = 16 * (1 + number / 8 % 8), setting = number / 64;
+    snprintf(names[number], sizeof *names, NAME("%dx%d", "GSU1_WGM%d"), m, n, setting);
+    double time_us = setting == 9 ? 50 : 100 + abs(m - 48) + abs(n - 32) + 7 * abs(setting - 3);
+    Fault fault = setting == 9 ? DROPS_K_TAIL : SOUND;
+    tiled[number] = (Solution){FIRST_FILLER, names[number], fault, time_us, 1};
+    return &tiled[number];
+}
+
 static const Solution *find(const hipblasLtMatmulAlgo_t *algo) {
     int index;
     memcpy(&index, algo->data, sizeof index);
     EACH(s) if (s->index == index) return s;
-    return index >= FIRST_FILLER && index < FIRST_FILLER + FILLERS ? &FILLER : NULL;
+    return index >= FIRST_FILLER && index < FIRST_FILLER + FILLERS ? filler(index - FIRST_FILLER) : NULL;
 }
 
 const char *double_solution_name(const hipblasLtMatmulAlgo_t *algo) { return find(algo)->name; }
@@ -196,6 +211,7 @@ hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(
     hipblasStatus_t status = describe(&g, description, (void *[]){a, b, c, d});
     size_t limit = *(uint64_t *)preference;
     int own = sizeof SOLUTIONS / sizeof *SOLUTIONS, total = own + FILLERS * double_has("many");
+    total += TILED * double_has("tiled");
     *count = 0;
     for (int i = 0; !status && i < total && *count < wanted; i++) {
         const Solution *s = i < own ? &SOLUTIONS[i] : &FILLER;

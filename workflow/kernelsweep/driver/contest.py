@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.driver.evidence import Check, Evidence
 from kernelsweep.driver.messages import Step
 from kernelsweep.ops.base import EXACT, Problem
@@ -11,6 +12,8 @@ from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
 FINALISTS = 8
 CHECK_ALL_BELOW = 100
 SCREEN_BOUNDS = "NaN"
+HEAT = 30
+"""The leaders of a large screen that are timed again, side by side, to pick the finalists."""
 _MOST_CANDIDATES = 8 * FINALISTS
 
 RunSteps = Callable[[Sequence[Step]], None]
@@ -29,26 +32,40 @@ class Contest:
         """With whether each is admitted: the default is timed even if it is not."""
 
     def screen_steps(self, names: Sequence[str]) -> list[Step]:
-        self.default = names[0]
         return [
             Step(self.problem.key, Stage.SCREEN, (name,), EXACT, None, SCREEN_BOUNDS)
             for name in names
             if name not in self.evidence.screened
         ]
 
+    def may_win(self, name: str) -> bool:
+        """By its look in the screen."""
+        screened = self.evidence.screened
+        status, time_us = screened[name]
+        if status == Status.LESS_PRECISE:
+            allowed = self.method.allow_less_precise or screened[str(self.default)][0] == status
+            return allowed and time_us is not None
+        return status in (Status.OK, Status.INCONCLUSIVE) and time_us is not None
+
+    def _ranked(self, names: Sequence[str], run: RunSteps) -> list[str]:
+        """The default's rivals, the fastest first."""
+        screened, heat = self.evidence.screened, self.evidence.heat
+        ranked = [x for _, x in sorted((screened[x][1], x) for x in names[1:] if self.may_win(x))]
+        if len(names) < CHECK_ALL_BELOW or len(ranked) <= FINALISTS:
+            return ranked
+        # Looks are short and taken minutes apart, so the best of thousands are mostly the luckiest.
+        entrants = [*filter(self.may_win, names[:1]), *ranked[:HEAT]]
+        entrants = [name for name in entrants if name not in heat or heat[name][1] is not None]
+        if not heat.keys() >= set(entrants):
+            key = self.problem.key
+            run([Step(key, Stage.SCREEN, tuple(entrants), TIME, DEFAULT_INIT_MODE)])
+        timed = sorted((time_us, x) for x in ranked[:HEAT] if (time_us := heat[x][1]) is not None)
+        return [*(name for _, name in timed), *ranked[HEAT:]]
+
     def admit(self, names: Sequence[str], run: RunSteps) -> None:
         evidence, default = self.evidence, names[0]
         allow = self.method.allow_less_precise
-        eligible = {Status.OK, Status.INCONCLUSIVE}
-        if allow or evidence.screened[default][0] == Status.LESS_PRECISE:
-            eligible.add(Status.LESS_PRECISE)
-        ranked = sorted(
-            (time_us, name)
-            for name in names[1:]
-            for status, time_us in [evidence.screened[name]]
-            if status in eligible and time_us is not None
-        )
-        candidates = [name for _, name in ranked]
+        candidates = self._ranked(names, run)
         everyone = self.method.check == "all" or len(names) < CHECK_ALL_BELOW
         batch = max(1, len(candidates)) if everyone else FINALISTS
 
@@ -84,6 +101,12 @@ class Contest:
                     and (check[0] == CASE or not evidence.standing(name).failed)
                 ]
             )
+
+    def leaders(self) -> list[str]:
+        """The admitted finalists of a heat, the fastest first."""
+        heat = self.evidence.heat
+        times = {x: heat[x][1] for x in self._finalists if self.is_admitted(x) and x in heat}
+        return sorted(times, key=lambda name: times[name] or 0)
 
     def is_admitted(self, name: str) -> bool:
         return self._finalists.get(name, False)

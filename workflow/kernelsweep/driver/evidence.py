@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernelsweep.ops.base import EXACT
-from kernelsweep.store.words import CASE, REPEAT, Stage, Status
+from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
 
 Check = tuple[str, str | None, str | None]
 """A probe, an init mode and a bounds-check mode."""
@@ -22,6 +22,8 @@ class Evidence:
         self.declined: set[tuple[str, str]] = set()
         """The cases recorded for the problem as a whole, with no solution."""
         self.screened: dict[str, tuple[Status, float | None]] = {}
+        self.heat: dict[str, tuple[Status, float | None]] = {}
+        """From each solution's latest heat."""
         self.checks: dict[str, dict[Check, Status]] = defaultdict(dict)
         self.rounds: dict[str, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
         """By init mode and round: the solutions that it ran, and whether each was admitted."""
@@ -35,7 +37,8 @@ class Evidence:
         if solution is None:
             self.declined.add((record["init"], record["bounds_check"]))
         elif record["stage"] == Stage.SCREEN:
-            self.screened[solution] = status, record["time_us"]
+            looks = self.heat if record["probe"] == TIME else self.screened
+            looks[solution] = status, record["time_us"]
         elif record["stage"] == Stage.ADMIT:
             self.checks[solution][record["probe"], record["init"], record["bounds_check"]] = status
         else:
@@ -47,7 +50,8 @@ class Evidence:
                 self.times[record["init"]][record["round"]][solution] = record["time_us"]
 
     def _statuses(self, solution: str) -> list[Status]:
-        return [self.screened[solution][0], *self.checks.get(solution, {}).values()]
+        heat = [self.heat[solution][0]] if solution in self.heat else []
+        return [self.screened[solution][0], *heat, *self.checks.get(solution, {}).values()]
 
     def standing(self, solution: str) -> Status:
         """Its first failure, else `less_precise` if it ever was, else `ok`."""

@@ -1,13 +1,39 @@
 """Inside a worker: which solutions a problem has."""
 
-from kernelsweep.driver import search
-from kernelsweep.driver.messages import Listing
+from collections.abc import Sequence
+
+from kernelsweep.data.fill import generator
+from kernelsweep.driver.messages import Exploration, Exploring, Listing, Vetting
+from kernelsweep.driver.search import WHOLE_UP_TO
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
 
 
-def answer(catalogue: Catalogue, listing: Listing, seed: int, watch: Watch) -> list[str]:
-    names = search.select(catalogue, listing.solutions, seed, listing.problem)
-    for _ in catalogue.compile(names):
-        watch.renew()
-    return names
+def answer(
+    catalogue: Catalogue, listing: Listing, seed: int, watch: Watch
+) -> list[str] | Exploration:
+    def compiled(names: list[str]) -> list[str]:
+        for _ in catalogue.compile(names):
+            watch.renew()
+        return names
+
+    setting = listing.solutions
+    if isinstance(listing, Vetting):
+        return compiled(catalogue.vet(setting))
+    listed = catalogue.heuristic()
+    rest: Sequence[str]
+    if isinstance(listing, Exploring):
+        candidates = catalogue.candidates(list(dict.fromkeys([*listed, *setting])))
+        if candidates and len(candidates.names) > WHOLE_UP_TO:
+            return Exploration(compiled(listed), candidates)
+        rest = catalogue.vet(candidates.names) if candidates else catalogue.promising()
+    elif isinstance(setting, tuple):
+        return compiled(list(dict.fromkeys([listed[0], *setting])))
+    elif setting in ("default", "heuristic"):
+        return compiled(listed[:1] if setting == "default" else listed)
+    else:
+        rest = catalogue.all() if setting == "all" else catalogue.promising()
+    # Shuffled, so that a drifting clock favours no part of the space.
+    rest = sorted(set(rest) - set(listed))
+    order = generator(seed, listing.problem, "solutions").permutation(len(rest))
+    return compiled([*listed, *(rest[i] for i in order)])

@@ -10,9 +10,11 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.kept import holds
-from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.messages import Outcome, Setup, Step
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.recorder import Recorder
+from kernelsweep.driver.search.hints import Hints, hints_file
+from kernelsweep.driver.search.screening import screen
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.ops import problem_from_key
@@ -84,11 +86,13 @@ class Measurement:
         starts = itertools.count(0.0, share)
         for library in libraries:
             label = library.spec.label
+            hints = Hints(hints_file(self.device.model, library.spec))
             with self.supervisor(library) as supervisor:
                 for entry in entering(library):
                     name = f"{label}, {entry[0].problem.key}"
-                    self._qualify(supervisor, *entry, name, next(starts), share)
+                    self._qualify(supervisor, *entry, hints, name, next(starts), share)
                     entries[label].append(entry)
+            hints.save()
 
         # Libraries take turns within a round, so that drift falls on all of them alike.
         width = (1 - _FIRST_PASS) / self.method.rounds / len(libraries)
@@ -116,22 +120,24 @@ class Measurement:
         supervisor: Supervisor,
         contest: Contest,
         recorder: Recorder,
+        hints: Hints,
         name: str,
         start: float,
         share: float,
     ) -> None:
         key = contest.problem.key
-        names = supervisor.list_solutions(Listing(key, contest.method.solutions))
+        run = functools.partial(self._run, supervisor, contest, recorder)
+        self.progress.section(f"screening {name}", start, 0.7 * share)
+        near = hints.near(key) if contest.method.solutions == "search" else []
+        names = screen(contest, near, supervisor.list_solutions, run)
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:
                     self._keep(contest, recorder, Step(key, Stage.SCREEN, (), CASE, *case), [names])
             return
-        run = functools.partial(self._run, supervisor, contest, recorder)
-        self.progress.section(f"screening {name}", start, 0.7 * share)
-        run(contest.screen_steps(names))
         self.progress.section(f"checking {name}", start + 0.7 * share, 0)
         contest.admit(names, run)
+        hints.add(key, contest.leaders())
 
     def _run(
         self, supervisor: Supervisor, contest: Contest, recorder: Recorder, steps: Sequence[Step]

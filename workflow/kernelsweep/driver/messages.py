@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.store.words import Protocol, Stage, Status
 
 
@@ -28,6 +29,22 @@ class Listing(NamedTuple):
 
     problem: str
     solutions: str | tuple[str, ...]
+
+
+class Exploring(Listing):
+    """Asks what a search has to choose from, with `solutions` among it if they can be.
+
+    The answer is an `Exploration`, or plain names where all are to be screened.
+    """
+
+
+class Exploration(NamedTuple):
+    heuristic: list[str]
+    candidates: Candidates
+
+
+class Vetting(Listing):
+    """Asks which of `solutions` fit the problem, and has them compiled."""
 
 
 class Touch(NamedTuple):

@@ -9,7 +9,7 @@ from kernelsweep.driver.contest import Contest
 from kernelsweep.driver.messages import Outcome, Step
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import Record, Stage, Status
+from kernelsweep.store.words import TIME, Record, Stage, Status
 
 _LONGEST_DETAIL = 2000
 
@@ -67,4 +67,6 @@ class Recorder:
             # A time checks nothing, so it must not read as a pass for a solution that failed.
             if outcome.status == Status.OK:
                 record["status"] = contest.evidence.standing(name)
+        elif step.probe == TIME and outcome.status == Status.OK and step.stage == Stage.SCREEN:
+            record["status"] = contest.evidence.screened[str(name)][0]
         return record

@@ -37,9 +37,8 @@ class Supervisor:
         while self._workers:
             self._workers.pop().close()
 
-    def list_solutions(self, listing: Listing) -> list[str] | Outcome:
-        """Names, or the outcome for the problem as a whole."""
-        answer: list[str] | Outcome
+    def list_solutions(self, listing: Listing) -> Any:
+        """What the listing asks for, or the `Outcome` of the problem as a whole."""
         for _attempt in range(2):
             try:
                 answer = self._ask_alone(listing)

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.ops.base import Problem, Scalars
 
 WORKSPACE = "workspace"
@@ -62,6 +63,17 @@ class Catalogue(ABC):
     def promising(self) -> list[str]:
         """What `search` draws from: `all`, less any that the library expects to decline."""
         return self.all()
+
+    def candidates(self, asked: Sequence[str]) -> Candidates | None:
+        """The same with their structure, and any of `asked` that may be solutions.
+
+        None if there are only names to go on. Then `search` races all that are promising.
+        """
+        return None
+
+    def vet(self, names: Sequence[str]) -> list[str]:
+        """Those of these candidates that fit the problem."""
+        return list(names)
 
     def compile(self, names: Sequence[str]) -> Iterator[None]:
         """Do for many at once what `prepare` would do for each, and yield as each is done."""

@@ -1,12 +1,19 @@
 """GEMM on cuBLASLt."""
 
 import functools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
 
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution, Tile
+from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.libraries.cublaslt.api import Capability, CublasLtApi, HeuristicResult
+from kernelsweep.libraries.cublaslt.candidates import as_array, crossed, describe, filling
+from kernelsweep.libraries.cublaslt.kernels import KnownKernels
 from kernelsweep.libraries.cublaslt.space import Config, Space, split_counts
 from kernelsweep.libraries.cublaslt.tiles import TILES
 from kernelsweep.libraries.lt import LEAST_ALIGNMENT, LtMatmuls
@@ -14,6 +21,7 @@ from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm.epilogue import NONE
 
 _HEURISTIC_COUNT = 32
+_KERNELS_PER_VARIANT = 16
 
 
 class CublasLt(Library):
@@ -26,14 +34,24 @@ class CublasLt(Library):
         number = self._api.calls.raw.cublasLtGetVersion()
         self.version = f"cuBLASLt {number // 10000}.{number // 100 % 100}.{number % 100}"
         self.build = self._api.calls.digest
+        self._known = KnownKernels(self.build, device.info.model, device.info.driver)
 
     def open(self, problem: Problem) -> Catalogue:
-        return _Matmuls(self._api, self._device, problem)
+        return _Matmuls(self._api, self._device, problem, self._known)
+
+
+def _parsed(names: Iterable[str]) -> Iterator[Config]:
+    for name in names:
+        with suppress(UnsupportedError):
+            yield Config.parse(name)
 
 
 class _Matmuls(LtMatmuls):
-    def __init__(self, api: CublasLtApi, device: Gpu, problem: Problem) -> None:
+    def __init__(
+        self, api: CublasLtApi, device: Gpu, problem: Problem, known: KnownKernels
+    ) -> None:
         super().__init__(api, device, problem)
+        self._known = known
         self._alignment = functools.cache(self._read_alignment)
         types = self.compute_type, self.scale_type, *self.stored_types
         self._space = Space(api.calls, api.handle, types, self.problem)
@@ -57,11 +75,39 @@ class _Matmuls(LtMatmuls):
     def heuristic(self) -> list[str]:
         return list(self._heuristic)
 
-    def all(self) -> list[str]:
+    def _splits(self) -> list[int]:
         gemm = self.gemm
-        splits = split_counts(gemm.m, gemm.n, gemm.k, gemm.batch, self._device.multiprocessors)
-        configs = self._space.configs(gemm.workspace, splits)
+        return split_counts(gemm.m, gemm.n, gemm.k, gemm.batch, self._device.multiprocessors)
+
+    def all(self) -> list[str]:
+        configs = self._space.configs(self.gemm.workspace, self._splits())
         return [*self._heuristic, *map(str, configs)]
+
+    def candidates(self, asked: Sequence[str]) -> Candidates:
+        gemm, space, multiprocessors = self.gemm, self._space, self._device.multiprocessors
+        parts = [as_array([])]
+        for algo_id, kernels in self._known.of(gemm, space).items():
+            # What rules a variant out, such as its workspace, seldom depends on the kernel.
+            spread = kernels[:: -(-len(kernels) // _KERNELS_PER_VARIANT)]
+            some = [Config(*row) for row in spread.tolist()]
+            variants = [
+                variant
+                for variant in space.variants(algo_id, self._splits())
+                if variant.splitk == 1 or any(self._fits(x.varied(variant)) for x in some)
+            ]
+            parts += crossed(kernels, variants), filling(kernels, variants, gemm, multiprocessors)
+        return describe(
+            as_array(list(_parsed(asked))), np.concatenate(parts), gemm, multiprocessors
+        )
+
+    def vet(self, names: Sequence[str]) -> list[str]:
+        configs = {str(config): config for config in _parsed(names)}
+        return [name for name, x in configs.items() if name in self._heuristic or self._fits(x)]
+
+    def _fits(self, config: Config) -> bool:
+        # The check passes more parts than K has terms, and the launch then faults.
+        sound = config.splitk <= max(1, self.gemm.k)
+        return sound and self._space.fits(config, self.gemm.workspace)
 
     def prepare(self, name: str) -> Solution:
         config = Config.parse(name)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint16, c_uint32, c_void_p
 from typing import NamedTuple
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.cublaslt.api import Algo, Capability, HeuristicResult
 from kernelsweep.libraries.shared_object import SharedObject
 
@@ -20,7 +20,17 @@ _MOST_UNSAMPLED, _SAMPLE = 20_000, 3_000
 _CLUSTERS = (0, *range(2, 52))
 _COMMON_CLUSTERS = (0, 2, 3)
 """Automatic, 1x1x1 and 2x1x1. A kernel that takes none of these is taken not to exist."""
+_ALL_CLUSTERS_EVERY = 17
+"""A prime, so that it falls on every custom option in turn."""
 _REDUCTIONS = (1, 2, 4)
+
+
+class Variant(NamedTuple):
+    """The fields of a `Config` that are set on a kernel at run time."""
+
+    splitk: int
+    red: int
+    swizzle: int
 
 
 class Config(NamedTuple):
@@ -38,6 +48,9 @@ class Config(NamedTuple):
 
     def __str__(self) -> str:
         return _NAME.format(*self)
+
+    def varied(self, variant: Variant) -> "Config":
+        return self._replace(splitk=variant.splitk, red=variant.red, swizzle=variant.swizzle)
 
     @classmethod
     def parse(cls, name: str) -> "Config":
@@ -123,28 +136,49 @@ class Space:
         """The bytes that it needs, or None if it cannot solve the problem."""
         return None if self._check(algo, byref(self._result)) else int(self._result.workspace)
 
-    def configs(self, workspace_limit: int, splits: Sequence[int]) -> Iterator[Config]:
+    def fits(self, config: Config, workspace_limit: int) -> bool:
+        """For any numbers at all, such as another build's."""
+        try:
+            needed = self.workspace(self.algo(config))
+        except (UnsupportedError, LibraryError):
+            return False
+        return needed is not None and needed <= workspace_limit
+
+    def ids(self) -> list[int]:
         ids, count = (c_int * 1024)(), c_int()
         self._api.MatmulAlgoGetIds(self._handle, *self._types, len(ids), ids, byref(count))
-        for algo_id in ids[: count.value]:
-            variants = self._variants(algo_id, splits)
-            for kernel in self._kernels(algo_id):
+        return list(ids[: count.value])
+
+    def configs(self, workspace_limit: int, splits: Sequence[int]) -> Iterator[Config]:
+        for algo_id in self.ids():
+            variants = self.variants(algo_id, splits)
+            for kernel in self.kernels(algo_id):
                 algo = self.algo(kernel)
                 for variant in variants:
                     for field, value in enumerate(variant, _SPLITK_FIELD):
                         self._set(algo, field, value)
                     needed = self.workspace(algo)
                     if needed is not None and needed <= workspace_limit:
-                        yield kernel._replace(splitk=variant[0], red=variant[1], swizzle=variant[2])
+                        yield kernel.varied(variant)
 
-    def _kernels(self, algo_id: int) -> Iterator[Config]:
-        """The valid tiles, stages, custom options and cluster shapes, without split-K."""
+    def _axes(self, algo_id: int) -> tuple[Sequence[int], ...]:
         customs = self.capability(algo_id, Capability.CUSTOM_OPTION_MAX)[0] + 1
-        axes = (
+        return (
             self.capability(algo_id, Capability.TILE_IDS),
             self.capability(algo_id, Capability.STAGES_IDS),
             range(min(customs, _MOST_CUSTOM_OPTIONS)),
         )
+
+    def points(self, algo_id: int) -> int:
+        """The combinations of tile, stages and custom option that it declares."""
+        return math.prod(map(len, self._axes(algo_id)))
+
+    def kernels(self, algo_id: int, *, thorough: bool = True) -> Iterator[Config]:
+        """The valid tiles, stages, custom options and cluster shapes, without split-K.
+
+        Unless `thorough`, most points are tried only with the shapes that others have taken.
+        """
+        axes = self._axes(algo_id)
 
         def valid(point: Sequence[int], clusters: Sequence[int]) -> Iterator[Config]:
             kernel = Config(algo_id, point[0], point[1], custom=point[2])
@@ -155,22 +189,24 @@ class Space:
                     yield kernel._replace(cluster=cluster)
 
         # An algorithm for another architecture declares 480,000 points and rejects each in 8 us.
-        if math.prod(map(len, axes)) > _MOST_UNSAMPLED:
+        if self.points(algo_id) > _MOST_UNSAMPLED:
             draw = random.Random(algo_id).choice
             sample = ([draw(axis) for axis in axes] for _ in range(_SAMPLE))
             if not any(any(valid(point, _COMMON_CLUSTERS)) for point in sample):
                 return
-        for point in itertools.product(*axes):
-            if any(valid(point, _COMMON_CLUSTERS)):
-                kernels = list(valid(point, _CLUSTERS))
-                # Older kernels accept every cluster shape because they ignore it.
-                yield from kernels[:1] if len(kernels) == len(_CLUSTERS) else kernels
+        taken = set(_COMMON_CLUSTERS)
+        existing = (x for x in itertools.product(*axes) if any(valid(x, _COMMON_CLUSTERS)))
+        for number, point in enumerate(existing):
+            every = thorough or number < _ALL_CLUSTERS_EVERY or number % _ALL_CLUSTERS_EVERY == 0
+            kernels = list(valid(point, _CLUSTERS if every else sorted(taken)))
+            taken.update(kernel.cluster for kernel in kernels)
+            # Older kernels accept every cluster shape because they ignore it.
+            yield from kernels[:1] if len(kernels) == len(_CLUSTERS) else kernels
 
-    def _variants(self, algo_id: int, splits: Sequence[int]) -> list[tuple[int, int, int]]:
-        """Values of splitk, red and swizzle."""
+    def variants(self, algo_id: int, splits: Sequence[int]) -> list[Variant]:
         reductions = [(1, 0)]
         if self.capability(algo_id, Capability.SPLITK_SUPPORT)[0]:
             mask = self.capability(algo_id, Capability.REDUCTION_SCHEME_MASK)[0]
             reductions += itertools.product(splits, [red for red in _REDUCTIONS if red & mask])
         swizzles = (0, 1) if self.capability(algo_id, Capability.CTA_SWIZZLING_SUPPORT)[0] else (0,)
-        return [(*reduction, swizzle) for reduction in reductions for swizzle in swizzles]
+        return [Variant(*reduction, swizzle) for reduction in reductions for swizzle in swizzles]

@@ -2,15 +2,17 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.libraries.builds import build_of
+from kernelsweep.libraries.candidates import Candidates, asked_first
 from kernelsweep.libraries.gemms import any_gemm
 from kernelsweep.libraries.hipblaslt.api import Algo, HeuristicResult, HipBlasLtApi
+from kernelsweep.libraries.hipblaslt.candidates import describe
 from kernelsweep.libraries.hipblaslt.names import Namer, tile_in
 from kernelsweep.libraries.lt import LtMatmuls
 from kernelsweep.ops.base import Problem
@@ -90,6 +92,9 @@ class _Matmuls(LtMatmuls):
 
     def all(self) -> list[str]:
         return list(self._all)
+
+    def candidates(self, asked: Sequence[str]) -> Candidates | None:
+        return describe(asked_first(self.all(), asked), self.gemm, self._device.multiprocessors)
 
     def prepare(self, name: str) -> Solution:
         result = self._heuristic.get(name) or self._all.get(name)

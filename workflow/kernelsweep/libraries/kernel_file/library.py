@@ -8,11 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.gpu import Geometry
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
+from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.kernel_file import call
 from kernelsweep.libraries.kernel_file.builders import Launcher, builder_for
@@ -83,6 +86,11 @@ class _Variants(Catalogue):
 
     def all(self) -> list[str]:
         return self._allowed(None)
+
+    def candidates(self, asked: Sequence[str]) -> Candidates:
+        names = asked_first(self.all(), asked)
+        settings = numbered([self._library.variants[name] for name in names])
+        return Candidates(names, np.zeros(len(names), np.int32), settings, ordered=True)
 
     def compile(self, names: Sequence[str]) -> Iterator[None]:
         known = [name for name in names if name in self._library.variants]

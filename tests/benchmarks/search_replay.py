@@ -1,0 +1,156 @@
+"""How near `search` comes to the best of an exhaustive run, when that run's looks are replayed.
+
+    python tests/benchmarks/search_replay.py results/RUN [--seeds 5] [--multiprocessors 132]
+
+The run had `solutions: all`. Regret is how much slower the search's result is, in two ways:
+
+- screen: its fastest look, against the fastest of the whole space;
+- confirmed: the best of its heat, against the run's best confirmed time. A solution that the run
+  did not confirm gets its look's time, scaled as those of the confirmed ones are.
+
+Solutions that failed admission count for neither. Only recorded solutions can be proposed.
+"""
+
+import argparse
+import math
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kernelsweep.driver import listing
+from kernelsweep.driver.contest import HEAT, Contest
+from kernelsweep.driver.evidence import Evidence
+from kernelsweep.driver.search import WHOLE_UP_TO
+from kernelsweep.driver.search.hints import Hints
+from kernelsweep.driver.search.screening import screen
+from kernelsweep.driver.watch import Watch
+from kernelsweep.libraries.base import Catalogue
+from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
+from kernelsweep.libraries.cublaslt import candidates as cublaslt
+from kernelsweep.libraries.cublaslt.space import Config
+from kernelsweep.libraries.hipblaslt import candidates as hipblaslt
+from kernelsweep.ops import problem_from_key
+from kernelsweep.store.shard import Method
+from kernelsweep.store.words import FAILURES, Status
+
+
+class Recorded(Catalogue):
+    """One problem on one library."""
+
+    def __init__(self, records, options):
+        self.problem, self._options = problem_from_key(records["problem"][0]), options
+        looks = records.filter(stage="screen", probe="exact").sort(
+            "measured_at", maintain_order=True
+        )
+        rows = looks.select("solution", "status", "time_us").iter_rows()
+        self.looks = {name: (Status(status), time_us) for name, status, time_us in rows}
+        failed = set(records.filter(pl.col("status").is_in(list(FAILURES)))["solution"])
+        self.sound = {x: t for x, (s, t) in self.looks.items() if s == "ok" and x not in failed}
+        rounds = records.filter(stage="confirm", admitted=True).drop_nulls("time_us")
+        self.confirmed = dict(rounds.group_by("solution").agg(pl.median("time_us")).iter_rows())
+        self._configs = None
+        if next(iter(self.looks)).startswith("id_"):
+            self._configs = cublaslt.as_array(list(map(Config.parse, self.looks)))
+
+    def heuristic(self):
+        # Records do not mark the heuristic's list, but it was screened first.
+        return list(self.looks)[: self._options.heuristic]
+
+    def all(self):
+        return list(self.looks)
+
+    def candidates(self, asked):
+        multiprocessors = self._options.multiprocessors
+        if self._configs is not None:
+            first = cublaslt.as_array([Config.parse(x) for x in asked if x in self.looks])
+            return cublaslt.describe(first, self._configs, self.problem, multiprocessors)
+        names = asked_first(self.all(), asked)
+        if "=" not in names[0]:
+            return hipblaslt.describe(names, self.problem, multiprocessors)
+        rows = [dict(part.partition("=")[::2] for part in name.split(",")) for name in names]
+        return Candidates(names, np.zeros(len(names), np.int32), numbered(rows), ordered=True)
+
+    def prepare(self, name):
+        raise AssertionError("a replay launches nothing")
+
+    def replay(self, seed, hints):
+        """Looks, batches, the host's seconds, and the two regrets."""
+        contest = Contest(self.problem, (), Method(seed=seed), Evidence())
+        batches, watch = [], Watch()
+
+        def run(steps):
+            batches.extend([len(steps)] if steps else [])
+            contest.evidence.screened |= {x: self.looks[x] for s in steps for x in s.solutions}
+
+        started = time.process_time()
+        near = hints.near(self.problem.key) if hints else []
+        names = screen(contest, near, lambda x: listing.answer(self, x, seed, watch), run)
+        seconds = time.process_time() - started
+        watch.close()
+
+        heat = sorted(self.sound.keys() & names, key=self.sound.get)[:HEAT]
+        if hints:
+            hints.add(self.problem.key, heat)
+        best = min(self.confirmed.values())
+        scale = statistics.median(t / self.looks[x][1] for x, t in self.confirmed.items())
+        finalists = [*heat, *self.confirmed.keys() & names[:1]]
+        found = min(self.confirmed.get(x) or max(best, scale * self.sound[x]) for x in finalists)
+        screen_regret = self.sound[heat[0]] / min(self.sound.values())
+        return len(names), len(batches), seconds, math.log(screen_regret), math.log(found / best)
+
+
+def report(title, problems, results):
+    """`results` are by seed and problem."""
+    print(f"\n{title}\n{'':44}{'listed':>8}{'looks':>7}{'batches':>9}{'host s':>8}", end="")
+    print(f"{'screen':>9}{'worst':>8}{'confirmed':>11}{'worst':>8}")
+    rows = [(x.problem.key[:43], len(x.looks), results[:, i]) for i, x in enumerate(problems)]
+    listed = statistics.fmean(len(each.looks) for each in problems)
+    for name, count, own in [*rows, ("mean; geometric for regret", listed, np.vstack(results))]:
+        looks, batches, seconds = own[:, :3].mean(axis=0)
+        mean, worst = np.expm1(own[:, 3:].mean(axis=0)), np.expm1(own[:, 3:].max(axis=0))
+        print(f"{name:44}{count:8,.0f}{looks:7.0f}{batches:9.1f}{seconds:8.3f}", end="")
+        print(f"{mean[0]:9.2%}{worst[0]:8.2%}{mean[1]:11.2%}{worst[1]:8.2%}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--multiprocessors", type=int, default=132)
+    parser.add_argument("--heuristic", type=int, default=8, help="the length of its list")
+    options = parser.parse_args()
+    if not (files := sorted(options.run.glob("records/*.parquet"))):
+        parser.error(f"{options.run} has no finished shard")
+    columns = [
+        "library",
+        "problem",
+        "solution",
+        "stage",
+        "probe",
+        "status",
+        "time_us",
+        "admitted",
+        "measured_at",
+    ]
+    records = pl.concat(pl.read_parquet(x, columns=columns) for x in files).drop_nulls("solution")
+    for (library,), own in records.group_by("library", maintain_order=True):
+        problems = [Recorded(x, options) for x in own.partition_by("problem")]
+        problems = [x for x in problems if len(x.looks) > WHOLE_UP_TO and x.confirmed and x.sound]
+        if not problems:
+            print(f"{library}: every space is small enough to be screened whole")
+            continue
+        for title, neighbours in (("alone", False), ("with neighbours", True)):
+            results = []
+            for seed in range(options.seeds):
+                with tempfile.TemporaryDirectory() as folder:
+                    hints = Hints(Path(folder) / "hints") if neighbours else None
+                    results.append([each.replay(seed, hints) for each in problems])
+            report(f"{library}, {title}", problems, np.array(results))
+
+
+if __name__ == "__main__":
+    main()
