@@ -11,7 +11,7 @@ from kernelsweep.ops import problem_from_key
 
 
 def filled(mode, name, shape=(2, 2, 3)):
-    return fill(mode, DTYPES[name], shape, generator(0, "test"))
+    return fill(mode, DTYPES[name], shape, generator(0, "test")).array()
 
 
 def parts(mode, name, shape=(4000,)):

@@ -24,6 +24,7 @@ from kernelsweep.libraries.kernel_file.call import Call
 from kernelsweep.libraries.kernel_file.glue import gpu_request
 from kernelsweep.libraries.kernel_file.source import KernelSource, variants
 from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.gemm import device_reference
 from kernelsweep.sweep.sweep import Sweep
 
 # Read at import, before conftest.py points ROCM_PATH at the doubles.
@@ -62,6 +63,7 @@ def test_every_device_kernel_compiles(architecture, monkeypatch):
     compiler = real_compiler(architecture, monkeypatch)
     requests = [
         (inspection_source(),),
+        (device_reference.source(),),
         request_for(existing_kernel(), "NN f32"),
         request_for(tile_kernel(**LARGE), "NT f32"),
         request_for(tile_kernel(**SMALL), "NN f16"),
@@ -69,9 +71,10 @@ def test_every_device_kernel_compiles(architecture, monkeypatch):
         request_for(tile_kernel(**SMALL), "TT f32"),
     ]
     with ThreadPoolExecutor(2) as pool:
-        inspection, existing, *tiles = pool.map(lambda each: compiler.compile(*each), requests)
+        inspection, reference, existing, *tiles = pool.map(lambda x: compiler.compile(*x), requests)
 
     assert all(name in inspection.image for name in (b"compare_bf16", b"scan", b"spin"))
+    assert all(name in reference.image for name in (b"multiply_4", b"multiply_8", b"finish"))
     assert existing.symbols["mine::sgemm<4>"].startswith("_ZN4mine5sgemmILi4EE")
     assert [each.symbols for each in tiles] == [{"gemm": "gemm", "reduce": "reduce"}] * 4
     machines = {int.from_bytes(x.image[18:20], "little") for x in (inspection, existing, *tiles)}

@@ -15,6 +15,10 @@ static KernelLaunch *double_launch;
 
 static inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 static inline double fabs(double a) { return __builtin_fabs(a); }
+static inline double floor(double a) { return __builtin_floor(a); }
+static inline double sin(double a) { return __builtin_sin(a); }
+static inline double cos(double a) { return __builtin_cos(a); }
+static inline double tanh(double a) { return __builtin_tanh(a); }
 static inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 static inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 template <class T> void atomicAdd(T *at, T value) { *at += value; }

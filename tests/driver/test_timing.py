@@ -4,7 +4,7 @@ import pytest
 
 from kernelsweep import devices
 from kernelsweep.data.modes import Init
-from kernelsweep.devices.base import Sample
+from kernelsweep.driver.race import Race, Runner
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.driver.timing import Timer
 from kernelsweep.driver.watch import Watch
@@ -27,7 +27,7 @@ def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatc
     rotation.reserve_workspace(0)
     solution = Solution(lambda *_: call_of_80_us)
     timer = Timer(device, rotation, solution, Watch(), index=0, timeout_s=1)
-    timer.look(best_us=1, checked=Sample(0, 0))
+    Race(on_host=False).run([Runner(timer, sound=True)])
 
     assert held_us[0] < 80 < held_us[1]
     assert [sample.device_only for sample in timer.samples] == [True] * 3

@@ -61,6 +61,13 @@ class DType:
     def unpack(self, elements: Array) -> Array:
         return elements[..., None].view(self.part)
 
+    def real_elements(self, values: ArrayLike) -> Array:
+        """Elements that hold the values in their first part, and zero in any other."""
+        first = self.round_parts(values)
+        parts = np.zeros((*first.shape, self.parts), self.part)
+        parts[..., 0] = first
+        return self.pack(parts)
+
     def scalar(self, value: Scalar) -> Array:
         """One element, as a library takes alpha or beta."""
         parts = [value.real, value.imag] if self.kind == "complex" else [value.real]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from kernelsweep.data.dtypes import Array, DType
 
 
 class Claim(IntEnum):
-    """`devices/kernels/inspect.h` uses the same numbers."""
+    """`devices/kernels/elements.h` uses the same numbers."""
 
     GAP = 0
     """Between elements: the bits must stay as they were."""
@@ -17,6 +18,18 @@ class Claim(IntEnum):
     NOT_FINITE = 2
     NOTHING = 3
     """The data can prove nothing here."""
+
+
+class Images(NamedTuple):
+    """An `Expected` on a device: the addresses of its arrays, each laid out as the output is."""
+
+    reference: int
+    low: int
+    high: int
+    claims: int
+    scale: float
+    unproved: int
+    """The elements of which nothing is claimed."""
 
 
 @dataclass(frozen=True)

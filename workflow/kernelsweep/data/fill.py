@@ -8,11 +8,14 @@ import numpy as np
 
 from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.modes import SHAPED_INIT_MODES
+from kernelsweep.data.recipes import MOST_ENTRIES, Given, Pattern, Recipe, Rule
 from kernelsweep.errors import UnsupportedError
 
 _FLOAT_ONLY = ("NaN", "Inf", "Trig", "Denorm")
 _REAL_CONSTANTS = {"Zero": 0, "One": 1, "Two": 2, "NegOne": -1}
 _RANDOM_LIMITS = {"f32": 100, "tf32": 100, "c64": 100, "f64": 1000, "c128": 1000}
+_WAVES = {"TrigSin": Rule.SIN, "TrigCos": Rule.COS}
+_WAVES |= {"TrigAbsSin": Rule.ABS_SIN, "TrigAbsCos": Rule.ABS_COS}
 
 
 def generator(seed: int, *names: str) -> np.random.Generator:
@@ -26,33 +29,39 @@ def require_meaning(mode: str, dtype: DType) -> None:
         raise UnsupportedError(f"init mode {mode} has no meaning for {dtype.name}")
 
 
-def fill(mode: str, dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """An array of `dtype` elements; `shape` is outermost first."""
+def random_key(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**64, dtype=np.uint64))
+
+
+def fill(mode: str, dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> Recipe:
+    """`shape` is outermost first."""
     require_meaning(mode, dtype)
-    parts_shape = (*shape, dtype.parts)
     if mode == "Random" or (mode == "RandomNarrow" and dtype.kind == "int"):
         limit = _RANDOM_LIMITS.get(dtype.name, 3)
         return choose(range(-limit, limit + 1), dtype, shape, rng)
     if mode in ("Uniform", "Normal", "RandomNarrow"):
-        return dtype.pack(dtype.round_parts(_random(mode, dtype, parts_shape, rng)))
-
-    values = _shaped(mode, shape) if mode in SHAPED_INIT_MODES else _constant(mode, dtype)
-    parts = np.zeros(parts_shape, dtype.part)
-    counting = mode.startswith("Serial")
-    real = dtype.kind == "complex" and (mode in _REAL_CONSTANTS or mode == "Identity")
-    filled = parts[..., :1] if counting or real else parts
-    filled[...] = dtype.round_parts(values)[..., None]
-    return dtype.pack(parts)
+        if math.prod(shape) * dtype.parts <= MOST_ENTRIES:
+            parts = _random(mode, dtype, (*shape, dtype.parts), rng)
+            return Given(dtype.pack(dtype.round_parts(parts)))
+        # A large tensor draws from a sample, so that one device kernel serves every distribution.
+        return choose(_random(mode, dtype, (MOST_ENTRIES,), rng), dtype, shape, rng)
+    if mode in SHAPED_INIT_MODES:
+        return _shaped(mode, dtype, shape)
+    value = _constant(mode, dtype)
+    if dtype.kind == "complex" and mode in _REAL_CONSTANTS:
+        return Pattern(Rule.CONSTANT, dtype, shape, dtype.real_elements([value]))
+    return Pattern(Rule.CONSTANT, dtype, shape, _in_every_part(dtype, [value]))
 
 
 def choose(
-    values: Sequence[float], dtype: DType, shape: tuple[int, ...], rng: np.random.Generator
-) -> Array:
+    values: Sequence[float] | Array, dtype: DType, shape: tuple[int, ...], rng: np.random.Generator
+) -> Recipe:
     """Elements whose every part is drawn evenly from `values`."""
-    table = dtype.round_parts(values)
-    picks = rng.integers(len(table), size=(*shape, dtype.parts), dtype=np.uint16)
-    # Indexing is several times faster on a native type than on one from ml_dtypes.
-    return dtype.pack(table.view(f"u{table.itemsize}")[picks].view(dtype.part))
+    return Pattern(Rule.DRAW, dtype, shape, dtype.round_parts(values), key=random_key(rng))
+
+
+def _in_every_part(dtype: DType, values: Sequence[float]) -> Array:
+    return dtype.pack(np.repeat(dtype.round_parts(values)[:, None], dtype.parts, 1))
 
 
 def _random(mode: str, dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -73,23 +82,27 @@ def _random(mode: str, dtype: DType, shape: tuple[int, ...], rng: np.random.Gene
     return np.asarray(np.ldexp(mantissas, rng.integers(lowest, 1, shape, np.int32)))
 
 
-def _shaped(mode: str, shape: tuple[int, ...]) -> Array:
-    dim0 = np.arange(shape[-1])
-    dim1 = np.arange(shape[-2])[:, None] if len(shape) > 1 else np.zeros(1, int)
-    if mode == "SerialDim0":
-        return dim0
-    if mode == "SerialDim1":
-        return dim1
+def _shaped(mode: str, dtype: DType, shape: tuple[int, ...]) -> Recipe:
+    if mode in ("SerialDim0", "SerialDim1"):
+        axis = -1 - int(mode[-1])
+        places = np.arange(max(1, (1, *shape)[axis]))
+        return Pattern(Rule.ALONG, dtype, shape, dtype.real_elements(places), axis)
     if mode == "Identity":
-        return np.asarray(dim0 == dim1, np.int8)
-    position = np.arange(math.prod(shape)).reshape(shape)
+        real = dtype.kind == "complex"
+        table = dtype.real_elements([0, 1]) if real else _in_every_part(dtype, [0, 1])
+        return Pattern(Rule.DIAGONAL, dtype, shape, table)
     if mode == "SerialIdx":
-        return position
-    wave: Array = np.sin(position) if mode.endswith("Sin") else np.cos(position)
-    return np.abs(wave) if "Abs" in mode else wave
+        # The first and the last positions hold the longest and the largest, also of a wrapping i8.
+        last = max(0, math.prod(shape) - 1)
+        ends = np.concatenate([np.arange(min(last, 512)), [last]])
+        return Pattern(Rule.POSITION, dtype, shape, dtype.real_elements(ends))
+    # No sine or cosine of a whole number below 2**40 is smaller than 2**-43.
+    tiniest = max(2.0**-43, dtype.smallest_subnormal)
+    extremes = _in_every_part(dtype, [1, 1 - 2.0**-dtype.precision, tiniest])
+    return Pattern(_WAVES[mode], dtype, shape, extremes)
 
 
-def _constant(mode: str, dtype: DType) -> Array:
+def _constant(mode: str, dtype: DType) -> float:
     integer = dtype.kind == "int"
     infinity = math.inf if dtype.has_infinity else math.nan
     constants = {
@@ -102,4 +115,4 @@ def _constant(mode: str, dtype: DType) -> Array:
         "DenormMin": dtype.smallest_subnormal,
         "DenormMax": dtype.smallest_normal - dtype.smallest_subnormal,
     }
-    return np.asarray(constants[mode])
+    return constants[mode]

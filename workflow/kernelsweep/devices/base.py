@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from kernelsweep.data.dtypes import Array, DType
+from kernelsweep.data.recipes import Recipe
+from kernelsweep.data.tensor import Tensor
 from kernelsweep.store.words import Guard
 
 Launch = Callable[[], object]
@@ -134,8 +136,19 @@ class Device(ABC):
     def allocate_guarded(self, nbytes: int) -> Buffer:
         """Whole pages, at least `nbytes`, with `GUARD_BYTES` unmapped on each side."""
 
+    def borrow(self, nbytes: int) -> Buffer:
+        """An ordinary allocation that the device may keep for reuse, until `release`."""
+        return self.allocate(nbytes)
+
+    def release(self) -> None:  # noqa: B027
+        """Free what was borrowed and given back."""
+
     @abstractmethod
     def upload(self, address: int, array: Array) -> None: ...
+
+    def write(self, address: int, tensor: Tensor, recipe: Recipe, gap_byte: int) -> None:
+        """Make the tensor's image."""
+        self.upload(address, tensor.image(recipe.array(), gap_byte))
 
     @abstractmethod
     def download(self, address: int, nbytes: int) -> Array: ...
@@ -156,8 +169,11 @@ class Device(ABC):
         """After queued work: a tally per comparison, and each range's first changed offset."""
 
     @abstractmethod
-    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
-        """`call_us` is what each launch is expected to cost the host, if that is known."""
+    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
+        """Returns what waits for the launches, to be called once.
+
+        `call_us` is what each launch is expected to cost the host, if that is known.
+        """
 
     @abstractmethod
     def clocks(self) -> Clocks: ...

@@ -113,7 +113,7 @@ class CpuDevice(Device):
         self.synchronize()
         return [_compare(each) for each in comparisons], [_first_change(each) for each in ranges]
 
-    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
+    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
         sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
         cpu_start, start = time.thread_time_ns(), time.perf_counter_ns()
         for launch in launches:
@@ -122,7 +122,7 @@ class CpuDevice(Device):
         cpu_us = (time.thread_time_ns() - cpu_start) / 1000
         waits = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - sleeps
         self.synchronize()
-        return Sample(wall_us, wall_us, cpu_us, waits=waits)
+        return lambda: Sample(wall_us, wall_us, cpu_us, waits=waits)
 
     def clocks(self) -> Clocks:
         return Clocks(host.processor_mhz())

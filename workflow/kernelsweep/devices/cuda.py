@@ -13,7 +13,7 @@ from cuda.bindings import driver, nvrtc
 from kernelsweep.data.dtypes import Array
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
 from kernelsweep.devices.compiler import GpuCompiler
-from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
+from kernelsweep.devices.gpu import Event, Geometry, Gpu, Kernel
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS = 2, 700
@@ -98,7 +98,6 @@ class CudaDevice(Gpu):
         _call(driver.cuCtxSetCurrent(_call(driver.cuDevicePrimaryCtxRetain(device))))
         non_blocking = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
         self.stream = int(_call(driver.cuStreamCreate(non_blocking)))
-        self._events = [_call(driver.cuEventCreate(0)) for _ in range(2)]
         self.multiprocessors = _attribute(device, "MULTIPROCESSOR_COUNT")
         self.spin_clock_mhz = _attribute(device, "CLOCK_RATE") / 1000
         major, minor = (_attribute(device, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
@@ -207,9 +206,12 @@ class CudaDevice(Gpu):
         grid, block, shared_bytes = geometry
         _call(driver.cuLaunchKernel(kernel, *grid, *block, shared_bytes, self.stream, arguments, 0))
 
-    def _record_event(self, index: int) -> None:
-        _call(driver.cuEventRecord(self._events[index], self.stream))
+    def _create_event(self) -> Event:
+        return _call(driver.cuEventCreate(0))
 
-    def _elapsed_us(self) -> float:
-        _call(driver.cuEventSynchronize(self._events[1]))
-        return 1000 * float(_call(driver.cuEventElapsedTime(*self._events)))
+    def _record_event(self, event: Event) -> None:
+        _call(driver.cuEventRecord(event, self.stream))
+
+    def _elapsed_us(self, start: Event, end: Event) -> float:
+        _call(driver.cuEventSynchronize(end))
+        return 1000 * float(_call(driver.cuEventElapsedTime(start, end)))

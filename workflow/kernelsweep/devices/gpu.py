@@ -1,4 +1,4 @@
-"""What every GPU does alike: inspection and timing, over a few calls that a vendor supplies."""
+"""What every GPU does alike: fills, inspection and timing, over a few calls of its vendor."""
 
 import ctypes
 import functools
@@ -9,7 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from kernelsweep.data.dtypes import Array
+from kernelsweep.data.recipes import Pattern, Recipe
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.devices.arguments import type_words, words
 from kernelsweep.devices.base import (
+    Buffer,
     Comparison,
     Device,
     Launch,
@@ -20,14 +25,18 @@ from kernelsweep.devices.base import (
     round_up,
 )
 from kernelsweep.devices.compiler import GpuCompiler
+from kernelsweep.devices.pool import Pool
 from kernelsweep.devices.sources import kernel_source
 
 Kernel = Any
+Event = Any
 Dimensions = tuple[int, int, int]
 
 _RANGES_PER_SCAN = 16
 _BLOCK = 256
-_RESULT_WORDS = 1024
+_MOST_AXES = 6
+_RESULT_WORDS, _TALLY_BYTES = 1024, 24
+MOST_TALLIES = 8 * _RESULT_WORDS // _TALLY_BYTES
 # Which compare kernel reads each part of a type that has no kernel of its own.
 _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
@@ -41,12 +50,8 @@ class Geometry(NamedTuple):
 
 
 def inspection_source() -> str:
-    define = f"#define RANGES_PER_SCAN {_RANGES_PER_SCAN}\n"
-    return define + kernel_source("types.h") + kernel_source("inspect.h")
-
-
-def _words(*values: int, count: int = 0) -> bytes:
-    return np.array([*values, *[0] * (count - len(values))], np.uint64).tobytes()
+    files = "types.h", "elements.h", "inspect.h", "patterns.h"
+    return kernel_source(*files, RANGES_PER_SCAN=_RANGES_PER_SCAN, MOST_AXES=_MOST_AXES)
 
 
 class Gpu(Device):
@@ -68,12 +73,14 @@ class Gpu(Device):
         """`arguments` is the address of an array of pointers, one to each argument."""
 
     @abstractmethod
-    def _record_event(self, index: int) -> None:
-        """Queue event 0 or 1."""
+    def _create_event(self) -> Event: ...
 
     @abstractmethod
-    def _elapsed_us(self) -> float:
-        """Wait for event 1, and return its distance from event 0."""
+    def _record_event(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def _elapsed_us(self, start: Event, end: Event) -> float:
+        """Waits for the end."""
 
     def launcher(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[bytes]) -> Launch:
         pointers = pointers_to(arguments)
@@ -81,67 +88,126 @@ class Gpu(Device):
 
     def _start(self) -> None:
         """Called by a back end once it has a context and a stream."""
-        self._kernel = functools.cache(self.load(self.compiler.compile(inspection_source()).image))
-        self._results = self.allocate(8 * _RESULT_WORDS).address
+        self._module = functools.cache(self._load_source)
+        self._module(inspection_source)
+        self._pool = Pool(self.allocate)
+        self._events: list[tuple[Event, Event]] = []
+        """Pairs that are not in use."""
+        self._results, self._tallies = (self.allocate(8 * _RESULT_WORDS).address for _ in range(2))
         # A screen repeats one inspection thousands of times; packing it again would dominate.
-        self._inspection = functools.lru_cache(64)(self._plan_inspection)
+        self._inspection = functools.lru_cache(MOST_TALLIES)(self._plan_inspection)
         self._spin = functools.lru_cache(64)(self._plan_spin)
+
+    def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
+        return functools.cache(self.load(self.compiler.compile(source()).image))
+
+    def kernel(self, name: str, source: Callable[[], str] = inspection_source) -> Kernel:
+        return self._module(source)(name)
+
+    def borrow(self, nbytes: int) -> Buffer:
+        return self._pool.borrow(nbytes)
+
+    def release(self) -> None:
+        self._pool.release()
+
+    def write(self, address: int, tensor: Tensor, recipe: Recipe, gap_byte: int) -> None:
+        if not isinstance(recipe, Pattern) or not tensor.elements:
+            super().write(address, tensor, recipe, gap_byte)
+            return
+        if tensor.span > tensor.elements:
+            self.fill(address, gap_byte, tensor.nbytes)
+        table = self.borrow(recipe.table.nbytes)
+        self.upload(table.address, recipe.table)
+        absent = _MOST_AXES - len(tensor.shape)
+        job = words(
+            *(address, recipe.rule, table.address, len(recipe.table), tensor.dtype.parts),
+            *(-1 - recipe.axis, recipe.key, recipe.shared_key, recipe.parity, tensor.elements),
+            *type_words(tensor.dtype),
+            *(*tensor.shape[::-1], *[1] * absent, *tensor.strides[::-1], *[0] * absent),
+        )
+        self.launcher(self.kernel("write_pattern"), self._spread(tensor.elements), [job])()
+        table.free()
 
     def _spread(self, items: int, rows: int = 1) -> Geometry:
         blocks = max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors))
         return Geometry((blocks, rows, 1), (_BLOCK, 1, 1))
 
     def _plan_inspection(
-        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...]
+        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...], result: int
     ) -> list[Launch]:
         launches = []
-        result = self._results
         for job in comparisons:
-            kernel = self._kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
+            kernel = self.kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
             addresses = job.address, job.reference, job.low, job.high, job.claims, job.mask
-            arguments = [_words(*addresses, job.span, job.dtype.parts), _words(result)]
+            arguments = [words(*addresses, job.span, job.dtype.parts), words(result)]
             launches.append(self.launcher(kernel, self._spread(job.span), arguments))
-            result += 3 * 8
+            result += _TALLY_BYTES
         for start in range(0, len(ranges), _RANGES_PER_SCAN):
             group = ranges[start : start + _RANGES_PER_SCAN]
-            table = _words(*(word for job in group for word in job), count=4 * _RANGES_PER_SCAN)
+            table = words(*(word for job in group for word in job)).ljust(
+                32 * _RANGES_PER_SCAN, b"\0"
+            )
             geometry = self._spread(max(job.nbytes for job in group) // 64, len(group))
-            arguments = [table, _words(result + 8 * start)]
-            launches.append(self.launcher(self._kernel("scan"), geometry, arguments))
+            arguments = [table, words(result + 8 * start)]
+            launches.append(self.launcher(self.kernel("scan"), geometry, arguments))
         return launches
 
     def inspect(
         self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
     ) -> tuple[list[Tally], list[int | None]]:
-        tallied = 3 * len(comparisons)
-        nbytes = 8 * (tallied + len(ranges))
-        self.fill(self._results, 0, nbytes)
-        for launch in self._inspection(tuple(comparisons), tuple(ranges)):
+        tallied = _TALLY_BYTES * len(comparisons)
+        self.fill(self._results, 0, tallied + 8 * len(ranges))
+        for launch in self._inspection(tuple(comparisons), tuple(ranges), self._results):
             launch()
-        results = self.download(self._results, nbytes)
-        words, errors = results.view(np.uint64).tolist(), results.view(np.float64).tolist()
-        return (
-            [Tally(words[at], words[at + 1], errors[at + 2]) for at in range(0, tallied, 3)],
-            [
-                job.nbytes - left if left else None
-                for job, left in zip(ranges, words[tallied:], strict=True)
-            ],
-        )
+        results = self.download(self._results, tallied + 8 * len(ranges))
+        pairs = zip(ranges, results[tallied:].view(np.uint64).tolist(), strict=True)
+        return _tallies(results[:tallied]), [x.nbytes - left if left else None for x, left in pairs]
+
+    def clear_tallies(self) -> None:
+        self.fill(self._tallies, 0, _TALLY_BYTES * MOST_TALLIES)
+
+    def queue_comparisons(self, comparisons: tuple[Comparison, ...], first: int) -> None:
+        """Into the tallies from `first` on, with no wait."""
+        for launch in self._inspection(comparisons, (), self._tallies + _TALLY_BYTES * first):
+            launch()
+
+    def read_tallies(self, count: int) -> list[Tally]:
+        return _tallies(self.download(self._tallies, _TALLY_BYTES * count))
+
+    def tally(self, kernel: Kernel, job: bytes, items: int) -> Tally:
+        """Run a kernel that ends with `add_up`."""
+        self.fill(self._results, 0, _TALLY_BYTES)
+        self.launcher(kernel, self._spread(items), [job, words(self._results)])()
+        return _tallies(self.download(self._results, _TALLY_BYTES))[0]
 
     def _plan_spin(self, microseconds: int) -> Launch:
-        cycles = _words(int(microseconds * self.spin_clock_mhz))
-        return self.launcher(self._kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
+        cycles = words(int(microseconds * self.spin_clock_mhz))
+        return self.launcher(self.kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
-    def time(self, launches: Sequence[Launch], call_us: float = 0) -> Sample:
+    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
         each_us = round_up(int(min(2 * call_us, _MOST_QUEUE_US)) + 1, _QUEUE_US)
         held_us = each_us * len(launches) + 3 * _QUEUE_US
+        events = (
+            self._events.pop() if self._events else (self._create_event(), self._create_event())
+        )
         self._spin(held_us)()
-        self._record_event(0)
         start = time.perf_counter_ns()
+        self._record_event(events[0])
+        first = time.perf_counter_ns()
         for launch in launches:
             launch()
-        host_us = (time.perf_counter_ns() - start) / 1000
-        self._record_event(1)
-        return Sample(self._elapsed_us(), host_us, device_only=host_us < held_us - _QUEUE_US)
+        last = time.perf_counter_ns()
+        self._record_event(events[1])
+        device_only = time.perf_counter_ns() - start < 1000 * held_us
+
+        def wait() -> Sample:
+            self._events.append(events)
+            return Sample(self._elapsed_us(*events), (last - first) / 1000, device_only=device_only)
+
+        return wait
+
+
+def _tallies(results: Array) -> list[Tally]:
+    return [Tally(*each) for each in results.view("u8,u8,f8").tolist()]

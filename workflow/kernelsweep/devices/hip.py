@@ -17,7 +17,7 @@ from kernelsweep.data.dtypes import Array
 from kernelsweep.devices import amdgpu, rocm
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
 from kernelsweep.devices.compiler import GpuCompiler
-from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
+from kernelsweep.devices.gpu import Event, Geometry, Gpu, Kernel
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 from kernelsweep.store.words import Guard
 
@@ -128,7 +128,6 @@ class HipDevice(Gpu):
         super().__init__(info)
         _call(hip.hipSetDevice, info.index)
         self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
-        self._events = [_call(hip.hipEventCreate) for _ in range(2)]
         self._images: list[bytes] = []
         properties = _call(hip.hipGetDeviceProperties, info.index)
         self.multiprocessors = properties.multiProcessorCount
@@ -241,9 +240,12 @@ class HipDevice(Gpu):
         launch = hip.hipModuleLaunchKernel
         _call(launch, kernel, *grid, *block, shared_bytes, self.stream, arguments, None)
 
-    def _record_event(self, index: int) -> None:
-        _call(hip.hipEventRecord, self._events[index], self.stream)
+    def _create_event(self) -> Event:
+        return _call(hip.hipEventCreate)
 
-    def _elapsed_us(self) -> float:
-        _call(hip.hipEventSynchronize, self._events[1])
-        return 1000 * float(_call(hip.hipEventElapsedTime, *self._events))
+    def _record_event(self, event: Event) -> None:
+        _call(hip.hipEventRecord, event, self.stream)
+
+    def _elapsed_us(self, start: Event, end: Event) -> float:
+        _call(hip.hipEventSynchronize, end)
+        return 1000 * float(_call(hip.hipEventElapsedTime, start, end))

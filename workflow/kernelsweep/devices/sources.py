@@ -3,5 +3,7 @@
 from importlib import resources
 
 
-def kernel_source(name: str) -> str:
-    return resources.files("kernelsweep.devices").joinpath("kernels", name).read_text()
+def kernel_source(*names: str, **macros: int) -> str:
+    folder = resources.files("kernelsweep.devices").joinpath("kernels")
+    defines = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    return defines + "".join(folder.joinpath(name).read_text() for name in names)

@@ -1,5 +1,6 @@
 """Where a checked launch finds its tensors: between poisoned slack and unmapped guard pages."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelsweep.data.tensor import Tensor
@@ -40,9 +41,7 @@ class Arena:
         self._loaded: object = None
         self._watched: list[Watched] = []
 
-    def load(
-        self, staged: Staged, solution: Solution, mode: str
-    ) -> tuple[Addresses, list[Watched]]:
+    def load(self, staged: Staged, solution: Solution, mode: str) -> Addresses:
         """Make every byte as it should be before a launch. `mode` is not `GuardPageAll`."""
         extents = self._extents
         for tensor in self._tensors:
@@ -53,17 +52,33 @@ class Arena:
         fresh, self._loaded = state != self._loaded or mode == "Disable", state
         if fresh:
             self._watched = [w for t in self._tensors for w in self._surround(t, staged, mode)]
-        for tensor in self._tensors if fresh else staged.outputs:
-            address, nbytes = extents[tensor.name]
+        self._restore(staged, self._tensors if fresh else staged.outputs)
+        self._load_workspace(solution.workspace, mode, fresh=fresh)
+        return {name: address for name, (address, _) in extents.items()}
+
+    def reload(self, staged: Staged, workspace: int) -> None:
+        """After `load` in the mode `NaN`, for a solution that needs no more workspace.
+
+        Only what the last solution was entitled to is reset. So whatever else any of them wrote
+        is still there after the last one, and a single scan serves them all.
+        """
+        self._restore(staged, staged.outputs)
+        address, used = self._extents[WORKSPACE]
+        assert workspace <= used
+        self._device.fill(address, _WORKSPACE_POISON, used)
+        self._extents[WORKSPACE] = address, workspace
+
+    def watched(self, mode: str) -> list[Watched]:
+        watched = self._watched + self._slack(WORKSPACE, _WORKSPACE_POISON)
+        return [each for each in watched if mode != "Disable" or not each.is_slack]
+
+    def _restore(self, staged: Staged, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            address, nbytes = self._extents[tensor.name]
             if original := staged.originals.get(tensor.name):
                 self._device.copy(address, original, nbytes)
             else:
                 self._device.fill(address, staged.poison[tensor.name], nbytes)
-
-        watched = self._watched + self._load_workspace(solution.workspace, mode, fresh=fresh)
-        if mode == "Disable":
-            watched = [each for each in watched if not each.is_slack]
-        return {name: address for name, (address, _) in extents.items()}, watched
 
     def _surround(self, tensor: Tensor, staged: Staged, mode: str) -> list[Watched]:
         """Fill a tensor's slack, and return the ranges to watch for it."""
@@ -80,14 +95,13 @@ class Arena:
         """Trust nothing that is here now."""
         self._loaded = None
 
-    def _load_workspace(self, nbytes: int, mode: str, *, fresh: bool) -> list[Watched]:
+    def _load_workspace(self, nbytes: int, mode: str, *, fresh: bool) -> None:
         before, used = self._buffers.get(WORKSPACE), self._extents.get(WORKSPACE)
         self._extents[WORKSPACE] = self._place(WORKSPACE, nbytes, _WORKSPACE_ALIGNMENT, mode)
         buffer = self._buffers[WORKSPACE]
         if fresh or buffer is not before or used is None:
             used = buffer.address, buffer.nbytes
         self._device.fill(used[0], _WORKSPACE_POISON, used[1])
-        return self._slack(WORKSPACE, _WORKSPACE_POISON)
 
     def _place(self, name: str, nbytes: int, alignment: int, mode: str) -> tuple[int, int]:
         if name in self._buffers and self._buffers[name].nbytes < nbytes + 2 * _MARGIN:

@@ -6,17 +6,18 @@ import os
 import random
 import statistics
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
-from kernelsweep.devices.base import Clocks, Device
+from kernelsweep.devices.base import Clocks, Device, Sample
 from kernelsweep.driver import listing
-from kernelsweep.driver.check import Checker
+from kernelsweep.driver.check import Checker, Glance, Verdict
 from kernelsweep.driver.memory import require_memory
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.race import Race, Runner
 from kernelsweep.driver.rotation import Rotation
-from kernelsweep.driver.timing import Timer
+from kernelsweep.driver.timing import Timer, median
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, Solution, prepare_within
@@ -28,6 +29,7 @@ _CLOCK_READING_LASTS_S = 0.1
 # Launches this short leave a GPU far below its power limit, so no throttling has to settle.
 _LIGHT_US, _STAYS_WARM_S = 15, 0.5
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
+_UNSTEADY = "it was not exact when queued behind other solutions, though it was when run alone"
 
 
 class Bench:
@@ -43,7 +45,7 @@ class Bench:
         self._catalogue: Catalogue | None = None
         self._rotations: dict[str, Rotation] = {}
         self._prepare = functools.lru_cache(256)(self._prepare_afresh)
-        self._best_us = math.inf
+        self._race = Race(on_host=device.is_host)
         self._clocks = -math.inf, Clocks()
 
     def close(self) -> None:
@@ -51,6 +53,7 @@ class Bench:
         self.checker.close()
         if self._catalogue:
             self._catalogue.close()
+        self._device.release()
 
     def list_solutions(self, request: Listing) -> object:
         outcome = Outcome(None, Status.OK)
@@ -72,12 +75,38 @@ class Bench:
         [outcome] = outcomes
         with self._recording(outcome):
             solution = self._solution(outcome, 0)
-            verdict = self.checker.check(solution, step.probe, step.init, str(step.bounds_check))
-            outcome.status, outcome.detail, outcome.max_error, outcome.wrong_map = verdict
-            # Wrong ones too: the report lists those that were faster but rejected.
-            if step.stage == Stage.SCREEN and outcome.status in _TIMED_IN_SCREEN:
-                self._look(solution, outcome)
+            self._check(step, solution, outcome)
+            if step.stage == Stage.SCREEN:
+                self._look([(outcome, solution, self.checker.last_launch)])
         return outcomes
+
+    def screen_together(self, steps: Sequence[Step]) -> list[list[Outcome]]:
+        """As `run` for each of these steps of a screen, with a few waits for them all."""
+        outcomes = [Outcome(step.solutions[0], Status.OK, process=os.getpid()) for step in steps]
+        ready = []
+        for step, outcome in zip(steps, outcomes, strict=True):
+            with self._recording(outcome):
+                ready.append((step, outcome, self._solution(outcome, 0)))
+        glances: list[Glance | None] = [None] * len(ready)
+        with suppress(MemoryError):  # Each then has it for its own status.
+            glances = self.checker.check_together([each[2] for each in ready]) if ready else []
+        checked = []
+        for (step, outcome, solution), glance in zip(ready, glances, strict=True):
+            if glance and glance.verdict:
+                _note_verdict(outcome, glance.verdict)
+                checked.append((outcome, solution, glance.launch))
+                continue
+            with self._recording(outcome):
+                self._check(step, solution, outcome)
+                if glance and outcome.status == Status.OK:
+                    outcome.status, outcome.detail = Status.WRONG, _UNSTEADY
+                checked.append((outcome, solution, self.checker.last_launch))
+        self._look(checked)
+        return [[outcome] for outcome in outcomes]
+
+    def _check(self, step: Step, solution: Solution, outcome: Outcome) -> None:
+        bounds = str(step.bounds_check)
+        _note_verdict(outcome, self.checker.check(solution, step.probe, step.init, bounds))
 
     @contextmanager
     def _recording(self, outcome: Outcome) -> Iterator[None]:
@@ -143,21 +172,33 @@ class Bench:
     def _bench(self, solution: Solution, outcome: Outcome, init: str, index: int) -> None:
         timer = self._timer(self._rotation(init, solution.workspace), solution, index)
         timer.bench()
-        self._note_times(outcome, timer, self.problem.bytes_moved)
+        self._note_times(outcome, timer.samples, self.problem.bytes_moved)
 
-    def _look(self, solution: Solution, outcome: Outcome) -> None:
-        if self._setup.protocol == Protocol.BENCH:
-            self._bench(solution, outcome, DEFAULT_INIT_MODE, 0)
-            return
-        cold = not self._rotations
-        rotation = self._rotation(DEFAULT_INIT_MODE, solution.workspace)
-        timer = self._timer(rotation, solution, 0)
-        if cold:
-            self._warm_up(timer)
-        timer.look(self._best_us, self.checker.last_launch)
-        self._note_times(outcome, timer, rotation.nbytes)
-        if outcome.status == Status.OK:
-            self._best_us = min(self._best_us, outcome.time_us or math.inf)
+    def _look(self, checked: Sequence[tuple[Outcome, Solution, Sample]]) -> None:
+        """Time each after its checked launch. Wrong ones too: the report lists the faster ones."""
+        checked = [each for each in checked if each[0].status in _TIMED_IN_SCREEN]
+        workspace = max((solution.workspace for _, solution, _ in checked), default=0)
+        runners = []
+        for outcome, solution, launch in checked:
+            with self._recording(outcome):
+                if self._setup.protocol == Protocol.BENCH:
+                    self._bench(solution, outcome, DEFAULT_INIT_MODE, 0)
+                    continue
+                cold = not self._rotations
+                rotation = self._rotation(DEFAULT_INIT_MODE, workspace)
+                if self._race.is_hopeless(launch):
+                    self._note_times(outcome, [launch], rotation.nbytes)
+                    continue
+                timer = self._timer(rotation, solution, 0)
+                if cold:
+                    self._warm_up(timer, launch.time_us)
+                runners.append((outcome, Runner(timer, outcome.status == Status.OK)))
+        self._race.run([runner for _, runner in runners])
+        for outcome, runner in runners:
+            with self._recording(outcome):
+                if runner.error:
+                    raise runner.error
+                self._note_times(outcome, runner.timer.samples, rotation.nbytes)
 
     def _confirm(self, step: Step, outcomes: list[Outcome]) -> None:
         solutions = {}
@@ -192,14 +233,17 @@ class Bench:
         known = [each for each in calibrations if each is not None]
         for index, timer in timers.items():
             if outcomes[index].status == Status.OK:
-                self._note_times(outcomes[index], timer, rotation.nbytes)
+                self._note_times(outcomes[index], timer.samples, rotation.nbytes)
                 outcomes[index].calibration_us = statistics.median(known) if known else None
 
-    def _note_times(self, outcome: Outcome, timer: Timer, rotation_bytes: int) -> None:
+    def _note_times(self, outcome: Outcome, samples: list[Sample], rotation_bytes: int) -> None:
         if time.monotonic() - self._clocks[0] > _CLOCK_READING_LASTS_S:
             self._clocks = time.monotonic(), self._device.clocks()
         outcome.core_mhz, outcome.memory_mhz = self._clocks[1]
-        outcome.samples_us = [sample.time_us for sample in timer.samples]
-        outcome.time_us, outcome.host_us = timer.median("time_us"), timer.median("host_us")
-        outcome.cpu_us, outcome.rotation_bytes = timer.median("cpu_us"), rotation_bytes
-        outcome.waits = timer.median("waits")
+        outcome.samples_us = [sample.time_us for sample in samples]
+        outcome.time_us, outcome.host_us, outcome.cpu_us, _, outcome.waits = median(samples)
+        outcome.rotation_bytes = rotation_bytes
+
+
+def _note_verdict(outcome: Outcome, verdict: Verdict) -> None:
+    outcome.status, outcome.detail, outcome.max_error, outcome.wrong_map = verdict

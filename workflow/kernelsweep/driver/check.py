@@ -2,17 +2,20 @@
 
 import functools
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from kernelsweep.data.modes import Init
-from kernelsweep.devices.base import Comparison, Device, Sample, Tally
+from kernelsweep.devices.base import Device, Sample, Tally
+from kernelsweep.devices.gpu import Gpu
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena
 from kernelsweep.driver.locate import locate
+from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
+from kernelsweep.driver.together import launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.libraries.base import Solution
-from kernelsweep.ops.base import Data, Problem, Scalars
+from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
 from kernelsweep.store.words import CASE, REPEAT, Status
 
 _LEAST_REPEATS, _MOST_REPEATS, _REPEAT_BUDGET_S = 20, 200, 0.1
@@ -23,6 +26,12 @@ class Verdict(NamedTuple):
     detail: str = ""
     max_error: float | None = None
     wrong_map: str | None = None
+
+
+class Glance(NamedTuple):
+    verdict: Verdict | None
+    """None if the output was not as expected, which takes a check of its own to explain."""
+    launch: Sample
 
 
 class _Station:
@@ -87,6 +96,19 @@ class Checker:
             verdicts.append(verdict)
         return max(verdicts, key=lambda v: (v.status == Status.LESS_PRECISE, v.max_error or 0))
 
+    def check_together(self, solutions: Sequence[Solution]) -> list[Glance | None]:
+        """The screen's check on a GPU, with one wait. None where it cannot speak for a solution."""
+        assert isinstance(self._device, Gpu)
+        staged = self._main.hold((EXACT, None), lambda: self._data(EXACT, None))
+        self.arena, self.mode = self._main.arena, SCREEN_BOUNDS
+        seen = launch_together(
+            self._device, self.arena, staged, solutions, self._watch, self._timeout_s
+        )
+        return [
+            each and Glance(_passed(staged, each[1]) if _clean(each[1]) else None, each[0])
+            for each in seen
+        ]
+
     def _data(self, probe: str, init: str | None) -> Data:
         if probe == CASE:
             return self._problem.case_data(Init.parse(init), self._seed)
@@ -117,20 +139,17 @@ class Checker:
         self, arena: Arena, staged: Staged, solution: Solution, mode: str, *, strict: bool
     ) -> Verdict:
         self.arena, self.mode = arena, mode
-        addresses, watched = arena.load(staged, solution, mode)
-
-        def comparisons(*, loose: bool) -> list[Comparison]:
-            pairs = zip(staged.outputs, staged.comparisons(loose=loose), strict=True)
-            return [each._replace(address=addresses[tensor.name]) for tensor, each in pairs]
+        addresses = arena.load(staged, solution, mode)
+        watched = arena.watched(mode)
 
         with self._watch.allow(PREPARE_LIMIT_S):
             launch = solution.bind(addresses, staged.scalars)
         # Other data can send a library to another kernel, so any checked launch may be a first.
         launch = launch if self._device.is_host else self._watch.loading(launch)
-        tight = comparisons(loose=False)
+        tight = staged.comparisons(addresses, loose=False)
         try:
             with self._watch.allow(self._timeout_s):
-                self.last_launch = self._device.time([launch])
+                self.last_launch = self._device.queue_timed([launch])()
                 tallies, changes = self._device.inspect(tight, [each.range for each in watched])
         except Exception:
             arena.spoil()
@@ -150,17 +169,12 @@ class Checker:
 
         broken = [i for i, tally in enumerate(tallies) if tally.wrong or tally.gaps_written]
         if not broken:
-            if staged.unproved:
-                detail = f"the data proves nothing of {staged.unproved:,} elements"
-                return Verdict(
-                    Status.INCONCLUSIVE, f"{detail}: they may overflow or lose all bits", error
-                )
-            return Verdict(Status.OK, "", error)
+            return _passed(staged, tallies)
 
         worst = max(broken, key=lambda i: tallies[i].gaps_written)
         status = Status.OUT_OF_BOUNDS if tallies[worst].gaps_written else Status.WRONG
         if status == Status.WRONG and not strict:
-            loose, _ = self._device.inspect(comparisons(loose=True), [])
+            loose, _ = self._device.inspect(staged.comparisons(addresses, loose=True), [])
             if not any(tally.wrong for tally in loose):
                 return self._earn_less_precise(staged, solution, mode, tallies)
         tensor = staged.outputs[worst]
@@ -180,6 +194,18 @@ class Checker:
         count = sum(tally.wrong for tally in tallies)
         detail = f"{count:,} elements are rounded more than their types explain"
         return Verdict(Status.LESS_PRECISE, detail, _relative_error(staged, tallies))
+
+
+def _clean(tallies: list[Tally]) -> bool:
+    return not any(tally.wrong or tally.gaps_written for tally in tallies)
+
+
+def _passed(staged: Staged, tallies: list[Tally]) -> Verdict:
+    error = _relative_error(staged, tallies)
+    if staged.unproved:
+        detail = f"the data proves nothing of {staged.unproved:,} elements"
+        return Verdict(Status.INCONCLUSIVE, f"{detail}: they may overflow or lose all bits", error)
+    return Verdict(Status.OK, "", error)
 
 
 def _relative_error(staged: Staged, tallies: list[Tally]) -> float:

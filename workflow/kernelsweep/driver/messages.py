@@ -7,6 +7,9 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Protocol, Stage, Status
 
+SCREEN_BOUNDS = "NaN"
+"""It places tensors alike for every solution, so that they can be queued together."""
+
 
 @dataclass(frozen=True)
 class Setup:

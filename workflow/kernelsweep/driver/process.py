@@ -21,10 +21,14 @@ _THREAD_VARIABLES = ("OMP", "OPENBLAS", "GOTO", "MKL")
 
 
 class WorkerDiedError(Exception):
-    def __init__(self, status: Status, detail: str, suspect: int, *, from_outside: bool) -> None:
+    def __init__(
+        self, status: Status, detail: str, suspect: int, *, from_outside: bool, together: int = 1
+    ) -> None:
         super().__init__(detail)
         self.status, self.detail = status, detail
         self.suspect, self.from_outside = suspect, from_outside
+        self.together = together
+        """The requests that it was serving. With several, `suspect` says nothing."""
 
 
 def _environment(setup: Setup) -> dict[str, str]:
@@ -77,8 +81,11 @@ class WorkerProcess:
         self.wait_until_ready()
         with suppress(ConnectionError):
             self._connection.send(requests)
-        for _ in requests:
-            yield self._receive()
+        left = len(requests)
+        while left:
+            answers = self._receive()
+            left -= len(answers)
+            yield from answers
 
     def _receive(self) -> Any:
         while True:
@@ -126,7 +133,10 @@ class WorkerProcess:
         pattern = self._fault_report
         if pattern and (report := pattern.search(self._tail.decode(errors="replace"))):
             status, detail, from_outside = Status.OUT_OF_BOUNDS, report[0][:300], False
-        return WorkerDiedError(status, detail, self._watch.suspect(), from_outside=from_outside)
+        suspect, together = self._watch.suspect(), self._watch.together()
+        return WorkerDiedError(
+            status, detail, suspect, from_outside=from_outside, together=together
+        )
 
     def close(self) -> None:
         self._process.kill()

@@ -37,8 +37,8 @@ class Rotation:
                 self._owned.callback(buffer.free)
                 start = buffer.address + _PADDING
                 self._places[tensor.name] = start, step
-                if tensor.name in data.arrays:
-                    device.upload(start, tensor.image(data.arrays[tensor.name], 0))
+                if tensor.name in data.recipes:
+                    device.write(start, tensor, data.recipes[tensor.name], 0)
                     self._replicate(start, step, total)
                 else:
                     device.fill(start, 0, total)

@@ -1,9 +1,10 @@
 """A data set and its expected outputs, kept on the device for as many solutions as need them."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 from kernelsweep.data.dtypes import Array
-from kernelsweep.data.expected import Claim, Expected
+from kernelsweep.data.expected import Claim, Expected, Images
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Comparison, Device
 from kernelsweep.ops.base import Data, Problem
@@ -18,36 +19,58 @@ class Staged:
         self._owned = ExitStack()
         self.scalars = data.scalars
         self.outputs = [tensor for tensor in problem.tensors if tensor.role != "in"]
+        self.poison = {tensor.name: tensor.dtype.poison for tensor in problem.tensors}
+        self._on_device = problem.device_reference(device, data)
+        inputs = [t for t in problem.tensors if t.role != "out" and t.name in data.recipes]
         try:
-            expected = problem.expected(data, loose=False, blas=blas)
-            self.scale = {name: each.scale for name, each in expected.items()}
-            self.unproved = sum(int((e.claims == Claim.NOTHING).sum()) for e in expected.values())
-            self.poison = {tensor.name: tensor.dtype.poison for tensor in problem.tensors}
-            for name, each in expected.items():
-                if (each.claims == Claim.NOT_FINITE).any():
-                    self.poison[name] = _FINITE_POISON
-            self.originals = {
-                t.name: self._upload(t.image(data.arrays[t.name], self.poison[t.name]))
-                for t in problem.tensors
-                if t.role != "out" and t.name in data.arrays
-            }
+            self.originals = {tensor.name: self._reserve(tensor.nbytes) for tensor in inputs}
             """The address of each input's untouched image."""
-            self._comparisons = {False: self._stage(expected)}
+            images = self._start_on_device(inputs) or self._start_on_host(inputs)
         except MemoryError:
             self.close()
             raise
+        self.scale = {name: each.scale for name, each in images.items()}
+        self.unproved = sum(each.unproved for each in images.values())
+        self._expected = {False: images}
 
-    def comparisons(self, *, loose: bool) -> list[Comparison]:
-        """One per output, with the output's own address still to be filled in."""
-        if loose not in self._comparisons:
-            expected = self._problem.expected(self._data, loose=loose, blas=self._blas)
-            self._comparisons[loose] = self._stage(expected)
-        return self._comparisons[loose]
+    def _start_on_device(self, inputs: list[Tensor]) -> dict[str, Images] | None:
+        if self._on_device is None:
+            return None
+        for tensor in inputs:
+            name = tensor.name
+            recipe = self._data.recipes[name]
+            self._device.write(self.originals[name], tensor, recipe, self.poison[name])
+        return self._on_device(self.originals, self._reserve, False)
 
-    def _stage(self, expected: dict[str, Expected]) -> list[Comparison]:
-        return [self._comparison(tensor, expected[tensor.name]) for tensor in self.outputs]
+    def _start_on_host(self, inputs: list[Tensor]) -> dict[str, Images]:
+        expected = self._problem.expected(self._data, loose=False, blas=self._blas)
+        for name, each in expected.items():
+            if (each.claims == Claim.NOT_FINITE).any():
+                self.poison[name] = _FINITE_POISON
+        # Not the device's own fill: its sines can differ from these in the last bit.
+        for tensor in inputs:
+            image = tensor.image(self._data.arrays[tensor.name], self.poison[tensor.name])
+            self._device.upload(self.originals[tensor.name], image)
+        return self._uploaded(expected)
 
-    def _comparison(self, tensor: Tensor, expected: Expected) -> Comparison:
+    def comparisons(self, addresses: Mapping[str, int], *, loose: bool) -> list[Comparison]:
+        """One per output."""
+        if loose not in self._expected:
+            if self._on_device:
+                images = self._on_device(self.originals, self._reserve, loose)
+            else:
+                expected = self._problem.expected(self._data, loose=loose, blas=self._blas)
+                images = self._uploaded(expected)
+            self._expected[loose] = images
+        return [
+            Comparison(addresses[t.name], t.dtype, t.span, *self._expected[loose][t.name][:4])
+            for t in self.outputs
+        ]
+
+    def _uploaded(self, expected: dict[str, Expected]) -> dict[str, Images]:
+        return {tensor.name: self._images(tensor, expected[tensor.name]) for tensor in self.outputs}
+
+    def _images(self, tensor: Tensor, expected: Expected) -> Images:
         poison = self.poison[tensor.name]
         reference = self._upload(tensor.image(expected.reference, poison))
         low, high = (
@@ -55,13 +78,18 @@ class Staged:
             for end in (expected.low, expected.high)
         )
         claims = self._upload(tensor.image(expected.claims, Claim.GAP))
-        return Comparison(0, tensor.dtype, tensor.span, reference, low, high, claims)
+        unproved = int((expected.claims == Claim.NOTHING).sum())
+        return Images(reference, low, high, claims, expected.scale, unproved)
+
+    def _reserve(self, nbytes: int) -> int:
+        buffer = self._device.borrow(nbytes)
+        self._owned.callback(buffer.free)
+        return buffer.address
 
     def _upload(self, image: Array) -> int:
-        buffer = self._device.allocate(image.nbytes)
-        self._owned.callback(buffer.free)
-        self._device.upload(buffer.address, image)
-        return buffer.address
+        address = self._reserve(image.nbytes)
+        self._device.upload(address, image)
+        return address
 
     def close(self) -> None:
         self._owned.close()

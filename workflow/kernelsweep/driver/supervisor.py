@@ -10,7 +10,7 @@ from kernelsweep.driver.watch import NO_SOLUTION
 from kernelsweep.errors import RunError, UnsupportedError
 from kernelsweep.store.words import Status
 
-_STEPS_PER_MESSAGE = 256
+_STEPS_PER_MESSAGE = 2048
 _MOST_KILLS_IN_A_ROW = 5
 
 
@@ -29,6 +29,7 @@ class Supervisor:
         """The one in use, then any spare."""
         self._acquitted: set[tuple[str, str]] = set()
         """Problems and solutions whose fault did not repeat. That excuse serves once."""
+        self._deaths = 0
 
     def __enter__(self) -> Self:
         return self
@@ -56,8 +57,26 @@ class Supervisor:
                     yield steps[done], outcomes
                     done += 1
             except WorkerDiedError as death:
-                yield steps[done], self._settle(steps[done], death)
-                done += 1
+                if death.together > 1:
+                    yield from self._one_by_one(steps[done : done + death.together], death)
+                else:
+                    yield steps[done], self._settle(steps[done], death)
+                done += death.together
+
+    def _one_by_one(
+        self, batch: Sequence[Step], death: WorkerDiedError
+    ) -> list[tuple[Step, list[Outcome]]]:
+        """Find the culprit of a batch. Bisection would lose a worker for each guilty half, and one
+        worker's start takes longer than a whole batch does with a wait after each solution."""
+        deaths = self._deaths
+        results = [result for step in batch for result in self.run([step])]
+        if self._deaths == deaths and not death.from_outside:
+            note = (
+                f"a batch of {len(batch)} with it ended with {death.detail}, which did not repeat"
+            )
+            for _, [outcome] in results:
+                outcome.detail = "; ".join(filter(None, [outcome.detail, note]))
+        return results
 
     def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
         """Finish the step in which a worker died."""
@@ -112,6 +131,7 @@ class Supervisor:
             yield from self._workers[0].ask(requests)
         except WorkerDiedError as death:
             dead = self._workers.pop(index)
+            self._deaths += 1
             # The repeat will most likely kill another, so start its successor at the same time.
             if not self._workers and not death.from_outside:
                 self._workers = [self._start(), self._start()]

@@ -1,8 +1,10 @@
-"""Timing one solution over a rotation: a cheap look, or samples for a confirming round."""
+"""Timing one solution over a rotation, for the screen or for a confirming round."""
 
 import math
 import statistics
 import time
+from collections.abc import Callable
+from typing import Any
 
 from kernelsweep.devices.base import Device, Launch, Sample, round_up
 from kernelsweep.driver.rotation import MOST_COPIES, Rotation
@@ -11,7 +13,6 @@ from kernelsweep.libraries.base import Solution
 
 # Device events add a few microseconds to a sample, which is 1% of this.
 _SAMPLE_US = 500
-_LOOK_US, _MOST_LOOK_LAUNCHES, _LOOK_SAMPLES = 100, 12, 3
 # Above this, the gaps between plain launches are lost in the noise.
 _LONGEST_CAPTURED_US = 5000
 _COLD_CALLS, _HOT_CALLS = 2, 10
@@ -33,7 +34,7 @@ class Timer:
         self._bound: dict[tuple[int, int], Launch] = {}
         """By stream and copy: a failed capture can cost a device its stream."""
         self._call_us = 0.0
-        """What a call costs the host, once that has kept the device waiting."""
+        """What a call costs the host."""
         self.launches = 1
         """In one sample."""
         self._graph: Launch | None = None
@@ -52,12 +53,16 @@ class Timer:
             launches[0] = self._watch.loading(launches[0])
         return launches
 
-    def _launches_for(self, duration_us: float, each_us: float, most: int) -> int:
+    def size_samples(self, duration_us: float, each_us: float, most: int) -> None:
         if self._rotation.restores:
             most = min(most, self._rotation.copies)
-        return min(most, math.ceil(duration_us / max(each_us, 0.1)))
+        self.launches = min(most, math.ceil(duration_us / max(each_us, 0.1)))
 
     def sample(self) -> Sample:
+        return self.queue()()
+
+    def queue(self) -> Callable[[], Sample]:
+        """Returns what waits for the sample."""
         if self._graph:
             copies, launches = list(range(self._rotation.copies)), [self._graph]
         else:
@@ -65,13 +70,20 @@ class Timer:
             launches = self._launches(copies)
         self._rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
-            total = self._device.time(launches, self._call_us)
-        if not total.device_only:
-            self._call_us = total.host_us / len(launches)
-        cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
-        host_us = self._plain_host_us or total.host_us / self.launches
-        waits = None if total.waits is None else total.waits / self.launches
-        return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only, waits)
+            waiting = self._device.queue_timed(launches, self._call_us)
+
+        def wait() -> Sample:
+            with self._watch.allow(self._timeout_s, self._index):
+                total = waiting()
+            # A lone call may fit in the least hold although a dozen do not.
+            if not total.device_only or not self._call_us:
+                self._call_us = total.host_us / len(launches)
+            cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
+            host_us = self._plain_host_us or total.host_us / self.launches
+            waits = None if total.waits is None else total.waits / self.launches
+            return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only, waits)
+
+        return wait
 
     def bench(self) -> None:
         """As rocblas-bench: a mean by the host's clock, on one set of buffers."""
@@ -88,30 +100,11 @@ class Timer:
         time_us, host_us = ((at - start) / 1000 / _HOT_CALLS for at in (end, queued))
         self.samples = [Sample(time_us, host_us)]
 
-    def look(self, best_us: float, checked: Sample) -> None:
-        """As few launches as it takes to tell whether the solution could be a finalist.
-
-        `checked` is the launch that was just checked. Its caches were warm, which only flatters
-        it, and it settles most of a large space without another launch.
-        """
-        # A lone launch carries all of the events' overhead, hence the constant terms.
-        if checked.device_only and checked.time_us > 1.5 * best_us + 10:
-            self.samples = [checked]
-            return
-        first = self.sample()
-        if not first.device_only and not self._device.is_host:
-            first = self.sample()  # The device waited for the host, and now will not.
-        self.samples = [first]
-        # One sample on a shared processor can be off by half.
-        if first.time_us < (2 if self._device.is_host else 1.2) * best_us + 4:
-            self.launches = self._launches_for(_LOOK_US, first.time_us, _MOST_LOOK_LAUNCHES)
-            self.samples = [self.sample() for _ in range(_LOOK_SAMPLES)]
-
     def plan(self) -> float:
         """Size the samples and capture their graph. Returns a sample's length in microseconds."""
         self.sample()  # The first launch in a process loads the kernel.
         each_us = self.sample().time_us
-        self.launches = self._launches_for(_SAMPLE_US, each_us, MOST_COPIES)
+        self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
         if (
             self._solution.capturable
             and not self._device.is_host
@@ -126,9 +119,15 @@ class Timer:
             with self._watch.allow(PREPARE_LIMIT_S, self._index):
                 self._graph = self._device.capture(launches)
             if self._graph:
-                self.launches = count
+                self.launches, self._call_us = count, 0
         return each_us * self.launches
 
-    def median(self, field: str) -> float | None:
-        values = [getattr(sample, field) for sample in self.samples]
-        return None if None in values else float(statistics.median(values))
+
+def median(samples: list[Sample]) -> Sample:
+    """Of each field by itself."""
+    if len(samples) == 1:
+        return samples[0]
+    fields: list[Any] = [
+        None if None in x else statistics.median(x) for x in zip(*samples, strict=True)
+    ]
+    return Sample(*fields)

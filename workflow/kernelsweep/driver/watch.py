@@ -12,7 +12,7 @@ PREPARE_LIMIT_S = 300.0
 
 _LOAD_LIMIT_S = 60.0
 
-_LAYOUT = struct.Struct("ddq")
+_LAYOUT = struct.Struct("ddqq")
 
 
 class Watch:
@@ -23,6 +23,7 @@ class Watch:
         os.ftruncate(self.descriptor, _LAYOUT.size)
         self._memory = mmap.mmap(self.descriptor, _LAYOUT.size)
         self._limit_s, self._solution = 0.0, NO_SOLUTION
+        self._together = 1
         if descriptor is None:
             self.__exit__()
 
@@ -40,7 +41,7 @@ class Watch:
         """Start the limit again, for work that has shown progress."""
         deadline = time.monotonic() + self._limit_s
         # Not pack_into, which zeroes the bytes before it writes them.
-        self._memory[:] = _LAYOUT.pack(deadline, self._limit_s, self._solution)
+        self._memory[:] = _LAYOUT.pack(deadline, self._limit_s, self._solution, self._together)
 
     def loading(self, launch: Callable[[], object]) -> Callable[[], None]:
         """For a GPU solution's first call, in which a library may read its code from a slow disk.
@@ -57,21 +58,25 @@ class Watch:
         return call
 
     def __exit__(self, *_: object) -> None:
-        self._memory[:] = _LAYOUT.pack(float("inf"), 0, self._solution)
+        self._memory[:] = _LAYOUT.pack(float("inf"), 0, self._solution, self._together)
 
-    def clear(self) -> None:
-        self._solution = NO_SOLUTION
+    def begin(self, together: int) -> None:
+        """Of so many requests that are served at once."""
+        self._solution, self._together = NO_SOLUTION, together
         self.__exit__()
 
     def exceeded_limit(self) -> float | None:
         now, first = time.monotonic(), self._memory[:]
-        deadline, limit_s, _ = _LAYOUT.unpack(first)
+        deadline, limit_s, *_ = _LAYOUT.unpack(first)
         # Reading twice rules out a half-written deadline.
         return float(limit_s) if now > deadline and first == self._memory[:] else None
 
     def suspect(self) -> int:
         """The index, within its step, of the solution that ran last."""
         return int(_LAYOUT.unpack(self._memory[:])[2])
+
+    def together(self) -> int:
+        return int(_LAYOUT.unpack(self._memory[:])[3])
 
     def close(self) -> None:
         self._memory.close()

@@ -6,15 +6,18 @@ import resource
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from kernelsweep.devices import open_device
 from kernelsweep.devices.base import Unchanged
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED
+from kernelsweep.driver.batches import Batcher
 from kernelsweep.driver.bench import Bench
 from kernelsweep.driver.messages import Broken, Fault, Listing, Ready, Setup, Step, Touch
 from kernelsweep.driver.watch import Watch
@@ -36,6 +39,7 @@ class Worker:
         self._bench: Bench | None = None
         self._touched: int | None = None
         self._device = open_device(setup.device)
+        self._batcher = Batcher(queues=not self._device.is_host)
         self._device.on_memory_fault(self._report_address)
         self._library = open_library(setup.library, self._device) if setup.library else None
 
@@ -43,16 +47,19 @@ class Worker:
         self._connection.send(Ready(self._library.identity() if self._library else {}))
         try:
             while True:
-                for request in self._connection.recv():
-                    self._watch.clear()
-                    self._connection.send(self._answer(request))
+                for group in self._batcher.groups(self._connection.recv()):
+                    self._watch.begin(len(group))
+                    answers = self._answers(group)
+                    self._watch.begin(1)
+                    self._connection.send(answers)
         except DeviceFaultError as fault:
             self._report(str(fault), out_of_bounds=fault.out_of_bounds)
 
-    def _answer(self, request: Listing | Step | Touch) -> object:
+    def _answers(self, group: Sequence[Any]) -> Sequence[object]:
+        request: Listing | Step | Touch = group[0]
         if isinstance(request, Touch):
             self._touch(request)
-            return None
+            return [None]
         if self._bench is None or self._bench.problem.key != request.problem:
             if self._bench:
                 self._bench.close()
@@ -60,8 +67,8 @@ class Worker:
             problem = problem_from_key(request.problem)
             self._bench = Bench(self._device, self._library, problem, self._setup, self._watch)
         if isinstance(request, Listing):
-            return self._bench.list_solutions(request)
-        return self._bench.run(request)
+            return [self._bench.list_solutions(request)]
+        return self._bench.screen_together(group) if len(group) > 1 else [self._bench.run(request)]
 
     def _touch(self, touch: Touch) -> None:
         # Neighbours on both sides: a guard that works only by being alone is no guard.

@@ -1,18 +1,27 @@
 """The op interface: all that sweeps and the driver know of GEMM or any other op."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from kernelsweep.data.dtypes import Array, Scalar
-from kernelsweep.data.expected import Expected
+from kernelsweep.data.expected import Expected, Images
 from kernelsweep.data.fill import fill, generator
 from kernelsweep.data.modes import Init
+from kernelsweep.data.recipes import Recipe
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.parameters import Parameter
 
+if TYPE_CHECKING:
+    from kernelsweep.devices.base import Device
+
 Scalars = Mapping[str, Scalar]
+Reserve = Callable[[int], int]
+"""Gives the address of so many bytes on the device, which its owner frees."""
+DeviceReference = Callable[[Mapping[str, int], Reserve, bool], dict[str, Images]]
+"""`Problem.expected`, from the inputs' images on a device. The last argument is `loose`."""
 
 EXACT = "exact"
 """The probe that every op has, and that the screen uses."""
@@ -22,11 +31,15 @@ EXACT = "exact"
 class Data:
     """What one launch is given."""
 
-    arrays: Mapping[str, Array]
+    recipes: Mapping[str, Recipe]
     """By tensor. An input that is left out must not matter, and is poisoned."""
     scalars: Scalars = field(default_factory=dict)
     exact: bool = False
     """Built so that no step but the last one rounds."""
+
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        return {name: recipe.array() for name, recipe in self.recipes.items()}
 
 
 class ParameterError(ValueError):
@@ -100,15 +113,19 @@ class Problem(ABC):
         BLAS is under test and must not be used.
         """
 
+    def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
+        """None leaves this data to `expected`, on the host."""
+        return None
+
     def scalars(self, seed: int) -> Scalars:
         return {}
 
     def case_data(self, init: Init, seed: int) -> Data:
         """A case's own data. Raises `UnsupportedError` if a mode has no meaning for a dtype."""
         named = dict(init.operands)
-        arrays = {
+        recipes = {
             t.name: fill(init.mode(t.name), t.dtype, t.shape, generator(seed, self.key, t.name))
             for t in self.tensors
             if t.role != "out" or t.name in named
         }
-        return Data(arrays, self.scalars(seed))
+        return Data(recipes, self.scalars(seed))

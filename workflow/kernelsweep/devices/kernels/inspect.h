@@ -1,21 +1,15 @@
-/* The checker's and the timer's device kernels. Header-free; types.h comes first. */
-typedef unsigned long long u64;
-
-/* As `Claim` in data/expected.py. */
-enum { GAP, BETWEEN, NOT_FINITE, NOTHING };
+/* The checker's and the timer's device kernels. Header-free; elements.h comes first. */
 
 struct Comparison { u64 got, reference, low, high, claims, mask, span, parts; };
 
-/* tally: wrong elements, written gaps, and the bits of the largest error. Non-negative doubles
- * are ordered as their bits are, so an integer atomic finds the maximum. */
+/* tally: wrong elements, written gaps, and the largest error. */
 template <typename Bits, typename Decode>
 static __device__ void compare(Comparison job, u64 *tally, Decode decode) {
     const Bits *got = (const Bits *)job.got, *reference = (const Bits *)job.reference;
     const Bits *low = (const Bits *)job.low, *high = (const Bits *)job.high;
     u64 wrong = 0, gaps = 0;
     double error = 0;
-    for (u64 i = blockIdx.x * (u64)blockDim.x + threadIdx.x; i < job.span;
-         i += (u64)gridDim.x * blockDim.x) {
+    EACH(i, job.span) {
         unsigned char claim = ((const unsigned char *)job.claims)[i];
         bool broken = false;
         for (u64 at = i * job.parts; at < (i + 1) * job.parts; at++) {
@@ -32,16 +26,7 @@ static __device__ void compare(Comparison job, u64 *tally, Decode decode) {
         wrong += broken && claim != GAP;
         if (job.mask) ((unsigned char *)job.mask)[i] = broken;
     }
-
-    __shared__ u64 block[3];
-    if (threadIdx.x < 3) block[threadIdx.x] = 0;
-    __syncthreads();
-    if (wrong) atomicAdd(&block[0], wrong);
-    if (gaps) atomicAdd(&block[1], gaps);
-    if (error > 0) atomicMax(&block[2], (u64)__double_as_longlong(error));
-    __syncthreads();
-    if (threadIdx.x < 2 && block[threadIdx.x]) atomicAdd(&tally[threadIdx.x], block[threadIdx.x]);
-    if (threadIdx.x == 2 && block[2]) atomicMax(&tally[2], block[2]);
+    add_up(tally, wrong, gaps, error);
 }
 
 #define COMPARE(name, Bits, value)                                            \

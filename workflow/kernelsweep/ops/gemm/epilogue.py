@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,15 +35,21 @@ PARAMETERS = {
     "scale_d": choice("An f32 factor of the result.", "scale", [NONE, "scalar"]),
 }
 
-# Both gelu and swish have slopes within +-1.13.
-_STEEPEST = 1.13
-# Libraries' gelu is the tanh form, and the erf form differs from that by under 4.8e-4.
-_GELU_FORMS = 5e-4
-# Both are x times a gate between 0 and 1, and a GPU's fast tanh is good to 2**-11.
-_GATE_ERROR = 2.0**-10
-# Beyond this the gate is 0 or 1 to 28 bits, and only its last rounding is left.
-_SATURATED = {"gelu": 6.0, "swish": 20.0}
-_SATURATED_GATE_ERROR = 2.0**-21
+
+class Gate(NamedTuple):
+    """Both gelu and swish are x times a gate between 0 and 1. These bound their error."""
+
+    forms: float
+    """Libraries' gelu is the tanh form, and the erf form differs from that by under 4.8e-4."""
+    saturated: float
+    """Beyond this the gate is 0 or 1 to 28 bits, and only its last rounding is left."""
+    saturated_error: float = 2.0**-21
+    error: float = 2.0**-10
+    """A GPU's fast tanh is good to 2**-11."""
+    steepest: float = 1.13
+
+
+GATES = {"gelu": Gate(5e-4, 6.0), "swish": Gate(0.0, 20.0)}
 
 
 @dataclass(frozen=True)
@@ -94,13 +100,13 @@ class Epilogue:
             return np.maximum(value, 0), error
         x = value.astype(np.float64)
         before = np.zeros(x.shape) if error is None else error
-        gelu = self.activation == "gelu"
+        gelu, gate = self.activation == "gelu", GATES[self.activation]
         # 1 / (1 + exp(-x)) is (1 + tanh(x / 2)) / 2.
         argument = np.sqrt(2 / np.pi) * (x + 0.044715 * x * x * x) if gelu else x / 2
         size = np.abs(x) + before
         own = np.where(
-            np.abs(x) - before > _SATURATED[self.activation],
-            _SATURATED_GATE_ERROR * size,
-            _GATE_ERROR * size + _GELU_FORMS * gelu,
+            np.abs(x) - before > gate.saturated,
+            gate.saturated_error * size,
+            gate.error * size + gate.forms,
         )
-        return x / 2 * (1 + np.tanh(argument)), _STEEPEST * before + own
+        return x / 2 * (1 + np.tanh(argument)), gate.steepest * before + own

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from kernelsweep.data.dtypes import Array, Scalar
-from kernelsweep.data.fill import choose, generator
+from kernelsweep.data.dtypes import Scalar
+from kernelsweep.data.fill import choose, generator, random_key
+from kernelsweep.data.recipes import WALK_VALUES, Pattern, Recipe, Rule
 from kernelsweep.ops.base import EXACT, Data, Scalars
 from kernelsweep.ops.gemm.epilogue import NONE
 
@@ -82,17 +82,19 @@ def _precision(gemm: Gemm, name: str, seed: int) -> Data:
         "mantissa_bias": ("bias", "", 1, 0),
     }[name]
 
-    def operand(x: str) -> Array:
+    def operand(x: str) -> Recipe:
         if x == full:
             return _full_mantissa(gemm, x, seed)
-        return _one_hot(gemm, x, seed) if x == hot else _draw(gemm, x, (-1, 1), seed)
+        if x == hot:
+            return _along_k(gemm, x, Rule.ONE_HOT, (0, 1), seed)
+        return _draw(gemm, x, (-1, 1), seed)
 
-    arrays = {x: operand(x) for x in ("abc" if beta else "ab")} | _epilogue_arrays(gemm, seed)
+    recipes = {x: operand(x) for x in ("abc" if beta else "ab")} | _epilogue_recipes(gemm, seed)
     if full == "bias":
-        arrays["a"], arrays["bias"] = np.zeros_like(arrays["a"]), operand("bias")
-    elif "bias" in arrays:
-        arrays["bias"] = np.zeros_like(arrays["bias"])
-    return Data(arrays, _scalars(alpha, beta), exact=True)
+        recipes["a"], recipes["bias"] = _draw(gemm, "a", (0,), seed), operand("bias")
+    elif "bias" in recipes:
+        recipes["bias"] = _draw(gemm, "bias", (0,), seed)
+    return Data(recipes, _scalars(alpha, beta), exact=True)
 
 
 def narrow_scalars(gemm: Gemm, scalars: Scalars) -> Scalars:
@@ -111,20 +113,20 @@ def _scalars(alpha: Scalar, beta: Scalar) -> Scalars:
     return {"alpha": alpha, "beta": beta}
 
 
-def _draw(gemm: Gemm, x: str, values: Sequence[float], seed: int) -> Array:
+def _draw(gemm: Gemm, x: str, values: Sequence[float], seed: int) -> Recipe:
     tensor = gemm.tensor(x)
     return choose(values, tensor.dtype, tensor.shape, generator(seed, gemm.key, x, "probe"))
 
 
-def _epilogue_arrays(gemm: Gemm, seed: int) -> dict[str, Array]:
+def _epilogue_recipes(gemm: Gemm, seed: int) -> dict[str, Recipe]:
     names = [tensor.name for tensor in gemm.epilogue_tensors]
     return {x: _draw(gemm, x, _EPILOGUE_VALUES[x], seed) for x in names}
 
 
-def _completed(gemm: Gemm, arrays: dict[str, Array], scalars: Scalars, seed: int) -> Data:
+def _completed(gemm: Gemm, recipes: dict[str, Recipe], scalars: Scalars, seed: int) -> Data:
     if scalars["beta"] != 0:
-        arrays["c"] = _draw(gemm, "c", _C_VALUES, seed)
-    return Data(arrays | _epilogue_arrays(gemm, seed), scalars, exact=True)
+        recipes["c"] = _draw(gemm, "c", _C_VALUES, seed)
+    return Data(recipes | _epilogue_recipes(gemm, seed), scalars, exact=True)
 
 
 def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
@@ -149,8 +151,8 @@ def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
         if beta not in (0, 1):
             # As large as the product, or a narrow output would round beta * C away.
             beta *= shrink * 2.0 ** max(0, math.floor(math.log2(deviation)) - 2)
-    arrays = {x: _draw(gemm, x, values, seed) for x in "ab"}
-    return _completed(gemm, arrays, _scalars(alpha, beta), seed)
+    recipes = {x: _draw(gemm, x, values, seed) for x in "ab"}
+    return _completed(gemm, recipes, _scalars(alpha, beta), seed)
 
 
 def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
@@ -161,57 +163,27 @@ def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
     starts below and ends above all its other points, so that a dropped head or tail of K changes
     every element. Random signs per row, column and k make misplaced elements show.
     """
-    k_signs = _signs(generator(seed, gemm.key, "k"), (gemm.k,))
-    arrays = {}
-    for parity, x in enumerate("ab"):
-        rng = generator(seed, gemm.key, x, "cancelling")
-        lines = _lines(gemm, x)
-        steps = len(range(parity, gemm.k, 2))
-        walk = rng.integers(-1, 2, (*lines, steps + 1), np.int8)
-        walk[..., 0] = -2
-        walk[..., -1] = rng.integers(2, 4, lines, np.int8)
-        values = np.ones((*lines, gemm.k), np.int8)
-        values[..., parity::2] = np.diff(walk)
-        values *= k_signs
-        values *= _signs(rng, (*lines, 1))
-        arrays[x] = _stored(gemm, x, values)
-    return _completed(gemm, arrays, scalars, seed)
+    k_signs = random_key(generator(seed, gemm.key, "k"))
+    recipes: dict[str, Recipe] = {
+        x: replace(_along_k(gemm, x, Rule.WALK, WALK_VALUES, seed), shared_key=k_signs, parity=i)
+        for i, x in enumerate("ab")
+    }
+    return _completed(gemm, recipes, scalars, seed)
 
 
-def _signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    return rng.choice(np.array([-1, 1], np.int8), shape)
-
-
-def _lines(gemm: Gemm, x: str) -> tuple[int, int]:
-    """The shape of an operand's set of vectors along K."""
-    return gemm.tensor(x).shape[0], gemm.m if x == "a" else gemm.n
-
-
-def _stored(gemm: Gemm, x: str, lines: Array) -> Array:
-    """Small real integers, given as (batch, line, k), as the operand stores them."""
-    dtype = gemm.tensor(x).dtype
+def _along_k(gemm: Gemm, x: str, rule: Rule, values: Sequence[int], seed: int) -> Pattern:
+    tensor = gemm.tensor(x)
     k_is_fastest = gemm.trans[0] != "N" if x == "a" else gemm.trans[1] == "N"
-    values = lines if k_is_fastest else lines.swapaxes(1, 2)
-    parts = np.zeros((*values.shape, dtype.parts), dtype.part)
-    parts[..., 0] = values.astype(np.float32)
-    return dtype.pack(parts)
+    table, key = tensor.dtype.real_elements(values), random_key(generator(seed, gemm.key, x, "k"))
+    return Pattern(rule, tensor.dtype, tensor.shape, table, -1 if k_is_fastest else -2, key)
 
 
-def _one_hot(gemm: Gemm, x: str, seed: int) -> Array:
-    lines = _lines(gemm, x)
-    values = np.zeros((*lines, gemm.k), np.int8)
-    if gemm.k:
-        hot = generator(seed, gemm.key, x, "one-hot").integers(gemm.k, size=(*lines, 1))
-        np.put_along_axis(values, hot, 1, axis=2)
-    return _stored(gemm, x, values)
-
-
-def _full_mantissa(gemm: Gemm, x: str, seed: int) -> Array:
+def _full_mantissa(gemm: Gemm, x: str, seed: int) -> Recipe:
     """Values in +-[1, 2) whose last bit is set, so that any narrower type changes each one."""
     tensor = gemm.tensor(x)
     if tensor.dtype.kind == "int":
         return _draw(gemm, x, range(-127, 128), seed)
     rng = generator(seed, gemm.key, x, "mantissa")
     one = 2 ** (tensor.dtype.precision - 1)
-    values = (rng.integers(one, 2 * one, 4096) | 1) / one * _signs(rng, (4096,))
-    return choose(values.tolist(), tensor.dtype, tensor.shape, rng)
+    values = (rng.integers(one, 2 * one, 4096) | 1) / one * rng.choice([-1, 1], 4096)
+    return choose(values, tensor.dtype, tensor.shape, rng)

@@ -3,21 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from kernelsweep.data.dtypes import DType, Scalar
 from kernelsweep.data.expected import Expected
 from kernelsweep.data.fill import fill, generator, require_meaning
 from kernelsweep.data.modes import Init
+from kernelsweep.data.recipes import Given
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import UnsupportedError, shown
-from kernelsweep.ops.base import Data, ParameterError, Problem, Scalars
+from kernelsweep.ops.base import Data, DeviceReference, ParameterError, Problem, Scalars
 from kernelsweep.ops.gemm import probes, reference
 from kernelsweep.ops.gemm.epilogue import NONE, SCALES, Epilogue
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
 from kernelsweep.ops.parameters import WORKSPACE, format_bytes
+
+if TYPE_CHECKING:
+    from kernelsweep.devices.base import Device
 
 
 class Layout(NamedTuple):
@@ -131,7 +133,7 @@ class Gemm(Problem):
         compute = self.types.compute
         return {
             name: compute.number(
-                fill(value, compute, (1,), generator(seed, self.key, name))
+                fill(value, compute, (1,), generator(seed, self.key, name)).array()
                 if isinstance(value, str)
                 else compute.scalar(value)
             )
@@ -142,11 +144,11 @@ class Gemm(Problem):
         data = super().case_data(init, seed)
         # An init mode is for the data. As a scale, Zero or NaN would hide all of it.
         scales = {
-            t.name: generator(seed, self.key, t.name).uniform(0.25, 1, t.shape).astype(np.float32)
+            t.name: Given(generator(seed, self.key, t.name).uniform(0.25, 1, t.shape).astype("f4"))
             for t in self.epilogue_tensors
             if t.name in SCALES
         }
-        return replace(data, arrays={**data.arrays, **scales})
+        return replace(data, recipes={**data.recipes, **scales})
 
     @property
     def probes(self) -> tuple[str, ...]:
@@ -163,6 +165,11 @@ class Gemm(Problem):
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
         return {self.output: reference.expected(self, data, loose=loose, blas=blas)}
+
+    def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
+        from kernelsweep.ops.gemm.device_reference import reference_on  # Not needed to plan.
+
+        return reference_on(self, device, data)
 
 
 def layouts_of(m: int, n: int, k: int, trans: str, values: Mapping[str, Any]) -> dict[str, Layout]:
