@@ -81,7 +81,7 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
 @pytest.mark.parametrize("kind", GPUS)
 def test_the_culprit_of_a_batch_that_ends_its_worker_is_found(kind):
     library = planted("sound", "far_read", "sound_backwards", device=kind)
-    records = measure(device=kind, problems=[gemm()], libraries=[library], rounds=0)
+    records = measure(device=kind, problems=[gemm()], libraries=[library])
     screened = [(r["solution"], r["status"], r["detail"]) for r in where(records, stage="screen")]
     assert sorted(each[:2] for each in screened) == [
         ("FAULT=far_read", "out_of_bounds"),
