@@ -8,6 +8,9 @@ from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.store.words import Protocol, Stage, Status
 
+SCREEN_BOUNDS = "NaN"
+"""It places tensors alike for every solution, so that they can be queued together."""
+
 
 @dataclass(frozen=True)
 class Setup:
