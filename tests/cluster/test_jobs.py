@@ -70,7 +70,7 @@ def test_the_memory_that_is_asked_for_is_what_a_worker_demands(on_cpu, monkeypat
 
 def test_no_job_asks_for_more_memory_than_a_node_has():
     fits, too_big = task("16384x8192x4096"), task("100000x100000x64")
-    node = int(1.2 * memory_needs(problem_from_key(fits.problem))[1])
+    node = int(1.2 * memory_needs(problem_from_key(fits.problem), on_cpu=False)[1])
     [(_, needs)] = cut_by_time([fits, too_big], replace(H100, host_bytes=node))
     assert node / 1.3 < needs.least_memory_bytes <= needs.memory_bytes < node
 

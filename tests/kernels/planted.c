@@ -52,7 +52,9 @@
 #ifdef __cplusplus
 #define ENTRY extern "C" __global__
 #define LOCAL static __device__
+#ifndef __HIP__
 #define abort __trap
+#endif
 #else
 #include <stdlib.h>
 #define ENTRY

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from kernelsweep import devices
 from kernelsweep.data.modes import Init, parse_bounds_mode
-from kernelsweep.driver.contest import SCREEN_BOUNDS
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.messages import Outcome, Step
+from kernelsweep.driver.messages import SCREEN_BOUNDS, Outcome, Step
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.survey import FoundLibrary, find_libraries, with_proved_guard
 from kernelsweep.errors import BadInputError

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.contest import SCREEN_BOUNDS
-from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, Step
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import RunError

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
 from kernelsweep.devices.base import Clocks, Device, Sample
-from kernelsweep.driver import listing
-from kernelsweep.driver.check import Checker, Glance, Verdict
+from kernelsweep.driver import listing, warming
+from kernelsweep.driver.check import UNSTEADY, Checker, Glance, Verdict
 from kernelsweep.driver.memory import require_memory
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
 from kernelsweep.driver.race import Race, Runner
@@ -26,10 +26,8 @@ from kernelsweep.store.words import TIME, Protocol, Stage, Status
 
 _MOST_SAMPLES, _LEAST_SAMPLES, _ROUND_US = 11, 3, 50_000
 _CLOCK_READING_LASTS_S = 0.1
-# Launches this short leave a GPU far below its power limit, so no throttling has to settle.
-_LIGHT_US, _STAYS_WARM_S = 15, 0.5
+_CALLS_PER_CAPTURE = 256
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
-_UNSTEADY = "it was not exact when queued behind other solutions, though it was when run alone"
 
 
 class Bench:
@@ -60,6 +58,23 @@ class Bench:
         with self._recording(outcome), self._watch.allow(PREPARE_LIMIT_S, 0):
             return listing.answer(self._open(), request, self._setup.seed, self._watch)
         return outcome
+
+    def load(self, names: Sequence[str]) -> None:
+        """Calls under capture load their code, and the graph is never run."""
+        failures = UnsupportedError, LibraryError, MemoryError  # The screen will meet them again.
+
+        def call(name: str) -> None:
+            self._watch.renew()
+            with suppress(*failures):
+                self._prepare(name).bind(rotation.addresses(0), rotation.scalars)()
+
+        with self._watch.allow(PREPARE_LIMIT_S), suppress(*failures):
+            for start in range(0, len(names), _CALLS_PER_CAPTURE):
+                rotation = self._rotation(DEFAULT_INIT_MODE, self.problem.workspace)
+                some = names[start : start + _CALLS_PER_CAPTURE]
+                # The first bind may allocate, which a capture forbids.
+                self._prepare(some[0]).bind(rotation.addresses(0), rotation.scalars)
+                self._device.capture([functools.partial(call, name) for name in some])
 
     def run(self, step: Step) -> list[Outcome]:
         outcomes = [Outcome(name, Status.OK, process=os.getpid()) for name in step.solutions]
@@ -99,7 +114,7 @@ class Bench:
             with self._recording(outcome):
                 self._check(step, solution, outcome)
                 if glance and outcome.status == Status.OK:
-                    outcome.status, outcome.detail = Status.WRONG, _UNSTEADY
+                    outcome.status, outcome.detail = Status.WRONG, UNSTEADY
                 checked.append((outcome, solution, self.checker.last_launch))
         self._look(checked)
         return [[outcome] for outcome in outcomes]
@@ -159,13 +174,6 @@ class Bench:
             self._device, rotation, solution, self._watch, index=index, timeout_s=timeout_s
         )
 
-    def _warm_up(self, timer: Timer, launch_us: float = math.inf) -> None:
-        device = self._device
-        light = launch_us < _LIGHT_US and time.monotonic() - device.loaded_at < _STAYS_WARM_S
-        end = time.monotonic() + min(device.warm_up_s, device.rewarm_s if light else math.inf)
-        while time.monotonic() < end:
-            timer.sample()
-
     def _shuffler(self, step: Step) -> random.Random:
         return random.Random(f"{self._setup.seed} {step.problem} {step.round}")
 
@@ -191,7 +199,7 @@ class Bench:
                     continue
                 timer = self._timer(rotation, solution, 0)
                 if cold:
-                    self._warm_up(timer, launch.time_us)
+                    warming.for_screen(self._device, timer)
                 runners.append((outcome, Runner(timer, outcome.status == Status.OK)))
         self._race.run([runner for _, runner in runners])
         for outcome, runner in runners:
@@ -215,7 +223,7 @@ class Bench:
                 sample_us = timer.plan()
                 affordable = int(_ROUND_US / max(1, sample_us))
                 if index == max(solutions):
-                    self._warm_up(timer, sample_us / timer.launches)
+                    warming.for_round(self._device, timer, self.problem, sample_us)
                 timers[index] = timer
                 wanted[index] = max(_LEAST_SAMPLES, min(_MOST_SAMPLES, affordable))
 

@@ -19,6 +19,8 @@ from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
 from kernelsweep.store.words import CASE, REPEAT, Status
 
 _LEAST_REPEATS, _MOST_REPEATS, _REPEAT_BUDGET_S = 20, 200, 0.1
+_LONE_REPEATS = 3
+UNSTEADY = "it was not exact when queued behind other launches, though it was when run alone"
 
 
 class Verdict(NamedTuple):
@@ -104,6 +106,8 @@ class Checker:
         seen = launch_together(
             self._device, self.arena, staged, solutions, self._watch, self._timeout_s
         )
+        if not any(seen):
+            self.arena.spoil()  # Or the first to be checked alone would be blamed for what changed.
         return [
             each and Glance(_passed(staged, each[1]) if _clean(each[1]) else None, each[0])
             for each in seen
@@ -114,23 +118,37 @@ class Checker:
             return self._problem.case_data(Init.parse(init), self._seed)
         return self._problem.probe(probe, self._seed)
 
-    def _check_narrow(self, solution: Solution, like: Scalars, mode: str) -> Verdict:
+    def _narrow_data(self, like: Scalars) -> Staged:
         scalars = self._problem.narrow_scalars(like)
         key = tuple(scalars.items())
-        staged = self._narrow.hold(key, lambda: self._problem.narrow_probe(scalars, self._seed))
-        return self._judge(self._narrow.arena, staged, solution, mode, strict=True)
+        return self._narrow.hold(key, lambda: self._problem.narrow_probe(scalars, self._seed))
+
+    def _check_narrow(self, solution: Solution, like: Scalars, mode: str) -> Verdict:
+        return self._judge(self._narrow.arena, self._narrow_data(like), solution, mode, strict=True)
 
     def _repeat(self, solution: Solution, mode: str) -> Verdict:
         """On the narrow probe, where rounding can be no excuse for a launch that differs."""
         scalars = self._problem.scalars(self._seed)
-        for launch in range(1, _MOST_REPEATS + 1):
+        self._narrow_data(scalars)
+        start, launch = time.monotonic(), 0
+        while launch < _MOST_REPEATS:
+            differed = False
+            if launch >= _LONE_REPEATS and mode == SCREEN_BOUNDS and isinstance(self._device, Gpu):
+                arena, staged = self._narrow.arena, self._narrow_data(scalars)
+                many = [solution] * (_LEAST_REPEATS - _LONE_REPEATS)
+                seen = launch_together(
+                    self._device, arena, staged, many, self._watch, self._timeout_s
+                )
+                launch += len(many)
+                differed = not all(each and _clean(each[1]) for each in seen)
             # Once as a caller may place them: with round sizes, every other mode aligns them well.
+            launch += 1
             verdict = self._check_narrow(solution, scalars, LEAST_ALIGNED if launch == 2 else mode)
-            if launch == 1:
-                start = time.monotonic()  # After the data was built.
             if verdict.status.failed:
                 note = f", {ALIGNMENT_NOTE}" * (launch == 2)
                 return verdict._replace(detail=f"on repeat {launch}{note}: {verdict.detail}")
+            if differed:
+                return Verdict(Status.WRONG, f"on a repeat before {launch}: {UNSTEADY}")
             if launch >= _LEAST_REPEATS and time.monotonic() - start > _REPEAT_BUDGET_S:
                 break
         return verdict

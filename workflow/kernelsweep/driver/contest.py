@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.driver.evidence import Check, Evidence
-from kernelsweep.driver.messages import Step
+from kernelsweep.driver.messages import SCREEN_BOUNDS, Step
 from kernelsweep.ops.base import EXACT, Problem
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
 
 FINALISTS = 8
 CHECK_ALL_BELOW = 100
-SCREEN_BOUNDS = "NaN"
 HEAT = 30
 """The leaders of a large screen that are timed again, side by side, to pick the finalists."""
 _MOST_CANDIDATES = 8 * FINALISTS

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelsweep.data.fill import generator
-from kernelsweep.driver.messages import Exploration, Exploring, Listing, Vetting
+from kernelsweep.driver.messages import Codes, Exploration, Exploring, Listing, Vetting
 from kernelsweep.driver.search import WHOLE_UP_TO
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
@@ -11,13 +11,15 @@ from kernelsweep.libraries.base import Catalogue
 
 def answer(
     catalogue: Catalogue, listing: Listing, seed: int, watch: Watch
-) -> list[str] | Exploration:
+) -> list[str] | Exploration | None:
     def compiled(names: list[str]) -> list[str]:
         for _ in catalogue.compile(names):
             watch.renew()
         return names
 
     setting = listing.solutions
+    if isinstance(listing, Codes):
+        return catalogue.codes(setting)
     if isinstance(listing, Vetting):
         return compiled(catalogue.vet(setting))
     listed = catalogue.heuristic()

@@ -4,10 +4,12 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest
+from kernelsweep.driver.crew import Crew, affordable_workers
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.kept import holds
 from kernelsweep.driver.messages import Outcome, Setup, Step
@@ -84,28 +86,34 @@ class Measurement:
         entries: dict[str, list[Entry]] = defaultdict(list)
         share = _FIRST_PASS / count
         starts = itertools.count(0.0, share)
+        workers = affordable_workers(self.device)
         for library in libraries:
             label = library.spec.label
             hints = Hints(hints_file(self.device.model, library.spec))
-            with self.supervisor(library) as supervisor:
+            with Crew(functools.partial(self.supervisor, library), workers) as crew:
                 for entry in entering(library):
                     name = f"{label}, {entry[0].problem.key}"
-                    self._qualify(supervisor, *entry, hints, name, next(starts), share)
+                    self._qualify(crew, *entry, hints, name, next(starts), share)
                     entries[label].append(entry)
             hints.save()
+        with ExitStack() as stack:
+            supervisors = {x.spec.label: stack.enter_context(self.supervisor(x)) for x in libraries}
+            self._rounds(supervisors, entries, workers // len(libraries))
 
-        # Libraries take turns within a round, so that drift falls on all of them alike.
-        width = (1 - _FIRST_PASS) / self.method.rounds / len(libraries)
+    def _rounds(
+        self, supervisors: dict[str, Supervisor], entries: dict[str, list[Entry]], ahead: int
+    ) -> None:
+        """Libraries take turns within a round, so that drift falls on all of them alike."""
         for turn in itertools.count():
             if not any(contest.round_steps() for each in entries.values() for contest, _ in each):
                 return
-            for place, library in enumerate(libraries):
-                start = min(1 - width, _FIRST_PASS + (turn * len(libraries) + place) * width)
-                self.progress.section(
-                    f"confirming {library.spec.label}, round {turn + 1}", start, width
-                )
-                with self.supervisor(library) as supervisor:
-                    self._confirm(supervisor, entries[library.spec.label])
+            width = (1 - _FIRST_PASS) / self.method.rounds / len(supervisors)
+            for place, (label, supervisor) in enumerate(supervisors.items()):
+                start = min(1 - width, _FIRST_PASS + (turn * len(supervisors) + place) * width)
+                self.progress.section(f"confirming {label}, round {turn + 1}", start, width)
+                if any(contest.round_steps() for contest, _ in entries[label]):
+                    with supervisor.fresh_worker(max(1, min(ahead, self.method.rounds - turn))):
+                        self._confirm(supervisor, entries[label])
 
     def enter(self, task: Task, library: FoundLibrary, records: Iterable[Record]) -> Entry:
         evidence = Evidence()
@@ -117,7 +125,7 @@ class Measurement:
 
     def _qualify(
         self,
-        supervisor: Supervisor,
+        crew: Crew,
         contest: Contest,
         recorder: Recorder,
         hints: Hints,
@@ -126,10 +134,10 @@ class Measurement:
         share: float,
     ) -> None:
         key = contest.problem.key
-        run = functools.partial(self._run, supervisor, contest, recorder)
+        run = functools.partial(self._run, crew, contest, recorder)
         self.progress.section(f"screening {name}", start, 0.7 * share)
         near = hints.near(key) if contest.method.solutions == "search" else []
-        names = screen(contest, near, supervisor.list_solutions, run)
+        names = screen(contest, near, crew.leader.list_solutions, run)
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:
@@ -139,10 +147,8 @@ class Measurement:
         contest.admit(names, run)
         hints.add(key, contest.leaders())
 
-    def _run(
-        self, supervisor: Supervisor, contest: Contest, recorder: Recorder, steps: Sequence[Step]
-    ) -> None:
-        for done, (step, outcomes) in enumerate(supervisor.run(steps), 1):
+    def _run(self, crew: Crew, contest: Contest, recorder: Recorder, steps: Sequence[Step]) -> None:
+        for done, (step, outcomes) in enumerate(crew.run(steps), 1):
             self._keep(contest, recorder, step, outcomes)
             self.progress.step(done, len(steps))
 

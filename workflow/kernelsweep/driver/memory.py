@@ -6,7 +6,7 @@ from kernelsweep.errors import UnsupportedError
 from kernelsweep.ops.base import Problem
 
 
-def memory_needs(problem: Problem) -> tuple[int, int]:
+def memory_needs(problem: Problem, *, on_cpu: bool) -> tuple[int, int]:
     """Bytes on the device and on the host. A worker with less declines the problem."""
     on_device = on_host = 0
     for tensor in problem.tensors:
@@ -15,18 +15,21 @@ def memory_needs(problem: Problem) -> tuple[int, int]:
         on_device += tensor.nbytes * (6 if tensor.role == "in" else 12)
         # The data twice, and the reference's temporaries in f64.
         on_host += tensor.nbytes * 3 + tensor.elements * wide * (3 if tensor.role == "in" else 9)
-    return on_device, on_host
+    if on_cpu:
+        return 0, on_device + on_host
+    # The reference's sums: one set in f32 and two in f64.
+    return on_device + 20 * sum(t.elements for t in problem.tensors if t.role != "in"), on_host
 
 
 def require_memory(problem: Problem, device: Device) -> None:
     """Refuse ahead of time: Linux would grant the memory, and kill some process later."""
-    on_device, on_host = memory_needs(problem)
+    on_device, on_host = memory_needs(problem, on_cpu=device.is_host)
     needs = [
         ("the device", on_device, device.info.memory_bytes),
         ("the host", on_host, host.memory_bytes()),
     ]
     if device.is_host:
-        needs = [("the device", on_device + on_host, device.info.memory_bytes)]
+        needs = [("the device", on_host, device.info.memory_bytes)]
     for place, needed, present in needs:
         if needed > present:
             sizes = f"about {needed / 2**30:,.1f} GiB of memory, and it has {present / 2**30:,.1f}"

@@ -50,6 +50,21 @@ class Vetting(Listing):
     """Asks which of `solutions` fit the problem, and has them compiled."""
 
 
+class Codes(Listing):
+    """Asks for `Catalogue.codes` of `solutions`."""
+
+
+class Load(NamedTuple):
+    """Asks that the library load these solutions' code, and run none of it."""
+
+    problem: str
+    solutions: tuple[str, ...]
+
+
+class Rest(NamedTuple):
+    """Asks the worker to give up its problem's memory."""
+
+
 class Touch(NamedTuple):
     """Asks for a read of the first or the last byte of a guarded buffer, or one further out."""
 

@@ -1,10 +1,12 @@
 """Keeping a library's work going through faults, and pinning each fault on one solution."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
+from kernelsweep.driver.messages import Listing, Load, Outcome, Rest, Setup, Step
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.driver.watch import NO_SOLUTION
 from kernelsweep.errors import RunError, UnsupportedError
@@ -37,6 +39,29 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         while self._workers:
             self._workers.pop().close()
+
+    def start(self, count: int = 1) -> None:
+        """Have so many workers get ready side by side, unless one is there."""
+        self._workers = self._workers or [self._start() for _ in range(count)]
+
+    @contextmanager
+    def fresh_worker(self, ahead: int) -> Iterator[None]:
+        """One that ends with the block. Up to `ahead` start together, for this and later blocks."""
+        self.start(ahead)
+        yield
+        if self._workers:
+            self._workers.pop(0).close()
+
+    def begin(self, *requests: Load) -> Callable[[], None]:
+        """After a `Rest`. Returns what waits for the end. A death here loses nothing but time."""
+        answers = self._ask([Rest(), *requests])
+
+        def wait(count: int | None = None) -> None:
+            with suppress(WorkerDiedError):
+                list(itertools.islice(answers, count))
+
+        wait(1)
+        return wait
 
     def list_solutions(self, listing: Listing) -> Any:
         """What the listing asks for, or the `Outcome` of the problem as a whole."""
@@ -120,8 +145,8 @@ class Supervisor:
         # Nobody kills by hand this often at this very launch, and the run must be able to end.
         raise WorkerDiedError(Status.ERROR, detail, last.suspect, from_outside=False)
 
-    def _ask(self, requests: Sequence[Listing | Step]) -> Iterator[Any]:
-        self._workers = self._workers or [self._start()]
+    def _ask(self, requests: Sequence[object]) -> Iterator[Any]:
+        self.start()
         try:
             # A spare must be past its start-up before anything is timed.
             for index in range(len(self._workers)):

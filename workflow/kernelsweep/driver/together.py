@@ -25,8 +25,9 @@ def launch_together(
 ) -> list[Seen | None]:
     """Each starts on poisoned outputs and workspace, and has every element of its outputs compared.
 
-    Inputs and slack are scanned once, at the end. If they changed, all get None. So does one whose
-    call fails, or that overruns its time while the host is busy with the others.
+    Inputs and slack are scanned once, at the end. If they changed, all get None and the change
+    is left in place. None is also for one whose call fails, or that overruns its time while the
+    host is busy with the others.
     """
     order = sorted(range(len(solutions)), key=lambda index: -solutions[index].workspace)
     outputs = len(staged.outputs)
@@ -51,7 +52,6 @@ def launch_together(
 
     seen: list[Seen | None] = [None] * len(solutions)
     if any(change is not None for change in changes):
-        arena.spoil()
         return seen
     for index, sample in samples.items():
         if sample.time_us < 1e6 * timeout_s:

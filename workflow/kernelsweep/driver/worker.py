@@ -19,7 +19,17 @@ from kernelsweep.devices.base import Unchanged
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED
 from kernelsweep.driver.batches import Batcher
 from kernelsweep.driver.bench import Bench
-from kernelsweep.driver.messages import Broken, Fault, Listing, Ready, Setup, Step, Touch
+from kernelsweep.driver.messages import (
+    Broken,
+    Fault,
+    Listing,
+    Load,
+    Ready,
+    Rest,
+    Setup,
+    Step,
+    Touch,
+)
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 from kernelsweep.libraries import open_library
@@ -56,16 +66,24 @@ class Worker:
             self._report(str(fault), out_of_bounds=fault.out_of_bounds)
 
     def _answers(self, group: Sequence[Any]) -> Sequence[object]:
-        request: Listing | Step | Touch = group[0]
+        request: Listing | Load | Rest | Step | Touch = group[0]
         if isinstance(request, Touch):
             self._touch(request)
             return [None]
-        if self._bench is None or self._bench.problem.key != request.problem:
-            if self._bench:
-                self._bench.close()
+        if self._bench and (
+            isinstance(request, Rest) or self._bench.problem.key != request.problem
+        ):
+            self._bench.close()
+            self._bench = None
+        if isinstance(request, Rest):
+            return [None]
+        if self._bench is None:
             assert self._library is not None
             problem = problem_from_key(request.problem)
             self._bench = Bench(self._device, self._library, problem, self._setup, self._watch)
+        if isinstance(request, Load):
+            self._bench.load(request.solutions)
+            return [None]
         if isinstance(request, Listing):
             return [self._bench.list_solutions(request)]
         return self._bench.screen_together(group) if len(group) > 1 else [self._bench.run(request)]

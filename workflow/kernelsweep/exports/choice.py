@@ -1,12 +1,13 @@
 """Choosing one solution for all the problems and init modes that a consumer cannot tell apart."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kernelsweep.exports.base import KeyOf
-from kernelsweep.exports.source import Entrant, Row
 from kernelsweep.formats.base import SkipError
 from kernelsweep.margins import LEAST_GAIN
 from kernelsweep.ops import problem_from_key
@@ -14,9 +15,12 @@ from kernelsweep.ops.gemm import Gemm
 from kernelsweep.store.words import FAILURES
 from kernelsweep.text import counted
 
+if TYPE_CHECKING:  # It needs Polars, and a load check must run on a GPU node without that.
+    from kernelsweep.exports.source import Entrant, Row
+
 _UNREPLACED = "WARNING: the default fails, and no replacement can be written"
 
-Spell = Callable[[Entrant, Gemm], str]
+Spell = Callable[["Entrant", Gemm], str]
 """A solution as the file names it. Raises `SkipError` if the consumer could not use it."""
 
 
@@ -30,7 +34,7 @@ class Option(NamedTuple):
     fastest_round_us: float
     slowest_round_us: float
 
-    def is_ahead_of(self, other: "Option") -> bool:
+    def is_ahead_of(self, other: Option) -> bool:
         return self.slowest_round_us * (1 + LEAST_GAIN) < other.fastest_round_us
 
 

@@ -75,6 +75,10 @@ class Catalogue(ABC):
         """Those of these candidates that fit the problem."""
         return list(names)
 
+    def codes(self, names: Sequence[str]) -> list[str] | None:
+        """The code that each loads at its first call, where that is dear. A capture must load it."""
+        return None
+
     def compile(self, names: Sequence[str]) -> Iterator[None]:
         """Do for many at once what `prepare` would do for each, and yield as each is done."""
         return iter(())

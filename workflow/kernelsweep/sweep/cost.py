@@ -44,9 +44,7 @@ class Estimator:
 
     def task(self, task: Task) -> Needs:
         problem = problem_from_key(task.problem)
-        on_device, on_host = memory_needs(problem)
-        if self.on_cpu:
-            on_device, on_host = 0, on_device + on_host
+        on_device, on_host = memory_needs(problem, on_cpu=self.on_cpu)
         usable = int(_USABLE_MEMORY * self.host_bytes)
         if on_device > self.device_bytes or on_host > usable:
             # It will be declined, and must not make its whole shard ask for more than a node has.

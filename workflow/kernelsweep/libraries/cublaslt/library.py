@@ -1,6 +1,7 @@
 """GEMM on cuBLASLt."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -22,6 +23,7 @@ from kernelsweep.ops.gemm.epilogue import NONE
 
 _HEURISTIC_COUNT = 32
 _KERNELS_PER_VARIANT = 16
+_SPLIT = re.compile(r"splitk_(?!1_)\d+")
 
 
 class CublasLt(Library):
@@ -99,6 +101,10 @@ class _Matmuls(LtMatmuls):
         return describe(
             as_array(list(_parsed(asked))), np.concatenate(parts), gemm, multiprocessors
         )
+
+    def codes(self, names: Sequence[str]) -> list[str]:
+        # A kernel has one variant for split-K, whatever the count.
+        return [_SPLIT.sub("split", name) for name in names]
 
     def vet(self, names: Sequence[str]) -> list[str]:
         configs = {str(config): config for config in _parsed(names)}

@@ -1,0 +1,100 @@
+"""A search's winners against the exhaustive best, the heuristic's 8 and torch.matmul, timed afresh.
+
+python tests/benchmarks/search_quality.py reports/SEARCH/best.csv EXHAUSTIVE_RUN...
+
+The exhaustive best is the admitted solution with the least median over its rounds, in the last of
+the runs that has the problem. Each of three processes times all of a problem's rivals in turns.
+"""
+
+import multiprocessing
+import statistics
+import sys
+from collections import defaultdict
+from types import SimpleNamespace
+
+import pyarrow.compute as pc
+from speed_runs import open_cublaslt
+from winners import rows
+
+from kernelsweep.driver.bench import Bench
+from kernelsweep.driver.messages import Listing, Setup, Step
+from kernelsweep.driver.watch import Watch
+from kernelsweep.libraries.base import Solution
+from kernelsweep.ops import problem_from_key
+from kernelsweep.store.records import read_records
+from kernelsweep.store.run import Run
+from kernelsweep.store.words import TIME, Stage
+
+TORCH, PROCESSES = "torch.matmul", 3
+
+
+def exhaustive_best(runs):
+    best = {}
+    for run in runs:
+        times = defaultdict(lambda: defaultdict(list))
+        table = read_records(
+            Run.existing(run), None, ["problem", "solution", "admitted", "time_us"]
+        )
+        for record in table.filter(pc.field("admitted")).to_pylist():
+            times[record["problem"]][record["solution"]].append(record["time_us"])
+        best |= {key: min(x, key=lambda s: statistics.median(x[s])) for key, x in times.items()}
+    return best
+
+
+def through_torch(device, gemm):
+    """On our buffers and stream. Row-major D is op(B) op(A)."""
+    import torch
+
+    torch.cuda.set_stream(torch.cuda.ExternalStream(device.stream))
+    dtype = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}[gemm.types.a.name]
+
+    def bind(addresses, _scalars):
+        def matrix(x, trans):
+            tensor = gemm.tensor(x)
+            memory = {"shape": (tensor.nbytes,), "typestr": "|u1", "version": 2}
+            raw = SimpleNamespace(__cuda_array_interface__=memory | {"data": (addresses[x], False)})
+            stored = torch.as_tensor(raw, device="cuda").view(dtype).view(tensor.shape[1:])
+            return stored if trans == "N" else stored.T
+
+        a, b, d = map(matrix, "abd", gemm.trans + "N")
+        return lambda: torch.matmul(b, a, out=d)
+
+    return Solution(bind)
+
+
+def one_process(rivals, number):
+    device, library = open_cublaslt()
+    open_catalogue, found = library.open, {}
+
+    def with_torch(problem):
+        catalogue = open_catalogue(problem)
+        own = catalogue.prepare
+        catalogue.prepare = lambda x: through_torch(device, problem) if x == TORCH else own(x)
+        return catalogue
+
+    library.open = with_torch
+    for key, pair in rivals.items():
+        bench = Bench(device, library, problem_from_key(key), Setup(device.info, None), Watch())
+        heuristic = bench.list_solutions(Listing(key, "heuristic"))[:8]
+        names = tuple(dict.fromkeys([*pair, TORCH, *heuristic]))
+        outcomes = bench.run(Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number))
+        found[key] = heuristic, {outcome.solution: outcome.time_us for outcome in outcomes}
+        bench.close()
+    return found
+
+
+if __name__ == "__main__":
+    best = exhaustive_best(sys.argv[2:])
+    rivals = {row["problem"]: (row["best_solution"], best[row["problem"]]) for row in rows()}
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rounds = [pool.apply(one_process, (rivals, number)) for number in range(PROCESSES)]
+    titles, table = ("exhaustive", "best of 8", "default", TORCH), []
+    print(f"{'winner over':34}{'us':>8}", *(f"{title:>13}" for title in titles))
+    for key, (winner, exhaustive) in rivals.items():
+        heuristic, names = rounds[0][key]
+        times = {x: statistics.median(each[key][1][x] for each in rounds) for x in names}
+        others = exhaustive, min(heuristic, key=times.get), heuristic[0], TORCH
+        table.append([times[winner] / times[other] for other in others])
+        print(f"{key:34}{times[winner]:8.2f}", *(f"{ratio:13.3f}" for ratio in table[-1]))
+    for name, summary in (("geometric mean", statistics.geometric_mean), ("worst", max)):
+        print(f"{name:42}", *(f"{summary(x):13.4f}" for x in zip(*table, strict=True)))

@@ -1,0 +1,57 @@
+"""Several workers on one pretend GPU."""
+
+import pytest
+
+from harness import gemm, measure, planted, where, write_sweep
+from kernelsweep import devices
+from kernelsweep.driver import crew
+from kernelsweep.driver import measure as measuring
+from kernelsweep.driver.messages import Codes, Load, Setup, Step
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.driver.survey import find_libraries
+from kernelsweep.store.words import Stage
+from kernelsweep.sweep.sweep import Sweep
+
+pytestmark = pytest.mark.rocm_double
+
+
+def test_each_solution_is_screened_once_by_the_worker_that_loaded_it(monkeypatch):
+    monkeypatch.setattr(crew, "LEAST_SHARED", 2)
+    monkeypatch.setattr(measuring, "affordable_workers", lambda _: 2)
+    listing, begin, loaded = Supervisor.list_solutions, Supervisor.begin, []
+
+    def with_codes(self, asked):
+        return list(asked.solutions) if isinstance(asked, Codes) else listing(self, asked)
+
+    def noting(self, *loads):
+        loaded.extend({*load.solutions} for load in loads if load.solutions)
+        return begin(self, *loads)
+
+    monkeypatch.setattr(Supervisor, "list_solutions", with_codes)
+    monkeypatch.setattr(Supervisor, "begin", noting)
+    faults = ["sound", "k_tail", "sound_backwards", "no_alpha"]
+    library = planted(*faults, device="hip")
+    records = measure(device="hip", problems=[gemm([3, 4])], libraries=[library], rounds=3)
+
+    assert sorted(name for share in loaded for name in share) == sorted(
+        f"FAULT={x}" for x in faults
+    )
+    assert len(loaded) == 2
+    screens = where(records, stage="screen")
+    assert len(screens) == len({(r["problem"], r["solution"]) for r in screens}) == 8
+    for share in loaded:
+        assert len({r["process"] for r in screens if r["solution"] in share}) == 1
+    assert {r["solution"] for r in where(screens, status="wrong")} == {"FAULT=k_tail"}
+    rounds = {r["process"] for r in where(records, stage="confirm")}
+    assert len(rounds - {r["process"] for r in screens}) == 3
+
+
+def test_loading_runs_nothing():
+    device = devices.discover("hip")[0]
+    path = write_sweep(problems=[gemm()], libraries=[planted("aborts", device="hip")])
+    [library] = find_libraries(device, Sweep.load(path).libraries)
+    key, names = "gemm 3x3x3 NN f32", ("FAULT=aborts",)
+    with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+        assert list(supervisor._ask([Load(key, names)])) == [None]
+        [(_, [outcome])] = supervisor.run([Step(key, Stage.ADMIT, names, "exact", None, "NaN")])
+    assert outcome.status == "crashed"

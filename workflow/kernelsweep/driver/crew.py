@@ -1,0 +1,77 @@
+"""Several workers on one GPU, for what only the host makes slow. One at a time runs solutions."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Self
+
+from kernelsweep.devices import device_class, host
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.messages import Codes, Load, Outcome, Step
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.store.words import Stage
+
+# An AMD GPU has eight address spaces for compute, and time-slices the processes beyond them.
+_MOST_WORKERS = 5
+_HOST_BYTES, _DEVICE_BYTES = 3 * 2**30, 8 * 2**30
+LEAST_SHARED = 2000
+"""Each worker builds the problem's data for itself, which a shorter screen does not repay."""
+
+
+def affordable_workers(device: DeviceInfo) -> int:
+    if device_class(device.kind).is_host:
+        return 1
+    cores, memory = len(os.sched_getaffinity(0)), host.memory_bytes()
+    room = min(cores // 2, memory // _HOST_BYTES, device.memory_bytes // _DEVICE_BYTES)
+    return max(1, min(_MOST_WORKERS, room))
+
+
+class Crew:
+    """Shares out a long screen by the code that its solutions load.
+
+    cuBLASLt spends 2.5 ms of host time on a kernel's first call, under a lock that threads share,
+    and has 23,000 kernels for one type. Processes can load their shares side by side.
+    """
+
+    def __init__(self, supervisor: Callable[[], Supervisor], size: int) -> None:
+        self._owned = ExitStack()
+        self._members = [self._owned.enter_context(supervisor()) for _ in range(size)]
+        self.leader = self._members[0]
+        self._loaded: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._owned.close()
+
+    def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
+        codes = self._codes(steps)
+        if not codes:
+            yield from self.leader.run(steps)
+            return
+        problem, members = steps[0].problem, self._members
+        shares: list[list[Step]] = [[] for _ in members]
+        loads: list[list[str]] = [[] for _ in members]
+        for step, code in zip(steps, codes, strict=True):
+            owner = zlib.crc32(code.encode()) % len(members)
+            shares[owner].append(step)
+            if code not in self._loaded:
+                self._loaded.add(code)
+                loads[owner] += step.solutions
+        for member in members:
+            member.start()
+        pairs = zip(members, loads, strict=True)
+        for wait in [member.begin(Load(problem, tuple(names))) for member, names in pairs]:
+            wait()
+        for member, share in zip(members, shares, strict=True):
+            yield from member.run(share)
+            member.begin()()
+
+    def _codes(self, steps: Sequence[Step]) -> list[str] | None:
+        if len(self._members) == 1 or len(steps) < LEAST_SHARED or steps[0].stage != Stage.SCREEN:
+            return None
+        names = tuple(step.solutions[0] for step in steps)
+        answer = self.leader.list_solutions(Codes(steps[0].problem, names))
+        return answer if isinstance(answer, list) else None
