@@ -41,6 +41,8 @@ MOST_TALLIES = 8 * _RESULT_WORDS // _TALLY_BYTES
 _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
 _QUEUE_US, _MOST_QUEUE_US = 15, 600
+# A consumer card boosts beyond the clock rate that it declares.
+_LEAST_NS_PER_SPUN_US = 880
 
 
 class Geometry(NamedTuple):
@@ -91,12 +93,13 @@ class Gpu(Device):
         self._module = functools.cache(self._load_source)
         self._module(inspection_source)
         self._pool = Pool(self.allocate)
-        self._events: list[tuple[Event, Event]] = []
+        self._events: list[list[Event]] = []
         """Pairs that are not in use."""
+        self._held_until = 0
         self._results, self._tallies = (self.allocate(8 * _RESULT_WORDS).address for _ in range(2))
         # A screen repeats one inspection thousands of times; packing it again would dominate.
         self._inspection = functools.lru_cache(MOST_TALLIES)(self._plan_inspection)
-        self._spin = functools.lru_cache(64)(self._plan_spin)
+        self._spin = functools.lru_cache(256)(self._plan_spin)
 
     def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
         return functools.cache(self.load(self.compiler.compile(source()).image))
@@ -184,26 +187,34 @@ class Gpu(Device):
         cycles = words(int(microseconds * self.spin_clock_mhz))
         return self.launcher(self.kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
+    def _hold(self, needed_us: int) -> int:
+        """Counting the spins still queued. Returns the host's earliest time for their end."""
+        now = time.perf_counter_ns()
+        self._held_until = max(self._held_until, now)
+        if (missing_ns := now + 1000 * needed_us - self._held_until) > 0:
+            spin_us = round_up(-(-missing_ns // _LEAST_NS_PER_SPUN_US), _QUEUE_US)
+            self._spin(spin_us)()
+            self._held_until += _LEAST_NS_PER_SPUN_US * spin_us
+        return self._held_until
+
     def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
-        each_us = round_up(int(min(2 * call_us, _MOST_QUEUE_US)) + 1, _QUEUE_US)
-        held_us = each_us * len(launches) + 3 * _QUEUE_US
-        events = (
-            self._events.pop() if self._events else (self._create_event(), self._create_event())
-        )
-        self._spin(held_us)()
-        start = time.perf_counter_ns()
+        needed_us = max(_QUEUE_US, min(2 * call_us, _MOST_QUEUE_US)) * len(launches) + 3 * _QUEUE_US
+        events = self._events.pop() if self._events else [self._create_event() for _ in range(2)]
+        held_until = self._hold(int(needed_us))
         self._record_event(events[0])
         first = time.perf_counter_ns()
         for launch in launches:
             launch()
         last = time.perf_counter_ns()
         self._record_event(events[1])
-        device_only = time.perf_counter_ns() - start < 1000 * held_us
+        device_only = time.perf_counter_ns() < held_until
 
         def wait() -> Sample:
             self._events.append(events)
+            if self._held_until == held_until:
+                self._held_until = 0
             return Sample(self._elapsed_us(*events), (last - first) / 1000, device_only=device_only)
 
         return wait

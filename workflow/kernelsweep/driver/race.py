@@ -33,7 +33,7 @@ class Race:
     def is_hopeless(self, checked: Sample) -> bool:
         """By the launch that was checked. Its caches were warm, which only flatters it."""
         # A lone launch carries all of the events' overhead, hence the constant terms.
-        return checked.device_only and checked.time_us > 1.5 * self.best_us + 10
+        return checked.device_only and checked.time_us > 1.3 * self.best_us + 8
 
     def run(self, runners: Sequence[Runner]) -> None:
         left = _leg(runners, afresh=True)

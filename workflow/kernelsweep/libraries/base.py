@@ -76,7 +76,7 @@ class Catalogue(ABC):
         return list(names)
 
     def codes(self, names: Sequence[str]) -> list[str] | None:
-        """The code that each loads at its first call, where that is dear. A capture must load it."""
+        """The code that each one's first call loads, even under capture, if that is dear."""
         return None
 
     def compile(self, names: Sequence[str]) -> Iterator[None]:
