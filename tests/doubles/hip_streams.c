@@ -160,6 +160,11 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     return double_enqueue(stream, stamp, &event, sizeof event);
 }
 
+hipError_t hipEventQuery(hipEvent_t event) {
+    REQUIRE(event->done, hipErrorNotReady);
+    return hipSuccess;
+}
+
 hipError_t hipEventSynchronize(hipEvent_t event) { return hipStreamSynchronize(NULL); }
 
 hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t stop) {

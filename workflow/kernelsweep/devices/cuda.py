@@ -212,6 +212,9 @@ class CudaDevice(Gpu):
     def _record_event(self, event: Event) -> None:
         _call(driver.cuEventRecord(event, self.stream))
 
+    def _has_passed(self, event: Event) -> bool:
+        return not driver.cuEventQuery(event)[0]  # A fault shows at the next wait.
+
     def _elapsed_us(self, start: Event, end: Event) -> float:
         _call(driver.cuEventSynchronize(end))
         return 1000 * float(_call(driver.cuEventElapsedTime(start, end)))

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -41,8 +42,7 @@ MOST_TALLIES = 8 * _RESULT_WORDS // _TALLY_BYTES
 _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
 _QUEUE_US, _MOST_QUEUE_US = 15, 600
-# A consumer card boosts beyond the clock rate that it declares.
-_LEAST_NS_PER_SPUN_US = 880
+_BACKLOG = 4
 
 
 class Geometry(NamedTuple):
@@ -81,6 +81,9 @@ class Gpu(Device):
     def _record_event(self, event: Event) -> None: ...
 
     @abstractmethod
+    def _has_passed(self, event: Event) -> bool: ...
+
+    @abstractmethod
     def _elapsed_us(self, start: Event, end: Event) -> float:
         """Waits for the end."""
 
@@ -95,11 +98,12 @@ class Gpu(Device):
         self._pool = Pool(self.allocate)
         self._events: list[list[Event]] = []
         """Pairs that are not in use."""
-        self._held_until = 0
+        self._queued: deque[Event] = deque(maxlen=_BACKLOG)
+        """The starts of the latest samples since the last wait."""
         self._results, self._tallies = (self.allocate(8 * _RESULT_WORDS).address for _ in range(2))
         # A screen repeats one inspection thousands of times; packing it again would dominate.
         self._inspection = functools.lru_cache(MOST_TALLIES)(self._plan_inspection)
-        self._spin = functools.lru_cache(256)(self._plan_spin)
+        self._spin = functools.lru_cache(64)(self._plan_spin)
 
     def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
         return functools.cache(self.load(self.compiler.compile(source()).image))
@@ -187,34 +191,26 @@ class Gpu(Device):
         cycles = words(int(microseconds * self.spin_clock_mhz))
         return self.launcher(self.kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
-    def _hold(self, needed_us: int) -> int:
-        """Counting the spins still queued. Returns the host's earliest time for their end."""
-        now = time.perf_counter_ns()
-        self._held_until = max(self._held_until, now)
-        if (missing_ns := now + 1000 * needed_us - self._held_until) > 0:
-            spin_us = round_up(-(-missing_ns // _LEAST_NS_PER_SPUN_US), _QUEUE_US)
-            self._spin(spin_us)()
-            self._held_until += _LEAST_NS_PER_SPUN_US * spin_us
-        return self._held_until
-
     def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
-        needed_us = max(_QUEUE_US, min(2 * call_us, _MOST_QUEUE_US)) * len(launches) + 3 * _QUEUE_US
+        # A queue of other samples does as well, and is tried where nothing is known of the call.
+        if call_us or len(self._queued) < _BACKLOG or self._has_passed(self._queued[0]):
+            each_us = round_up(int(min(2 * call_us, _MOST_QUEUE_US)) + 1, _QUEUE_US)
+            self._spin(each_us * len(launches) + 3 * _QUEUE_US)()
         events = self._events.pop() if self._events else [self._create_event() for _ in range(2)]
-        held_until = self._hold(int(needed_us))
         self._record_event(events[0])
+        self._queued.append(events[0])
         first = time.perf_counter_ns()
         for launch in launches:
             launch()
         last = time.perf_counter_ns()
         self._record_event(events[1])
-        device_only = time.perf_counter_ns() < held_until
+        device_only = not self._has_passed(events[0])
 
         def wait() -> Sample:
             self._events.append(events)
-            if self._held_until == held_until:
-                self._held_until = 0
+            self._queued.clear()
             return Sample(self._elapsed_us(*events), (last - first) / 1000, device_only=device_only)
 
         return wait

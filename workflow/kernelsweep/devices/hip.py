@@ -246,6 +246,11 @@ class HipDevice(Gpu):
     def _record_event(self, event: Event) -> None:
         _call(hip.hipEventRecord, event, self.stream)
 
+    def _has_passed(self, event: Event) -> bool:
+        if pending := hip.hipEventQuery(event)[0]:
+            hip.hipGetLastError()  # A library would take "not ready" for its next launch's result.
+        return not pending
+
     def _elapsed_us(self, start: Event, end: Event) -> float:
         _call(hip.hipEventSynchronize, end)
         return 1000 * float(_call(hip.hipEventElapsedTime, start, end))

@@ -31,7 +31,7 @@ HIP_FUNCTIONS = """
     MemAddressFree MemCreate MemRelease MemMap MemUnmap MemSetAccess MemcpyAsync MemsetAsync
     StreamCreateWithFlags StreamSynchronize StreamBeginCapture StreamEndCapture GraphDestroy
     GraphInstantiateWithFlags GraphExecDestroy GraphLaunch EventCreate EventRecord EventSynchronize
-    EventElapsedTime ModuleLoadData ModuleGetFunction ModuleLaunchKernel
+    EventQuery EventElapsedTime ModuleLoadData ModuleGetFunction ModuleLaunchKernel
 """
 HIPRTC_FUNCTIONS = """
     CreateProgram AddNameExpression CompileProgram GetLoweredName GetCodeSize GetCode

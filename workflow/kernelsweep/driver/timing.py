@@ -34,7 +34,7 @@ class Timer:
         self._bound: dict[tuple[int, int], Launch] = {}
         """By stream and copy: a failed capture can cost a device its stream."""
         self._call_us = 0.0
-        """What a call costs the host."""
+        """What a call cost the host in the last sample."""
         self.launches = 1
         """In one sample."""
         self._graph: Launch | None = None
@@ -75,9 +75,7 @@ class Timer:
         def wait() -> Sample:
             with self._watch.allow(self._timeout_s, self._index):
                 total = waiting()
-            # A lone call may fit in the least hold although a dozen do not.
-            if not total.device_only or not self._call_us:
-                self._call_us = total.host_us / len(launches)
+            self._call_us = total.host_us / len(launches)
             cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
             host_us = self._plain_host_us or total.host_us / self.launches
             waits = None if total.waits is None else total.waits / self.launches
@@ -119,7 +117,7 @@ class Timer:
             with self._watch.allow(PREPARE_LIMIT_S, self._index):
                 self._graph = self._device.capture(launches)
             if self._graph:
-                self.launches, self._call_us = count, 0
+                self.launches = count
         return each_us * self.launches
 
 

@@ -7,7 +7,7 @@ typedef enum {
     hipSuccess = 0, hipErrorInvalidValue = 1, hipErrorOutOfMemory = 2,
     hipErrorInvalidConfiguration = 9, hipErrorNoDevice = 100, hipErrorInvalidDevice = 101,
     hipErrorInvalidImage = 200, hipErrorECCNotCorrectable = 214, hipErrorInvalidHandle = 400,
-    hipErrorIllegalState = 401, hipErrorNotFound = 500, hipErrorIllegalAddress = 700,
+    hipErrorIllegalState = 401, hipErrorNotFound = 500, hipErrorNotReady = 600, hipErrorIllegalAddress = 700,
     hipErrorLaunchTimeOut = 702, hipErrorContextIsDestroyed = 709, hipErrorAssert = 710,
     hipErrorLaunchFailure = 719, hipErrorNotSupported = 801,
     hipErrorStreamCaptureUnsupported = 900, hipErrorStreamCaptureInvalidated = 901,
@@ -94,6 +94,7 @@ hipError_t hipGraphExecDestroy(hipGraphExec_t);
 hipError_t hipGraphLaunch(hipGraphExec_t, hipStream_t);
 hipError_t hipEventCreate(hipEvent_t *);
 hipError_t hipEventRecord(hipEvent_t, hipStream_t);
+hipError_t hipEventQuery(hipEvent_t);
 hipError_t hipEventSynchronize(hipEvent_t);
 hipError_t hipEventElapsedTime(float *, hipEvent_t, hipEvent_t);
 hipError_t hipModuleLoadData(hipModule_t *, const void *);
