@@ -61,6 +61,15 @@ class Needs(NamedTuple):
     """With less, a problem that the node could hold would be recorded as `unsupported`."""
 
 
+class Share(NamedTuple):
+    """A shard's part of a sweep's budget."""
+
+    budget_s: float
+    seconds: float
+    calls: Mapping[str, int]
+    """By problem."""
+
+
 @dataclass(frozen=True)
 class Shard:
     name: str
@@ -73,6 +82,7 @@ class Shard:
     needs: Needs | None = None
     """Only a cluster's shards have them."""
     kept: Kept = field(default_factory=dict)
+    share: Share | None = None
 
     def write(self, path: Path) -> None:
         # Thousands of problems share a few lists of cases.
@@ -81,6 +91,7 @@ class Shard:
         content: dict[str, Any] = {"method": asdict(self.method), "libraries": self.libraries}
         content |= {"needs": self.needs._asdict()} if self.needs else {}
         content |= {"kept": [[*key, x] for key, x in self.kept.items()]} if self.kept else {}
+        content |= {"share": self.share._asdict()} if self.share else {}
         write_json(path, {**content, "cases": list(lists), "tasks": tasks, "earlier": self.earlier})
 
     @classmethod
@@ -91,7 +102,9 @@ class Shard:
         method = Method.from_json(content["method"])
         needs = Needs(**content["needs"]) if "needs" in content else None
         kept = {(problem, label): name for problem, label, name in content.get("kept", ())}
-        return cls(path.stem, method, content["libraries"], tasks, content["earlier"], needs, kept)
+        share = Share(**content["share"]) if "share" in content else None
+        specs = content["libraries"]
+        return cls(path.stem, method, specs, tasks, content["earlier"], needs, kept, share)
 
 
 def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]]:
