@@ -26,7 +26,7 @@ from kernelsweep.driver.contest import HEAT, Contest
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.search import WHOLE_UP_TO
 from kernelsweep.driver.search.hints import Hints
-from kernelsweep.driver.search.screening import screen
+from kernelsweep.driver.search.screening import Screen
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
 from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
@@ -88,7 +88,7 @@ class Recorded(Catalogue):
 
         started = time.process_time()
         near = hints.near(self.problem.key) if hints else []
-        names = screen(contest, near, lambda x: listing.answer(self, x, seed, watch), run)
+        names = Screen(contest, lambda x: listing.answer(self, x, seed, watch), run).hold(near)
         seconds = time.process_time() - started
         watch.close()
 

@@ -13,7 +13,7 @@ from kernelsweep.driver.contest import FINALISTS, HEAT, Contest
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.search import SEARCH_SAMPLE
 from kernelsweep.driver.search.hints import Hints
-from kernelsweep.driver.search.screening import screen
+from kernelsweep.driver.search.screening import Screen
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
 from kernelsweep.libraries.cublaslt.space import Config
@@ -52,12 +52,11 @@ class Planted:
     def screen(self, hints=()):
         watch = Watch()
         try:
-            return screen(
+            return Screen(
                 self.contest,
-                hints,
                 lambda x: listing.answer(self._catalogue, x, 0, watch),
                 self.run,
-            )
+            ).hold(hints)
         finally:
             watch.close()
 

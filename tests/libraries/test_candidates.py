@@ -47,13 +47,13 @@ def test_a_class_is_listed_once_whatever_the_process_and_survives_a_damaged_file
 
     first, count = checks("1024x64x4096 TN bf16")
     assert checks("512x128x1024 TN bf16")[0] < first / 10
-    [file] = cache.folder().iterdir()
+    [file] = cache.cache_path("").iterdir()
     file.write_bytes(file.read_bytes()[:-1])
     assert checks("1024x64x4096 TN bf16") == (first, count)
     for other in ("1024x64x4096 NN bf16", "1024x1x4096 TN bf16", "1024x64x4096 TN bf16 lda=4098"):
         assert checks(other)[0] > first / 2
     checks("1024x64x4096 TN bf16", "another model")
-    assert len(list(cache.folder().iterdir())) == 5
+    assert len(list(cache.cache_path("").iterdir())) == 5
 
 
 def test_hints_from_anywhere_are_vetted():

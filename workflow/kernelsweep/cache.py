@@ -15,13 +15,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kernelsweep"
+def cache_path(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelsweep", name)
 
 
 def cached(name: str, make: Callable[[], bytes]) -> Path:
     """The cache file `name`, made first if it is absent."""
-    path = folder() / name
+    path = cache_path(name)
     if not path.exists():
         content = make()
         try:

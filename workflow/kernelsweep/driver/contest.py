@@ -28,6 +28,10 @@ class Contest:
     ) -> None:
         self.problem, self.cases, self.evidence, self.method = problem, cases, evidence, method
         self.default: str | None = None
+        self.looks = 0
+        self.listed: int | None = None
+        self.cut_short = False
+        """Whether a budget ended its screen."""
         self._finalists: dict[str, bool] = {}
         """With whether each is admitted: the default is timed even if it is not."""
 
@@ -66,7 +70,7 @@ class Contest:
         evidence, default = self.evidence, names[0]
         allow = self.method.allow_less_precise
         candidates = self._ranked(names, run)
-        everyone = self.method.check == "all" or len(names) < CHECK_ALL_BELOW
+        everyone = self.method.check == "all" or (self.listed or len(names)) < CHECK_ALL_BELOW
         batch = max(1, len(candidates)) if everyone else FINALISTS
 
         def admitted(name: str) -> bool:
@@ -82,7 +86,7 @@ class Contest:
                 break
         self._finalists = {default: admitted(default), **dict.fromkeys(passed[:FINALISTS], True)}
         # A screen can hold 100,000 entries, and a shard many screens. A short one may be widened.
-        if len(names) >= CHECK_ALL_BELOW:
+        if len(names) >= CHECK_ALL_BELOW and not self.cut_short:
             evidence.screened = {name: evidence.screened[name] for name in self._finalists}
 
     def _examine(self, names: Sequence[str], run: RunSteps) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelsweep.data.fill import generator
-from kernelsweep.driver.messages import Exploration, Exploring, Listing, Vetting
+from kernelsweep.driver.messages import Compiling, Exploration, Exploring, Listing, Vetting
 from kernelsweep.driver.search import WHOLE_UP_TO
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
@@ -12,28 +12,26 @@ from kernelsweep.libraries.base import Catalogue
 def answer(
     catalogue: Catalogue, listing: Listing, seed: int, watch: Watch
 ) -> list[str] | Exploration:
-    def compiled(names: list[str]) -> list[str]:
+    setting = listing.solutions
+    if isinstance(listing, Compiling | Vetting):
+        names = catalogue.vet(setting) if isinstance(listing, Vetting) else list(setting)
         for _ in catalogue.compile(names):
             watch.renew()
         return names
-
-    setting = listing.solutions
-    if isinstance(listing, Vetting):
-        return compiled(catalogue.vet(setting))
     listed = catalogue.heuristic()
     rest: Sequence[str]
     if isinstance(listing, Exploring):
         candidates = catalogue.candidates(list(dict.fromkeys([*listed, *setting])))
         if candidates and len(candidates.names) > WHOLE_UP_TO:
-            return Exploration(compiled(listed), candidates)
+            return Exploration(listed, candidates)
         rest = catalogue.vet(candidates.names) if candidates else catalogue.promising()
     elif isinstance(setting, tuple):
-        return compiled(list(dict.fromkeys([listed[0], *setting])))
+        return list(dict.fromkeys([listed[0], *setting]))
     elif setting in ("default", "heuristic"):
-        return compiled(listed[:1] if setting == "default" else listed)
+        return listed[:1] if setting == "default" else listed
     else:
         rest = catalogue.all() if setting == "all" else catalogue.promising()
     # Shuffled, so that a drifting clock favours no part of the space.
     rest = sorted(set(rest) - set(listed))
     order = generator(seed, listing.problem, "solutions").permutation(len(rest))
-    return compiled([*listed, *(rest[i] for i in order)])
+    return [*listed, *(rest[i] for i in order)]

@@ -4,20 +4,22 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.contest import Contest
+from kernelsweep.driver.contest import Contest, RunSteps
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.kept import holds
 from kernelsweep.driver.messages import Outcome, Setup, Step
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.recorder import Recorder
 from kernelsweep.driver.search.hints import Hints, hints_file
-from kernelsweep.driver.search.screening import screen
+from kernelsweep.driver.search.screening import Allowance, Screen, unlimited
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.ops import problem_from_key
+from kernelsweep.store.coverage import Explored
 from kernelsweep.store.shard import THE_DEFAULT, Kept, Method, Task
 from kernelsweep.store.words import CASE, Record, Stage
 
@@ -25,6 +27,11 @@ from kernelsweep.store.words import CASE, Record, Stage
 _FIRST_PASS = 0.7
 
 Entry = tuple[Contest, Recorder]
+Entries = dict[str, list[Entry]]
+"""By label."""
+Entering = Callable[[FoundLibrary], Iterable[Entry]]
+Trials = dict[Contest, str]
+"""The contests that only check a kept solution, with its name."""
 
 
 @dataclass
@@ -49,11 +56,11 @@ class Measurement:
         libraries: Sequence[FoundLibrary],
         earlier: Callable[[str, str], Iterable[Record]],
         kept: Kept | None = None,
-    ) -> None:
+    ) -> list[Explored]:
         """`earlier(problem, label)` gives the records that need not be measured again."""
-        on_trial: list[tuple[str, str, Entry]] = []
+        trials: Trials = {}
 
-        def entries(library: FoundLibrary) -> Iterator[Entry]:
+        def entering(library: FoundLibrary) -> Iterator[Entry]:
             label = library.spec.label
             for task in (task for task in tasks if label in task.libraries):
                 entry = self.enter(task, library, earlier(task.problem, label))
@@ -62,50 +69,70 @@ class Measurement:
                 if name is not None and len(contest.evidence.screened) <= 2:
                     names = "default" if name == THE_DEFAULT else (name,)
                     contest.method = replace(self.method, solutions=names)
-                    on_trial.append((label, name, entry))
+                    trials[contest] = name
                 yield entry
 
-        self._hold(libraries, entries, sum(len(task.libraries) for task in tasks))
-        broken: dict[str, list[Entry]] = defaultdict(list)
-        for label, name, (contest, recorder) in on_trial:
-            if not holds(contest, name):
-                contest.method = self.method
-                broken[label].append((contest, recorder))
-        if broken:
-            self._hold(libraries, lambda x: broken[x.spec.label], sum(map(len, broken.values())))
+        entries = self._take(libraries, entering, sum(len(x.libraries) for x in tasks), trials)
+        return [
+            Explored(contest.problem.key, label, contest.looks, contest.listed, contest.cut_short)
+            for label, own in entries.items()
+            for contest, _ in own
+        ]
 
-    def _hold(
-        self,
-        libraries: Sequence[FoundLibrary],
-        entering: Callable[[FoundLibrary], Iterable[Entry]],
-        count: int,
-    ) -> None:
-        """Take `count` contests to their end. Each is entered late: its screen can be large."""
-        entries: dict[str, list[Entry]] = defaultdict(list)
+    def _take(
+        self, libraries: Sequence[FoundLibrary], entering: Entering, count: int, trials: Trials
+    ) -> Entries:
+        """Take `count` contests to their end. `trials` fills as they are entered."""
+        entries = self._hold(libraries, entering, count)
+        if broken := self._reopen_broken(trials):
+            again = {label: [x for x in own if x[0] in broken] for label, own in entries.items()}
+            self._hold(libraries, lambda x: again.get(x.spec.label, []), len(broken))
+        return entries
+
+    def _reopen_broken(self, trials: Trials) -> set[Contest]:
+        broken = {contest for contest, name in trials.items() if not holds(contest, name)}
+        for contest in broken:
+            contest.method = self.method
+        return broken
+
+    def _hold(self, libraries: Sequence[FoundLibrary], entering: Entering, count: int) -> Entries:
+        """Each contest is entered late: its screen can be large."""
+        entries: Entries = defaultdict(list)
         share = _FIRST_PASS / count
         starts = itertools.count(0.0, share)
         for library in libraries:
-            label = library.spec.label
-            hints = Hints(hints_file(self.device.model, library.spec))
-            with self.supervisor(library) as supervisor:
+            with self._qualifying(library) as (supervisor, hints):
                 for entry in entering(library):
-                    name = f"{label}, {entry[0].problem.key}"
-                    self._qualify(supervisor, *entry, hints, name, next(starts), share)
-                    entries[label].append(entry)
-            hints.save()
+                    self._qualify(supervisor, entry, hints, next(starts), share)
+                    entries[library.spec.label].append(entry)
+        self._confirm_all(libraries, entries)
+        return entries
 
+    @contextmanager
+    def _qualifying(self, library: FoundLibrary) -> Iterator[tuple[Supervisor, Hints]]:
+        hints = Hints(hints_file(self.device.model, library.spec))
+        with self.supervisor(library) as supervisor:
+            yield supervisor, hints
+        hints.save()
+
+    def _confirm_all(
+        self, libraries: Sequence[FoundLibrary], entries: Entries, most_rounds: int | None = None
+    ) -> None:
+        if not self.method.rounds:
+            return
         # Libraries take turns within a round, so that drift falls on all of them alike.
         width = (1 - _FIRST_PASS) / self.method.rounds / len(libraries)
-        for turn in itertools.count():
+        for turn in itertools.islice(itertools.count(), most_rounds):
             if not any(contest.round_steps() for each in entries.values() for contest, _ in each):
                 return
             for place, library in enumerate(libraries):
+                label = library.spec.label
                 start = min(1 - width, _FIRST_PASS + (turn * len(libraries) + place) * width)
-                self.progress.section(
-                    f"confirming {library.spec.label}, round {turn + 1}", start, width
-                )
+                self.progress.section(f"confirming {label}, round {turn + 1}", start, width)
+                owners = {step: x for x in entries[label] for step in x[0].round_steps()}
                 with self.supervisor(library) as supervisor:
-                    self._confirm(supervisor, entries[library.spec.label])
+                    for done, _ in enumerate(self._round(supervisor, owners), 1):
+                        self.progress.step(done, len(owners))
 
     def enter(self, task: Task, library: FoundLibrary, records: Iterable[Record]) -> Entry:
         evidence = Evidence()
@@ -118,26 +145,30 @@ class Measurement:
     def _qualify(
         self,
         supervisor: Supervisor,
-        contest: Contest,
-        recorder: Recorder,
+        entry: Entry,
         hints: Hints,
-        name: str,
         start: float,
         share: float,
+        allowance: Allowance = unlimited,
     ) -> None:
+        contest, recorder = entry
         key = contest.problem.key
+        name = f"{recorder.label}, {key}"
         run = functools.partial(self._run, supervisor, contest, recorder)
         self.progress.section(f"screening {name}", start, 0.7 * share)
         near = hints.near(key) if contest.method.solutions == "search" else []
-        names = screen(contest, near, supervisor.list_solutions, run)
+        names = Screen(contest, supervisor.list_solutions, run, allowance).hold(near)
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:
                     self._keep(contest, recorder, Step(key, Stage.SCREEN, (), CASE, *case), [names])
             return
         self.progress.section(f"checking {name}", start + 0.7 * share, 0)
-        contest.admit(names, run)
+        self._admit(contest, names, run)
         hints.add(key, contest.leaders())
+
+    def _admit(self, contest: Contest, names: Sequence[str], run: RunSteps) -> None:
+        contest.admit(names, run)
 
     def _run(
         self, supervisor: Supervisor, contest: Contest, recorder: Recorder, steps: Sequence[Step]
@@ -146,11 +177,10 @@ class Measurement:
             self._keep(contest, recorder, step, outcomes)
             self.progress.step(done, len(steps))
 
-    def _confirm(self, supervisor: Supervisor, entries: list[Entry]) -> None:
-        owners = {step: entry for entry in entries for step in entry[0].round_steps()}
-        for done, (step, outcomes) in enumerate(supervisor.run(list(owners)), 1):
+    def _round(self, supervisor: Supervisor, owners: dict[Step, Entry]) -> Iterator[Step]:
+        for step, outcomes in supervisor.run(list(owners)):
             self._keep(*owners[step], step, outcomes)
-            self.progress.step(done, len(owners))
+            yield step
 
     def _keep(
         self, contest: Contest, recorder: Recorder, step: Step, outcomes: list[Outcome]

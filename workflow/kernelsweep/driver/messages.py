@@ -46,6 +46,10 @@ class Exploration(NamedTuple):
     candidates: Candidates
 
 
+class Compiling(Listing):
+    """Has `solutions` compiled side by side, which preparing would do one at a time."""
+
+
 class Vetting(Listing):
     """Asks which of `solutions` fit the problem, and has them compiled."""
 

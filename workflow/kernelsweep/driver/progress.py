@@ -16,6 +16,9 @@ class Progress:
         """The work that follows takes the shard from `start` to `start + width`."""
         self._text, self._start, self._width = text, start, width
 
+    def tell(self, text: str) -> None:
+        self._say(text, self._start)
+
     def step(self, done: int, total: int) -> None:
         if time.monotonic() - self._last >= _EVERY_S:
             self._last = time.monotonic()

@@ -19,6 +19,7 @@ class Recorder:
         self, run: str, device: DeviceInfo, library: FoundLibrary, method: Method, contest: Contest
     ) -> None:
         self._contest, problem = contest, contest.problem
+        self.label = library.spec.label
         self._options = library_options(device.kind, library.spec, method)
         self._constant = {
             "run": run,

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from kernelsweep.cache import digest, folder
+from kernelsweep.cache import cache_path, digest
 from kernelsweep.files import write_atomically
 from kernelsweep.libraries.base import LibrarySpec
 
@@ -22,7 +22,7 @@ _SIZES = re.compile(r"\d+(?:x\d+)+")
 
 def hints_file(device_model: str, spec: LibrarySpec) -> Path:
     """One for all builds, since most names outlive a build."""
-    return folder() / f"{digest(device_model, spec.name, spec.label)}.hints"
+    return cache_path(f"{digest(device_model, spec.name, spec.label)}.hints")
 
 
 @cache

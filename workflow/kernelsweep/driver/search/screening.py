@@ -1,64 +1,117 @@
-"""A contest's screen under `search`: propose a batch, have it vetted, look, and learn."""
+"""A contest's screen. Under `search`: propose a batch, have it vetted, look, and learn."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from kernelsweep.data.fill import generator
 from kernelsweep.driver.contest import Contest, RunSteps
-from kernelsweep.driver.messages import Exploration, Exploring, Listing, Outcome, Vetting
+from kernelsweep.driver.messages import (
+    Compiling,
+    Exploration,
+    Exploring,
+    Listing,
+    Outcome,
+    Vetting,
+)
 from kernelsweep.driver.search import SEARCH_SAMPLE
 from kernelsweep.driver.search.strategy import Strategy
 
 # Reached only where most proposals do not fit the problem.
 _MOST_BATCHES = 30
 
-Ask = Callable[[Listing], Any]
+Allowance = Callable[[], int]
+"""The most looks that the next batch may have. 0 ends the screen."""
 
 
-def screen(contest: Contest, hints: Sequence[str], ask: Ask, run: RunSteps) -> list[str] | Outcome:
-    """The names that were screened, the default first; or the outcome of the whole problem."""
-    key, setting = contest.problem.key, contest.method.solutions
-    known = tuple(dict.fromkeys([*hints, *contest.evidence.screened]))
-    answer: list[str] | Exploration | Outcome
-    answer = ask(Exploring(key, known) if setting == "search" else Listing(key, setting))
-    if isinstance(answer, Outcome):
-        return answer
-    names = answer.heuristic if isinstance(answer, Exploration) else answer
-    contest.default = names[0]
-    run(contest.screen_steps(names))
-    if not isinstance(answer, Exploration):
+def unlimited() -> int:
+    return sys.maxsize
+
+
+class _ListingFailedError(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Screen:
+    contest: Contest
+    list_solutions: Callable[[Listing], Any]
+    run: RunSteps
+    allowance: Allowance = unlimited
+
+    def hold(self, hints: Sequence[str] = ()) -> list[str] | Outcome:
+        """The names that were screened, the default first; or the outcome of the whole problem."""
+        try:
+            names = self._hold(hints)
+        except _ListingFailedError as failure:
+            return failure.outcome
+        names = [name for name in dict.fromkeys(names) if name in self.contest.evidence.screened]
+        self.contest.looks = len(names)
         return names
-    failure = _search(contest, answer, known, ask, run)
-    return failure or list(dict.fromkeys([*names, *contest.evidence.screened]))
 
+    def _hold(self, hints: Sequence[str]) -> list[str]:
+        contest, screened = self.contest, self.contest.evidence.screened
+        key, setting = contest.problem.key, contest.method.solutions
+        if setting != "default" and len(screened) <= 1 and not self.allowance():
+            # Listing alone can take seconds.
+            names: list[str] = self._ask(Listing(key, "default"))
+            self._look_at(names)
+            contest.cut_short = True
+            return names
+        known = tuple(dict.fromkeys([*hints, *screened]))
+        answer: list[str] | Exploration
+        answer = self._ask(Exploring(key, known) if setting == "search" else Listing(key, setting))
+        contest.cut_short = False
+        if not isinstance(answer, Exploration):
+            contest.listed = len(answer)
+            self._look_at(answer)
+            return list(answer)
+        contest.listed = len(answer.candidates.names)
+        self._look_at(answer.heuristic)
+        # It ends by the count of looks alone, so a finished search has nothing to do on resuming.
+        if len(screened) < SEARCH_SAMPLE and not contest.cut_short:
+            self._search(answer, known)
+        return [*answer.heuristic, *screened]
 
-def _search(
-    contest: Contest, exploration: Exploration, known: Sequence[str], ask: Ask, run: RunSteps
-) -> Outcome | None:
-    """It ends by the count of looks alone, so a finished search finds nothing to do on resuming."""
-    key, screened = contest.problem.key, contest.evidence.screened
-    if len(screened) >= SEARCH_SAMPLE:
-        return None
-    names = exploration.candidates.names
-    strategy = Strategy(exploration.candidates, generator(contest.method.seed, key, "solutions"))
-    asked = {*exploration.heuristic, *known}
-    batch = {row: name for row, name in enumerate(names[: len(asked)]) if name in asked}
-    for _ in range(_MOST_BATCHES):
-        if new := _unscreened(batch.values(), contest)[: SEARCH_SAMPLE - len(screened)]:
-            fitting: list[str] | Outcome = ask(Vetting(key, new))
-            if isinstance(fitting, Outcome):
-                return fitting
-            run(contest.screen_steps(fitting))
-        if len(screened) >= SEARCH_SAMPLE:
-            break
-        for row, name in batch.items():
-            time_us = screened[name][1] if name in screened else None
-            strategy.note(row, time_us, may_win=time_us is not None and contest.may_win(name))
-        batch = {row: names[row] for row in strategy.propose(SEARCH_SAMPLE - len(screened))}
-        if not batch:
-            break
-    return None
+    def _look_at(self, names: Sequence[str]) -> None:
+        """The first is the default, which is screened whatever the allowance."""
+        contest = self.contest
+        contest.default, left = names[0], self._unscreened(names)
+        while left and (count := self.allowance() or int(left[0] == contest.default)):
+            self._ask(Compiling(contest.problem.key, left[:count]))
+            self.run(contest.screen_steps(left[:count]))
+            left = left[count:]
+        contest.cut_short = bool(left)
 
+    def _search(self, exploration: Exploration, known: Sequence[str]) -> None:
+        contest, screened = self.contest, self.contest.evidence.screened
+        key, names = contest.problem.key, exploration.candidates.names
+        random = generator(contest.method.seed, key, "solutions")
+        strategy = Strategy(exploration.candidates, random)
+        asked = {*exploration.heuristic, *known}
+        batch = {row: name for row, name in enumerate(names[: len(asked)]) if name in asked}
+        for _ in range(_MOST_BATCHES):
+            left = self._unscreened(batch.values())[: SEARCH_SAMPLE - len(screened)]
+            while left and (count := self.allowance()):
+                self.run(contest.screen_steps(self._ask(Vetting(key, left[:count]))))
+                left = left[count:]
+            contest.cut_short = bool(left)
+            if left or len(screened) >= SEARCH_SAMPLE:
+                return
+            for row, name in batch.items():
+                time_us = screened[name][1] if name in screened else None
+                strategy.note(row, time_us, may_win=time_us is not None and contest.may_win(name))
+            batch = {row: names[row] for row in strategy.propose(SEARCH_SAMPLE - len(screened))}
+            if not batch:
+                return
 
-def _unscreened(names: Iterable[str], contest: Contest) -> tuple[str, ...]:
-    return tuple(name for name in dict.fromkeys(names) if name not in contest.evidence.screened)
+    def _unscreened(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(x for x in dict.fromkeys(names) if x not in self.contest.evidence.screened)
+
+    def _ask(self, listing: Listing) -> Any:
+        answer = self.list_solutions(listing)
+        if isinstance(answer, Outcome):
+            raise _ListingFailedError(answer)
+        return answer

@@ -1,0 +1,99 @@
+"""Measuring a shard within a budget: every default first, then searches, the heaviest first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kernelsweep.driver.budget import Budget
+from kernelsweep.driver.contest import Contest, RunSteps
+from kernelsweep.driver.measure import Entering, Entries, Entry, Measurement, Trials
+from kernelsweep.driver.messages import Listing, Step
+from kernelsweep.driver.search.screening import unlimited
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.driver.survey import FoundLibrary
+
+
+@dataclass
+class BudgetedMeasurement(Measurement):
+    budget: Budget = field(kw_only=True)
+
+    def _take(
+        self, libraries: Sequence[FoundLibrary], entering: Entering, count: int, trials: Trials
+    ) -> Entries:
+        budget, rounds = self.budget, self.method.rounds
+        entries: Entries = defaultdict(list)
+        for library in libraries:
+            label = library.spec.label
+            with self._qualifying(library) as (supervisor, hints):
+                for entry in entering(library):
+                    if not entries[label]:
+                        self._time_start(supervisor, entry)
+                    allowance = unlimited if entry[0] in trials else lambda: 0
+                    self._qualify(supervisor, entry, hints, 0, 0, allowance)
+                    entries[label].append(entry)
+
+        # One round tells what the others will take. A kept solution is judged by all of them.
+        self._confirm_all(libraries, entries, None if trials else 1)
+        for contest in self._reopen_broken(trials):
+            contest.cut_short, contest.listed = True, None
+        contests = [contest for each in entries.values() for contest, _ in each]
+        for contest in contests:
+            budget.owe(contest, rounds - 1)
+        owing = any(contest.round_steps() for contest in contests)
+        if (spare_s := budget.spare_s((rounds - 1) * owing)) < 0:
+            self.progress.tell(
+                f"the defaults alone will take about {budget.seconds - spare_s:,.1f} s, "
+                f"which is over the budget of {budget.seconds:,.1f} s; nothing is searched"
+            )
+
+        weights = budget.weights(contests)
+        # What a later library leaves, or was kept back for nothing, is spent in the next pass.
+        for _ in range(len(libraries) + 1):
+            waiting = {
+                label: sorted((x for x in own if x[0].cut_short), key=lambda x: -weights[x[0]])
+                for label, own in entries.items()
+            }
+            for library in libraries:
+                whole = sum(weights[contest] for own in waiting.values() for contest, _ in own)
+                if own := waiting.pop(library.spec.label, []):
+                    self._search(library, own, sum(weights[x] for x, _ in own) / whole)
+        self._confirm_all(libraries, entries)
+        return entries
+
+    def _search(self, library: FoundLibrary, entries: Iterable[Entry], share: float) -> None:
+        budget, rounds = self.budget, self.method.rounds
+        for_others_s = (1 - share) * max(0, budget.spare_s(rounds))
+        start_s = budget.start_s[library.spec.label]
+        with self._qualifying(library) as (supervisor, hints):
+            for entry in entries:
+                contest = entry[0]
+                until_s = budget.spent_s + budget.spare_s(rounds) - for_others_s
+                # A lighter problem may still fit where this one does not.
+                if budget.allowance(contest, until_s - start_s)():
+                    if start_s:
+                        self._time_start(supervisor, entry)
+                    budget.searched, start_s = True, 0
+                    allowance = budget.allowance(contest, until_s)
+                    self._qualify(supervisor, entry, hints, 0, 0, allowance)
+                    budget.owe(contest, rounds)
+
+    def _time_start(self, supervisor: Supervisor, entry: Entry) -> None:
+        """Apart, so that it is not taken for the cost of a look or of a problem's round."""
+        (contest, recorder), began_s = entry, self.budget.spent_s
+        supervisor.list_solutions(Listing(contest.problem.key, "default"))
+        self.budget.start_s[recorder.label] = self.budget.spent_s - began_s
+
+    def _admit(self, contest: Contest, names: Sequence[str], run: RunSteps) -> None:
+        began_s, is_first = self.budget.spent_s, not contest.evidence.checks
+        super()._admit(contest, names, run)
+        if is_first:
+            self.budget.admission_s[contest] = self.budget.spent_s - began_s
+
+    def _round(self, supervisor: Supervisor, owners: dict[Step, Entry]) -> Iterator[Step]:
+        if owners:
+            self._time_start(supervisor, next(iter(owners.values())))
+        began_s = self.budget.spent_s
+        for step in super()._round(supervisor, owners):
+            self.budget.note_round(owners[step][0], step.solutions, self.budget.spent_s - began_s)
+            began_s = self.budget.spent_s
+            yield step
