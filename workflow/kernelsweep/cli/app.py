@@ -70,6 +70,10 @@ def run(
         str | None,
         typer.Option(metavar="RUN|FILE", help="Check this tuning, and search only where it broke."),
     ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Measure for this long, such as 10min; or none."),
+    ] = None,
     form: Annotated[
         str | None, typer.Option("--export", metavar="FORMAT", help="Then write this tuning file.")
     ] = None,
@@ -87,7 +91,9 @@ def run(
     from kernelsweep.cli.sweeps import run_sweep
     from kernelsweep.flow.settings import Settings
 
-    settings = Settings(file, run, new, baseline, keep=keep, export=form, target=target)
+    settings = Settings(
+        file, run, new, baseline, keep=keep, export=form, target=target, budget=budget
+    )
     run_sweep(settings, cores, cluster, snakemake_options or [])
 
 

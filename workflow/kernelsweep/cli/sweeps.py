@@ -17,7 +17,7 @@ from kernelsweep.exports import format_named
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
-from kernelsweep.sweep.shards import shard_count
+from kernelsweep.sweep.shards import budgeted_shard_count, shard_count
 from kernelsweep.sweep.sweep import Sweep
 
 # Each profile, with the module of its executor.
@@ -36,7 +36,7 @@ def run_sweep(settings: Settings, cores: str, cluster: str | None, options: list
     if {"--config", "-C"} & {option.partition("=")[0] for option in options}:
         raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
     # Snakemake checks these again, but takes over a second to start.
-    Sweep.load(settings.sweep)
+    settings.budget_s(Sweep.load(settings.sweep).budget_s)
     if settings.export is not None:
         format_named(settings.export)
     if settings.run is not None:
@@ -74,10 +74,11 @@ def print_plan(file: str, *, as_json: bool) -> None:
         found = devices.discover(sweep.device)
     except BadInputError:
         found = []  # A sweep for a GPU can be counted on a laptop.
+    count_shards = budgeted_shard_count if sweep.budget_s else shard_count
     counts = {
         "problems": len(wanted),
         "cases": sum(len(each.cases) for each in wanted.values()),
-        "shards": shard_count(len(wanted), len(found) or 1),
+        "shards": count_shards(len(wanted), len(found) or 1),
         "devices": len(found),
     }
     if as_json:

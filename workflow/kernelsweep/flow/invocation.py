@@ -47,6 +47,7 @@ class Invocation:
         named, new = None if settings.run is None else Run.named(settings.run), settings.new
         against = None if settings.baseline is None else Run.existing(settings.baseline)
         sweep = Sweep.load(settings.sweep)
+        budget_s = settings.budget_s(sweep.budget_s)
         wanted = sweep.expand()
         self._export = settings.export and format_named(settings.export)
         self._target = probe(settings.target) if settings.target else None
@@ -84,7 +85,7 @@ class Invocation:
         self._cluster, self._kind = cluster, found[0].kind
         estimator = site.estimator(sweep.method) if cluster else None
         self._shards = plan_shards(
-            self.run, wanted, specs, sweep.method, self.devices, estimator, kept
+            self.run, wanted, specs, sweep.method, self.devices, estimator, kept, budget_s
         )
         self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
         self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0], kept))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from kernelsweep.bundle import DEFAULT_SWEEP
 from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.sweep.budget import parse_budget
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Settings:
     keep: str | None = None
     export: str | None = None
     target: str | None = None
+    budget: str | None = None
 
     @classmethod
     def read(cls, config: Mapping[str, object], arguments: Sequence[str]) -> Self:
@@ -30,6 +32,12 @@ class Settings:
                 raise BadInputError(f"--config: {unknown('key', key, kinds)}")
             given[key] = text.lower() in ("true", "yes", "1") if kinds[key] is bool else text
         return cls(**given)
+
+    def budget_s(self, sweeps_own: float | None) -> float | None:
+        try:
+            return sweeps_own if self.budget is None else parse_budget(self.budget)
+        except ValueError as error:
+            raise BadInputError(f"--budget: {error}") from None
 
     def words(self) -> list[str]:
         return [f"{key}={value}" for key, value in vars(self).items() if value not in (None, False)]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,15 +18,18 @@ from kernelsweep import devices
 from kernelsweep.devices import host
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver import evidence
+from kernelsweep.driver.budget import Budget
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.progress import Progress, time_left
+from kernelsweep.driver.spending import BudgetedMeasurement
 from kernelsweep.driver.survey import FoundLibrary, with_proved_guard
 from kernelsweep.errors import RunError
 from kernelsweep.exports.revisions import note_revisions
 from kernelsweep.flow.choose import device_changes
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store import locks
+from kernelsweep.store.coverage import Coverage
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.plan import PlanWatch
@@ -61,6 +65,9 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
     started = datetime.fromisoformat(description.started).timestamp()
 
     def report(text: str, fraction: float) -> None:
+        if budget:
+            say(f"shard {shard.name}: {text} | {budget.spent_s:,.0f} s of {budget.seconds:,.0f} s")
+            return
         # Other running shards are taken to be as far as this one.
         planned = watch.shards
         finished = sum(map(run.is_finished, planned))
@@ -78,12 +85,15 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
         held,
     ):
         say(f"shard {shard.name}: {len(shard.tasks):,} problems on {device.id}")
+        budget = shard.share and Budget(shard.share.seconds, shard.share.calls)
         device = with_proved_guard(device, held, lambda text: say(f"shard {shard.name}: {text}"))
         note_revisions(run)
         earlier = _earlier_records(run, shard)
         with Journal(run.next_journal(shard.name)) as journal:
-            measurement = Measurement(run.name, device, held, shard.method, write, Progress(report))
-            measurement.measure(shard.tasks, libraries, earlier, shard.kept)
+            kind = partial(BudgetedMeasurement, budget=budget) if budget else Measurement
+            measurement = kind(run.name, device, held, shard.method, write, Progress(report))
+            explored = measurement.measure(shard.tasks, libraries, earlier, shard.kept)
+        Coverage(explored, budget.overrun_s if budget else 0).write(run, shard.name)
 
 
 def _like_devices(run: Run, shard: Shard, environment: Environment) -> list[DeviceInfo]:

@@ -22,6 +22,7 @@ from kernelsweep.libraries import ROCBLAS_BACKENDS, VENDOR, vendor_libraries
 from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
 from kernelsweep.store.shard import Method
 from kernelsweep.store.words import Protocol
+from kernelsweep.sweep import budget as budgets
 from kernelsweep.sweep.document import Document, Place
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -171,6 +172,19 @@ class SweepFile(Strict):
         WithJsonSchema({"anyOf": [any_case(SETTINGS), {"type": "array", "items": _VALUE}]}),
     ] = Method.solutions
     """Which solutions to screen, or a list of their names. The default is always among them."""
+    budget: Annotated[
+        float | None,
+        BeforeValidator(budgets.parse_budget),
+        WithJsonSchema(
+            {
+                "anyOf": [
+                    {"type": "string", "pattern": budgets.PATTERN},
+                    any_case([budgets.NO_BUDGET]),
+                ]
+            }
+        ),
+    ] = None
+    """The time to measure for, such as 10min. It goes where calls x time is greatest."""
     check: Annotated[str, *_one_of("check setting", ("finalists", "all"))] = Method.check
     """`all` puts every solution through every case, however many there are."""
     allow_less_precise: bool = Method.allow_less_precise

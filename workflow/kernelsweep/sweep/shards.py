@@ -5,11 +5,12 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.coverage import Coverage
 from kernelsweep.store.run import Run
-from kernelsweep.store.shard import Kept, Method, Needs, Shard, Task
+from kernelsweep.store.shard import Kept, Method, Needs, Shard, Share, Task
 from kernelsweep.sweep.cost import Estimator
 from kernelsweep.sweep.sweep import Wanted
 
@@ -18,6 +19,8 @@ MOST_SHARDS = 1000
 
 # A shard starts six processes per library, which this many problems make up for.
 _PROBLEMS_PER_SHARD = 32
+# A driver holds all of its shard's contests in memory.
+_MOST_PROBLEMS_PER_SHARD = 1000
 
 # Long enough to make up for a cluster job's start, and short enough to fit gaps in its queue.
 _LONGEST_JOB_S = 300
@@ -29,6 +32,11 @@ def shard_count(problems: int, devices: int) -> int:
     return min(problems, MOST_SHARDS, max(least, -(-problems // _PROBLEMS_PER_SHARD)))
 
 
+def budgeted_shard_count(problems: int, devices: int) -> int:
+    turns = math.ceil(problems / devices / _MOST_PROBLEMS_PER_SHARD)
+    return min(problems, MOST_SHARDS, devices * turns)
+
+
 def plan_shards(
     run: Run,
     wanted: Mapping[str, Wanted],
@@ -37,9 +45,10 @@ def plan_shards(
     devices: int,
     estimator: Estimator | None = None,
     kept: Kept | None = None,
+    budget_s: float | None = None,
 ) -> list[Shard]:
     """With an `estimator`, for a cluster. Without one, to fill this machine's `devices`."""
-    reached, holders = _history(run)
+    reached, holders = _history(run, budget_s)
     goal = functools.cache(method.goal)
     tasks, kept = [], kept or {}
     for key, each in wanted.items():
@@ -52,7 +61,9 @@ def plan_shards(
             tasks.append(Task(key, each.cases, labels))
 
     cuts: Sequence[tuple[list[Task], Needs | None]]
-    if estimator:
+    if budget_s:
+        cuts = _cut_for_budget(tasks, wanted, budget_s, devices, estimator)
+    elif estimator:
         cuts = cut_by_time(tasks, estimator)
     else:
         # Dealt out like cards, the dearest first, so that shards weigh about the same.
@@ -61,7 +72,7 @@ def plan_shards(
         cuts = [(tasks[index::count], None) for index in range(count)]
     first = max(map(int, run.planned_shards()), default=0) + 1
     specs = [asdict(spec) for spec in libraries]
-    return [
+    shards = [
         Shard(
             f"{number:04}",
             method,
@@ -73,6 +84,37 @@ def plan_shards(
         )
         for number, (own, needs) in enumerate(cuts, first)
     ]
+    if not budget_s:
+        return shards
+    # How many of a cluster's jobs run at once is not known, so there the budget is their sum.
+    seconds = budget_s / max(1, math.ceil(len(shards) / (1 if estimator else devices)))
+    return [
+        replace(x, share=Share(budget_s, seconds, {key: wanted[key].calls for key, *_ in x.tasks}))
+        for x in shards
+    ]
+
+
+def _cut_for_budget(
+    tasks: list[Task],
+    wanted: Mapping[str, Wanted],
+    budget_s: float,
+    devices: int,
+    estimator: Estimator | None,
+) -> Sequence[tuple[list[Task], Needs | None]]:
+    """Few shards, since time cannot move between them; dealt so that they deserve equal shares."""
+    tasks.sort(key=lambda x: wanted[x.problem].calls * wanted[x.problem].flops, reverse=True)
+    if not estimator:
+        count = budgeted_shard_count(len(tasks), devices)
+        return [(tasks[index::count], None) for index in range(count)]
+    defaults = replace(estimator, method=replace(estimator.method, solutions="default"))
+    least, most = (len(cut_by_time(tasks, each)) for each in (defaults, estimator))
+    count = max(least, min(most, math.ceil(budget_s / _LONGEST_JOB_S)))
+    cuts = []
+    for own in (tasks[index::count] for index in range(count)):
+        low, high = (_needs(list(map(each.task, own)), each) for each in (defaults, estimator))
+        seconds = max(low.seconds, min(high.seconds, budget_s / count))
+        cuts.append((own, high._replace(seconds=seconds)))
+    return cuts
 
 
 def _kept_of(tasks: Sequence[Task], kept: Kept) -> Kept:
@@ -92,24 +134,25 @@ def cut_by_time(tasks: Sequence[Task], estimator: Estimator) -> list[tuple[list[
         load, index = loads[0]
         heapq.heapreplace(loads, (load + needs.seconds, index))
         shards[index].append((needs, task))
-    return [
-        (
-            [task for _, task in shard],
-            Needs(
-                estimator.start_s + sum(needs.seconds for needs, _ in shard),
-                max(needs.memory_bytes for needs, _ in shard),
-                max(needs.least_memory_bytes for needs, _ in shard),
-            ),
-        )
-        for shard in shards
-    ]
+    return [([task for _, task in x], _needs([n for n, _ in x], estimator)) for x in shards]
 
 
-def _history(run: Run) -> tuple[dict[tuple[str, str], object], dict[str, list[str]]]:
+def _needs(tasks: Sequence[Needs], estimator: Estimator) -> Needs:
+    return Needs(
+        estimator.start_s + sum(needs.seconds for needs in tasks),
+        max(needs.memory_bytes for needs in tasks),
+        max(needs.least_memory_bytes for needs in tasks),
+    )
+
+
+def _history(
+    run: Run, budget_s: float | None
+) -> tuple[dict[tuple[str, str], object], dict[str, list[str]]]:
     """The goal that each problem and library last reached, and the shards with its records.
 
     Only the last shard counts, since reports use the last rounds: after settings A, B and A
-    again, the finalists of A must be timed once more.
+    again, the finalists of A must be timed once more. What a budget cut short has reached its
+    goal only for a budget that is no larger.
     """
     reached: dict[tuple[str, str], object] = {}
     holders: dict[str, list[str]] = defaultdict(list)
@@ -121,4 +164,8 @@ def _history(run: Run) -> tuple[dict[tuple[str, str], object], dict[str, list[st
             for label in task.libraries:
                 key = task.problem, label
                 reached[key] = (goal(task.cases), shard.kept.get(key)) if finished else None
+        if shard.share and (budget_s or math.inf) > shard.share.budget_s:
+            whole = {x[:2] for x in Coverage.read(run, name).explored if not x.cut_short}
+            keys = {(task.problem, label) for task in shard.tasks for label in task.libraries}
+            reached |= dict.fromkeys(keys - whole)
     return reached, holders

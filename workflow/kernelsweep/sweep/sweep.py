@@ -49,6 +49,7 @@ class Sweep:
     """The files that it imports."""
     log: Log | None
     """The file that was given in place of a sweep file."""
+    budget_s: float | None = None
 
     @classmethod
     def load(cls, given: str) -> "Sweep":
@@ -88,6 +89,7 @@ class Sweep:
             read_exclusions(document, ("exclude",), file.exclude, ops),
             list(sources.values()),
             log,
+            file.budget,
         )
 
     @cached_property
