@@ -1,8 +1,10 @@
 """The report stage: a run's analysis in, reports/<run>/ out."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from kernelsweep.analysis import ranking
+from kernelsweep.analysis import coverage, ranking
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
@@ -17,13 +19,14 @@ from kernelsweep.report.page import write_pages
 from kernelsweep.report.regression_rows import RegressionRow, regression_rows
 from kernelsweep.report.regression_text import markdown
 from kernelsweep.report.summary import summary
+from kernelsweep.report.unexplored import budget_cautions
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LATEST, REPORTS, Run
 
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
     *("speedup", "calls", "saved_us", "tflops", "gb_per_s", "default_status", "best_status"),
-    *("note", "command"),
+    *("note", "command", *coverage.COLUMNS),
 ]
 FAILURE_COLUMNS = [
     *("problem", "init", "bounds_check", "library", "solution", "status", "detail", "command"),
@@ -33,7 +36,9 @@ FAILURE_COLUMNS = [
 
 def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> None:
     plan = Plan.read(run)
+    tables = replace(tables, best=coverage.with_coverage(run, tables.best))
     findings = gather(tables, complete=plan.is_complete(run))
+    findings.cautions.extend(budget_cautions(tables.best))
     commands = [
         command(problem, plan.request.commands[library], solution=solution, init=init)
         for problem, init, library, solution in tables.best.select(
