@@ -1,6 +1,6 @@
 """Budgets, on a simulated worker whose every step moves a simulated clock."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import pytest
@@ -26,12 +26,19 @@ SIZES = {"large": 300, "small": 3}
 DEVICE = DeviceInfo("cuda", 0, "0", "simulated", "1", 2**30, 2**20)
 
 
-class Worker:
+class Worker(AbstractContextManager):
     """Solution 0 is the default, and each next one is a little faster."""
 
     def __init__(self, world, label):
         self._world, self._start_s = world, 1
         self._names = list(map(str, range(SIZES[label])))
+
+    def __exit__(self, *_):
+        pass
+
+    def fresh_worker(self, _ahead):
+        self._start_s = 1
+        return nullcontext()
 
     def _spend(self, seconds):
         self._world.now += seconds + self._start_s
@@ -62,7 +69,7 @@ class Simulated(BudgetedMeasurement):
     wrong: tuple = ()
 
     def supervisor(self, library):
-        return nullcontext(Worker(self, library.spec.label))
+        return Worker(self, library.spec.label)
 
 
 class Spent:

@@ -3,6 +3,7 @@
 Nothing that has begun is cut, so the estimates decide only how near the end comes to the budget.
 """
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +41,7 @@ class Budget:
         self.seconds, self._calls, self._clock, self._began = seconds, calls, clock, clock()
         self.start_s: dict[str, float] = {}
         """By label, what a worker takes to start."""
+        self.starts_together = 1
         self.admission_s: dict[Contest, float] = {}
         self.searched = False
         self._round_s: dict[Contest, float] = {}
@@ -73,7 +75,7 @@ class Budget:
         )
 
     def spare_s(self, rounds: int) -> float:
-        starts = rounds * sum(self.start_s.values())
+        starts = math.ceil(rounds / self.starts_together) * sum(self.start_s.values())
         return self.seconds - self.spent_s - starts - sum(self._owed_s.values())
 
     def allowance(self, contest: Contest, until_s: float) -> Callable[[], int]:

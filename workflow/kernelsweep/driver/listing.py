@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelsweep.data.fill import generator
-from kernelsweep.driver.messages import Compiling, Exploration, Exploring, Listing, Vetting
+from kernelsweep.driver.messages import Codes, Compiling, Exploration, Exploring, Listing, Vetting
 from kernelsweep.driver.search import WHOLE_UP_TO
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Catalogue
@@ -11,8 +11,10 @@ from kernelsweep.libraries.base import Catalogue
 
 def answer(
     catalogue: Catalogue, listing: Listing, seed: int, watch: Watch
-) -> list[str] | Exploration:
+) -> list[str] | Exploration | None:
     setting = listing.solutions
+    if isinstance(listing, Codes):
+        return catalogue.codes(setting)
     if isinstance(listing, Compiling | Vetting):
         names = catalogue.vet(setting) if isinstance(listing, Vetting) else list(setting)
         for _ in catalogue.compile(names):

@@ -4,11 +4,12 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest, RunSteps
+from kernelsweep.driver.crew import Crew, affordable_workers
 from kernelsweep.driver.evidence import Evidence
 from kernelsweep.driver.kept import holds
 from kernelsweep.driver.messages import Outcome, Setup, Step
@@ -101,38 +102,49 @@ class Measurement:
         share = _FIRST_PASS / count
         starts = itertools.count(0.0, share)
         for library in libraries:
-            with self._qualifying(library) as (supervisor, hints):
+            with self._qualifying(library) as (crew, hints):
                 for entry in entering(library):
-                    self._qualify(supervisor, entry, hints, next(starts), share)
+                    self._qualify(crew, entry, hints, next(starts), share)
                     entries[library.spec.label].append(entry)
         self._confirm_all(libraries, entries)
         return entries
 
     @contextmanager
-    def _qualifying(self, library: FoundLibrary) -> Iterator[tuple[Supervisor, Hints]]:
+    def _qualifying(self, library: FoundLibrary) -> Iterator[tuple[Crew, Hints]]:
         hints = Hints(hints_file(self.device.model, library.spec))
-        with self.supervisor(library) as supervisor:
-            yield supervisor, hints
+        workers = affordable_workers(self.device)
+        with Crew(functools.partial(self.supervisor, library), workers) as crew:
+            yield crew, hints
         hints.save()
 
     def _confirm_all(
         self, libraries: Sequence[FoundLibrary], entries: Entries, most_rounds: int | None = None
     ) -> None:
-        if not self.method.rounds:
-            return
-        # Libraries take turns within a round, so that drift falls on all of them alike.
-        width = (1 - _FIRST_PASS) / self.method.rounds / len(libraries)
-        for turn in itertools.islice(itertools.count(), most_rounds):
+        with ExitStack() as stack:
+            supervisors = {x.spec.label: stack.enter_context(self.supervisor(x)) for x in libraries}
+            if self.method.rounds:
+                self._rounds(supervisors, entries, self._ahead(libraries), most_rounds)
+
+    def _ahead(self, libraries: Sequence[FoundLibrary]) -> int:
+        """How many of a library's workers for the rounds start together."""
+        return max(1, affordable_workers(self.device) // len(libraries))
+
+    def _rounds(
+        self, supervisors: dict[str, Supervisor], entries: Entries, ahead: int, most: int | None
+    ) -> None:
+        """Libraries take turns within a round, so that drift falls on all of them alike."""
+        width = (1 - _FIRST_PASS) / self.method.rounds / len(supervisors)
+        for turn in itertools.islice(itertools.count(), most):
             if not any(contest.round_steps() for each in entries.values() for contest, _ in each):
                 return
-            for place, library in enumerate(libraries):
-                label = library.spec.label
-                start = min(1 - width, _FIRST_PASS + (turn * len(libraries) + place) * width)
+            left = (most or self.method.rounds) - turn
+            for place, (label, supervisor) in enumerate(supervisors.items()):
+                start = min(1 - width, _FIRST_PASS + (turn * len(supervisors) + place) * width)
                 self.progress.section(f"confirming {label}, round {turn + 1}", start, width)
-                owners = {step: x for x in entries[label] for step in x[0].round_steps()}
-                with self.supervisor(library) as supervisor:
-                    for done, _ in enumerate(self._round(supervisor, owners), 1):
-                        self.progress.step(done, len(owners))
+                if owners := {step: x for x in entries[label] for step in x[0].round_steps()}:
+                    with supervisor.fresh_worker(max(1, min(ahead, left))):
+                        for done, _ in enumerate(self._round(supervisor, owners), 1):
+                            self.progress.step(done, len(owners))
 
     def enter(self, task: Task, library: FoundLibrary, records: Iterable[Record]) -> Entry:
         evidence = Evidence()
@@ -144,7 +156,7 @@ class Measurement:
 
     def _qualify(
         self,
-        supervisor: Supervisor,
+        crew: Crew,
         entry: Entry,
         hints: Hints,
         start: float,
@@ -154,10 +166,10 @@ class Measurement:
         contest, recorder = entry
         key = contest.problem.key
         name = f"{recorder.label}, {key}"
-        run = functools.partial(self._run, supervisor, contest, recorder)
+        run = functools.partial(self._run, crew, contest, recorder)
         self.progress.section(f"screening {name}", start, 0.7 * share)
         near = hints.near(key) if contest.method.solutions == "search" else []
-        names = Screen(contest, supervisor.list_solutions, run, allowance).hold(near)
+        names = Screen(contest, crew.leader.list_solutions, run, allowance).hold(near)
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:
@@ -170,10 +182,8 @@ class Measurement:
     def _admit(self, contest: Contest, names: Sequence[str], run: RunSteps) -> None:
         contest.admit(names, run)
 
-    def _run(
-        self, supervisor: Supervisor, contest: Contest, recorder: Recorder, steps: Sequence[Step]
-    ) -> None:
-        for done, (step, outcomes) in enumerate(supervisor.run(steps), 1):
+    def _run(self, crew: Crew, contest: Contest, recorder: Recorder, steps: Sequence[Step]) -> None:
+        for done, (step, outcomes) in enumerate(crew.run(steps), 1):
             self._keep(contest, recorder, step, outcomes)
             self.progress.step(done, len(steps))
 

@@ -21,15 +21,16 @@ class BudgetedMeasurement(Measurement):
         self, libraries: Sequence[FoundLibrary], entering: Entering, count: int, trials: Trials
     ) -> Entries:
         budget, rounds = self.budget, self.method.rounds
+        budget.starts_together = self._ahead(libraries)
         entries: Entries = defaultdict(list)
         for library in libraries:
             label = library.spec.label
-            with self._qualifying(library) as (supervisor, hints):
+            with self._qualifying(library) as (crew, hints):
                 for entry in entering(library):
                     if not entries[label]:
-                        self._time_start(supervisor, entry)
+                        self._time_start(crew.leader, entry)
                     allowance = unlimited if entry[0] in trials else lambda: 0
-                    self._qualify(supervisor, entry, hints, 0, 0, allowance)
+                    self._qualify(crew, entry, hints, 0, 0, allowance)
                     entries[label].append(entry)
 
         # One round tells what the others will take. A kept solution is judged by all of them.
@@ -64,24 +65,26 @@ class BudgetedMeasurement(Measurement):
         budget, rounds = self.budget, self.method.rounds
         for_others_s = (1 - share) * max(0, budget.spare_s(rounds))
         start_s = budget.start_s[library.spec.label]
-        with self._qualifying(library) as (supervisor, hints):
+        with self._qualifying(library) as (crew, hints):
             for entry in entries:
                 contest = entry[0]
                 until_s = budget.spent_s + budget.spare_s(rounds) - for_others_s
                 # A lighter problem may still fit where this one does not.
                 if budget.allowance(contest, until_s - start_s)():
                     if start_s:
-                        self._time_start(supervisor, entry)
+                        self._time_start(crew.leader, entry)
                     budget.searched, start_s = True, 0
                     allowance = budget.allowance(contest, until_s)
-                    self._qualify(supervisor, entry, hints, 0, 0, allowance)
+                    self._qualify(crew, entry, hints, 0, 0, allowance)
                     budget.owe(contest, rounds)
 
     def _time_start(self, supervisor: Supervisor, entry: Entry) -> None:
         """Apart, so that it is not taken for the cost of a look or of a problem's round."""
         (contest, recorder), began_s = entry, self.budget.spent_s
         supervisor.list_solutions(Listing(contest.problem.key, "default"))
-        self.budget.start_s[recorder.label] = self.budget.spent_s - began_s
+        # A worker that started beside an earlier one is ready at once.
+        known = self.budget.start_s
+        known[recorder.label] = max(known.get(recorder.label, 0), self.budget.spent_s - began_s)
 
     def _admit(self, contest: Contest, names: Sequence[str], run: RunSteps) -> None:
         began_s, is_first = self.budget.spent_s, not contest.evidence.checks
@@ -90,8 +93,7 @@ class BudgetedMeasurement(Measurement):
             self.budget.admission_s[contest] = self.budget.spent_s - began_s
 
     def _round(self, supervisor: Supervisor, owners: dict[Step, Entry]) -> Iterator[Step]:
-        if owners:
-            self._time_start(supervisor, next(iter(owners.values())))
+        self._time_start(supervisor, next(iter(owners.values())))
         began_s = self.budget.spent_s
         for step in super()._round(supervisor, owners):
             self.budget.note_round(owners[step][0], step.solutions, self.budget.spent_s - began_s)
