@@ -41,12 +41,12 @@ def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatc
 
 
 @pytest.mark.rocm_double
-def test_a_backlog_of_samples_spares_the_spin_unless_the_calls_cost_is_known(monkeypatch):
+def test_a_backlog_of_samples_spares_the_spin_unless_it_is_insisted_on(monkeypatch):
     device, spins = devices.open_device(devices.discover("hip")[0]), []
     monkeypatch.setattr(device, "_spin", lambda us: lambda: spins.append(us))
     waits = [device.queue_timed([int]) for _ in range(20)]
     assert len(spins) == 4
-    waits.append(device.queue_timed([int], call_us=20))
+    waits.append(device.queue_timed([int], insist=True))
     assert len(spins) == 5
     assert all(wait().device_only for wait in waits)
     device.queue_timed([int])()

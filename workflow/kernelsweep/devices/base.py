@@ -169,10 +169,13 @@ class Device(ABC):
         """After queued work: a tally per comparison, and each range's first changed offset."""
 
     @abstractmethod
-    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
+    def queue_timed(
+        self, launches: Sequence[Launch], call_us: float = 0, *, insist: bool = False
+    ) -> Callable[[], Sample]:
         """Returns what waits for the launches, to be called once.
 
-        `call_us` is what each launch is expected to cost the host, if that is known.
+        `call_us` is what each launch is expected to cost the host, if that is known. With
+        `insist`, a device does not count on earlier work to keep it busy meanwhile.
         """
 
     @abstractmethod

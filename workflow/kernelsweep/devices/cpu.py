@@ -113,7 +113,9 @@ class CpuDevice(Device):
         self.synchronize()
         return [_compare(each) for each in comparisons], [_first_change(each) for each in ranges]
 
-    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
+    def queue_timed(
+        self, launches: Sequence[Launch], call_us: float = 0, *, insist: bool = False
+    ) -> Callable[[], Sample]:
         sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
         cpu_start, start = time.thread_time_ns(), time.perf_counter_ns()
         for launch in launches:

@@ -191,11 +191,13 @@ class Gpu(Device):
         cycles = words(int(microseconds * self.spin_clock_mhz))
         return self.launcher(self.kernel("spin"), Geometry((1, 1, 1), (1, 1, 1)), [cycles])
 
-    def queue_timed(self, launches: Sequence[Launch], call_us: float = 0) -> Callable[[], Sample]:
+    def queue_timed(
+        self, launches: Sequence[Launch], call_us: float = 0, *, insist: bool = False
+    ) -> Callable[[], Sample]:
         # Without the spin, the device would wait for the host between the events, which makes a
         # 5 us kernel read as 20 us.
-        # A queue of other samples does as well, and is tried where nothing is known of the call.
-        if call_us or len(self._queued) < _BACKLOG or self._has_passed(self._queued[0]):
+        # A backlog of other samples most often does as well.
+        if insist or len(self._queued) < _BACKLOG or self._has_passed(self._queued[0]):
             each_us = round_up(int(min(2 * call_us, _MOST_QUEUE_US)) + 1, _QUEUE_US)
             self._spin(each_us * len(launches) + 3 * _QUEUE_US)()
         events = self._events.pop() if self._events else [self._create_event() for _ in range(2)]

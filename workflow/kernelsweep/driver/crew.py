@@ -12,8 +12,7 @@ from kernelsweep.driver.messages import Codes, Load, Outcome, Step
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.store.words import Stage
 
-# An AMD GPU has eight address spaces for compute, and time-slices the processes beyond them.
-_MOST_WORKERS = 5
+_MOST_WORKERS = 8
 _HOST_BYTES, _DEVICE_BYTES = 3 * 2**30, 8 * 2**30
 LEAST_SHARED = 2000
 """Each worker builds the problem's data for itself, which a shorter screen does not repay."""

@@ -26,6 +26,8 @@ from kernelsweep.store.words import CASE, Record, Stage
 
 # A guess at the share of a shard's time that passes before the confirming rounds.
 _FIRST_PASS = 0.7
+# An AMD GPU has address spaces for about eight processes, and time-slices any more.
+_MOST_AHEAD = 5
 
 Entry = tuple[Contest, Recorder]
 Entries = dict[str, list[Entry]]
@@ -127,7 +129,7 @@ class Measurement:
 
     def _ahead(self, libraries: Sequence[FoundLibrary]) -> int:
         """How many of a library's workers for the rounds start together."""
-        return max(1, affordable_workers(self.device) // len(libraries))
+        return max(1, min(_MOST_AHEAD, affordable_workers(self.device)) // len(libraries))
 
     def _rounds(
         self, supervisors: dict[str, Supervisor], entries: Entries, ahead: int, most: int | None

@@ -8,7 +8,7 @@ from kernelsweep.devices.base import Sample
 from kernelsweep.driver.timing import Timer, median
 from kernelsweep.errors import LibraryError, UnsupportedError
 
-_LOOK_US, _MOST_LOOK_LAUNCHES = 100, 12
+_LOOK_US, _MOST_LOOK_LAUNCHES = 100, 8
 
 
 @dataclass
@@ -36,11 +36,7 @@ class Race:
         return checked.device_only and checked.time_us > 1.3 * self.best_us + 8
 
     def run(self, runners: Sequence[Runner]) -> None:
-        left = _leg(runners, afresh=True)
-        if not self._on_host:
-            # The device waited for the host, and now will not.
-            _leg([x for x in left if not x.timer.samples[0].device_only], afresh=True)
-        left = [runner for runner in left if runner.error is None]
+        left = self._leg(runners, keep=0)
         self._note(left)
         # One sample on a shared processor can be off by half.
         limit = (2 if self._on_host else 1.2) * self.best_us + 4
@@ -50,18 +46,25 @@ class Race:
         left = [runner for runner in left if runner.time_us < limit]
         for runner in left:
             runner.timer.size_samples(_LOOK_US, runner.time_us, _MOST_LOOK_LAUNCHES)
-        left = _leg(left, afresh=True)
+        left = self._leg(left, keep=0)
         if not self._on_host:
             self._note(left)
             left = [runner for runner in left if runner.time_us <= 1.1 * self.best_us + 0.5]
-        self._note(_leg(_leg(left)))
+        self._note(self._leg(self._leg(left, keep=1), keep=2))
+
+    def _leg(self, runners: Sequence[Runner], *, keep: int) -> list[Runner]:
+        """Returns those that ran."""
+        _sample(runners, keep)
+        if not self._on_host:
+            _sample([x for x in runners if x.timer.fell_behind and x.error is None], keep)
+        return [runner for runner in runners if runner.error is None]
 
     def _note(self, runners: Sequence[Runner]) -> None:
         self.best_us = min([self.best_us, *(x.time_us for x in runners if x.sound)])
 
 
-def _leg(runners: Sequence[Runner], *, afresh: bool = False) -> list[Runner]:
-    """Returns those that ran."""
+def _sample(runners: Sequence[Runner], keep: int) -> None:
+    """Each gets one more sample, after the first `keep` of those that it has."""
     queued = []
     for runner in runners:
         try:
@@ -69,5 +72,4 @@ def _leg(runners: Sequence[Runner], *, afresh: bool = False) -> list[Runner]:
         except (UnsupportedError, LibraryError, MemoryError) as error:
             runner.error = error
     for runner, wait in queued:
-        runner.timer.samples = [*([] if afresh else runner.timer.samples), wait()]
-    return [runner for runner, _ in queued]
+        runner.timer.samples = [*runner.timer.samples[:keep], wait()]

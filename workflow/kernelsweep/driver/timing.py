@@ -35,6 +35,8 @@ class Timer:
         """By stream and copy: a failed capture can cost a device its stream."""
         self._call_us = 0.0
         """What a call cost the host in the last sample."""
+        self.fell_behind = False
+        """In the last sample, the device may have waited for the host."""
         self.launches = 1
         """In one sample."""
         self._graph: Launch | None = None
@@ -70,11 +72,12 @@ class Timer:
             launches = self._launches(copies)
         self._rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
-            waiting = self._device.queue_timed(launches, self._call_us)
+            waiting = self._device.queue_timed(launches, self._call_us, insist=self.fell_behind)
 
         def wait() -> Sample:
             with self._watch.allow(self._timeout_s, self._index):
                 total = waiting()
+            self.fell_behind = not total.device_only
             self._call_us = total.host_us / len(launches)
             cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
             host_us = self._plain_host_us or total.host_us / self.launches

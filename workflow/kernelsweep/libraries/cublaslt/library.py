@@ -103,8 +103,9 @@ class _Matmuls(LtMatmuls):
         )
 
     def codes(self, names: Sequence[str]) -> list[str]:
-        # A kernel has one variant for split-K, whatever the count.
-        return [_SPLIT.sub("split", name) for name in names]
+        # Each kind of problem has its own kernels, and one variant of each serves every split-K.
+        kind = f"{self.gemm.trans} {self.gemm.types} {self.gemm.epilogue} "
+        return [kind + _SPLIT.sub("split", name) for name in names]
 
     def vet(self, names: Sequence[str]) -> list[str]:
         configs = {str(config): config for config in _parsed(names)}
