@@ -2,8 +2,8 @@
 
 python tests/benchmarks/search_quality.py reports/SEARCH/best.csv EXHAUSTIVE_RUN...
 
-The exhaustive best is the admitted solution with the least median over its rounds, in the last of
-the runs that has the problem. Each of three processes times all of a problem's rivals in turns.
+The exhaustive best is the fastest, now, of each run's three leaders: the sound solutions with the
+least times in its heat and rounds. Each of three processes times a problem's rivals in turns.
 """
 
 import multiprocessing
@@ -25,20 +25,23 @@ from kernelsweep.store.records import read_records
 from kernelsweep.store.run import Run
 from kernelsweep.store.words import TIME, Stage
 
-TORCH, PROCESSES = "torch.matmul", 3
+TORCH, PROCESSES, LEADERS = "torch.matmul", 3, 3
 
 
-def exhaustive_best(runs):
-    best = {}
+def exhaustive_leaders(runs):
+    leaders = defaultdict(list)
     for run in runs:
+        columns = ["problem", "solution", "probe", "status", "time_us"]
+        table = read_records(Run.existing(run), None, columns)
+        failed = table.filter(pc.field("status") != "ok").select(columns[:2]).to_pylist()
+        barred = {tuple(record.values()) for record in failed}
         times = defaultdict(lambda: defaultdict(list))
-        table = read_records(
-            Run.existing(run), None, ["problem", "solution", "admitted", "time_us"]
-        )
-        for record in table.filter(pc.field("admitted")).to_pylist():
-            times[record["problem"]][record["solution"]].append(record["time_us"])
-        best |= {key: min(x, key=lambda s: statistics.median(x[s])) for key, x in times.items()}
-    return best
+        for record in table.filter(pc.field("probe") == TIME).to_pylist():
+            if (record["problem"], record["solution"]) not in barred:
+                times[record["problem"]][record["solution"]].append(record["time_us"])
+        for key, own in times.items():
+            leaders[key] += sorted(own, key=lambda x: statistics.median(own[x]))[:LEADERS]
+    return leaders
 
 
 def through_torch(device, gemm):
@@ -73,10 +76,10 @@ def one_process(rivals, number):
         return catalogue
 
     library.open = with_torch
-    for key, pair in rivals.items():
+    for key, own in rivals.items():
         bench = Bench(device, library, problem_from_key(key), Setup(device.info, None), Watch())
         heuristic = bench.list_solutions(Listing(key, "heuristic"))[:8]
-        names = tuple(dict.fromkeys([*pair, TORCH, *heuristic]))
+        names = tuple(dict.fromkeys([*own, TORCH, *heuristic]))
         outcomes = bench.run(Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number))
         found[key] = heuristic, {outcome.solution: outcome.time_us for outcome in outcomes}
         bench.close()
@@ -84,16 +87,16 @@ def one_process(rivals, number):
 
 
 if __name__ == "__main__":
-    best = exhaustive_best(sys.argv[2:])
-    rivals = {row["problem"]: (row["best_solution"], best[row["problem"]]) for row in rows()}
+    leaders = exhaustive_leaders(sys.argv[2:])
+    rivals = {row["problem"]: (row["best_solution"], *leaders[row["problem"]]) for row in rows()}
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         rounds = [pool.apply(one_process, (rivals, number)) for number in range(PROCESSES)]
     titles, table = ("exhaustive", "best of 8", "default", TORCH), []
     print(f"{'winner over':34}{'us':>8}", *(f"{title:>13}" for title in titles))
-    for key, (winner, exhaustive) in rivals.items():
+    for key, (winner, *exhaustive) in rivals.items():
         heuristic, names = rounds[0][key]
         times = {x: statistics.median(each[key][1][x] for each in rounds) for x in names}
-        others = exhaustive, min(heuristic, key=times.get), heuristic[0], TORCH
+        others = *(min(x, key=times.get) for x in (exhaustive, heuristic)), heuristic[0], TORCH
         table.append([times[winner] / times[other] for other in others])
         print(f"{key:34}{times[winner]:8.2f}", *(f"{ratio:13.3f}" for ratio in table[-1]))
     for name, summary in (("geometric mean", statistics.geometric_mean), ("worst", max)):

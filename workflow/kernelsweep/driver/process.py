@@ -33,13 +33,21 @@ class WorkerDiedError(Exception):
 
 def _environment(setup: Setup) -> dict[str, str]:
     own = setup.library.env if setup.library else {}
+    idling = {}
     if device_class(setup.device.kind).is_host:
         # Under load, two threads made a 200 us GEMM take 10 ms.
         threads = own.get("OMP_NUM_THREADS", "1")
     else:
         # Snakemake sets these to a job's threads, but here they only compute references.
         threads = str(min(16, len(os.sched_getaffinity(0))))
-    return {**os.environ, **{f"{x}_NUM_THREADS": threads for x in _THREAD_VARIABLES}, **own}
+        # Or each of them spins for 0.1 s after its start, and several workers start together.
+        idling = {"OPENBLAS_THREAD_TIMEOUT": "4"}
+    return {
+        **os.environ,
+        **{f"{x}_NUM_THREADS": threads for x in _THREAD_VARIABLES},
+        **idling,
+        **own,
+    }
 
 
 class WorkerProcess:
