@@ -17,6 +17,7 @@ from kernelsweep.exports import format_named
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
+from kernelsweep.sweep.collector import uncollected
 from kernelsweep.sweep.shards import shard_count
 from kernelsweep.sweep.sweep import Sweep
 
@@ -69,7 +70,8 @@ def _cluster_profile(name: str) -> Path:
 
 def print_plan(file: str, *, as_json: bool) -> None:
     sweep = Sweep.load(file)
-    wanted = sweep.expand()
+    with uncollected():
+        wanted = sweep.expand()
     try:
         found = devices.discover(sweep.device)
     except BadInputError:

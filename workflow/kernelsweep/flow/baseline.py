@@ -32,8 +32,7 @@ def choose_pairing(run: Run, description: Description, baseline: Run | None = No
         say(printable(f"{GATE_FILE} pins no baseline for {description.sweep}."))
     if stored:
         return stored
-    earlier = max(_earlier(run, description), default=None)
-    return Pairing(earlier[1] if earlier else None)
+    return Pairing(next(_earlier(run, description), None))
 
 
 def require_like(baseline: Run, run: Run, description: Description) -> None:
@@ -62,8 +61,10 @@ def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
     return None
 
 
-def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
-    for other, then in Description.of_all_runs():
+def _earlier(run: Run, description: Description) -> Iterator[str]:
+    """The latest first, so that one plan is read: each can list a million problems."""
+    described = sorted(Description.of_all_runs(), key=lambda pair: (pair[1].started, pair[0].name))
+    for other, then in reversed(described):
         earlier = (
             other != run and then.is_of(description.sweep) and then.started < description.started
         )
@@ -73,4 +74,4 @@ def _earlier(run: Run, description: Description) -> Iterator[tuple[str, str]]:
         if earlier and usable:
             with suppress(BadInputError, OSError):
                 if Plan.read(other).is_complete(other):
-                    yield then.started, other.name
+                    yield other.name

@@ -29,6 +29,7 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.store.shard import Kept
+from kernelsweep.sweep.collector import uncollected
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
@@ -37,7 +38,7 @@ from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
 def start(
     config: Mapping[str, object], arguments: Sequence[str], *, dry: bool, cluster: Cluster | None
 ) -> "Invocation":
-    with plain_errors():
+    with plain_errors(), uncollected():
         dry = dry or bool(cluster and cluster.only_looking)
         return Invocation(Settings.read(config, arguments), dry=dry, cluster=cluster)
 

@@ -54,6 +54,12 @@ class Problem(ABC):
         """From a parsed value for every parameter. Raises `ParameterError`."""
 
     @classmethod
+    def outline(cls, values: Mapping[str, Any]) -> tuple[str, int]:
+        """The `key` and `flops` of `build(values)`. Planning asks this a million times."""
+        problem = cls.build(values)
+        return problem.key, problem.flops
+
+    @classmethod
     @abstractmethod
     def read_key(cls, words: list[str]) -> dict[str, object]:
         """The unparsed parameter values in the words of `key` after the op's name."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
-from kernelsweep.ops.gemm.problem import Layout, layouts_of
+from kernelsweep.ops.gemm.layout import Layout, layouts_of
 from kernelsweep.ops.parameters import LARGEST_SIZE
 
 _NUMBERS = {"batch": 1} | {f"{name}{x}": None for name in ("ld", "stride_") for x in "abcd"}

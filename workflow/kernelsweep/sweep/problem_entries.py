@@ -1,7 +1,9 @@
 """An entry under `problems`: its axes, its exclusions, and the problems that they give."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,26 +99,46 @@ class Entry:
 
     def expand(
         self, cases: tuple[Case, ...], shared: Sequence[Exclusion]
-    ) -> Iterator[tuple[Problem, tuple[Case, ...]]]:
-        exclusions = [*shared, *self.exclusions]
-        defaults = {key: parameter.default for key, parameter in self.op.parameters.items()}
-        remaining: dict[tuple[int, ...], tuple[Case, ...]] = {(): cases}
-        for row in itertools.product(*(axis.values() for axis in self.axes.values())):
-            values = defaults | dict(zip(self.axes, row, strict=True))
-            # Before building, so that a combination that makes no problem can be excluded.
-            hits = tuple(i for i, each in enumerate(exclusions) if _matches(each, values))
+    ) -> Iterator[tuple[tuple[str, int], tuple[Case, ...]]]:
+        """Each problem's outline, with its cases."""
+        names, axes = list(self.axes), [axis.values() for axis in self.axes.values()]
+        values = {key: parameter.default for key, parameter in self.op.parameters.items()}
+        exclusions = [
+            each
+            for each in (*shared, *self.exclusions)
+            if all(
+                key in values and values[key] in each[key]
+                for key in each.keys() - CASE_KEYS.keys() - self.axes.keys()
+            )
+        ]
+        outline, remaining = self.op.outline, {0: cases}
+        # Exclusions come first, so that a combination that makes no problem can be excluded.
+        for row, hits in zip(
+            itertools.product(*axes), _hits(exclusions, names, axes), strict=False
+        ):
             if hits not in remaining:
-                remaining[hits] = _without(cases, [exclusions[i] for i in hits])
+                matching = [each for i, each in enumerate(exclusions) if hits >> i & 1]
+                remaining[hits] = _without(cases, matching)
             if kept := remaining[hits]:
+                values.update(zip(names, row))  # noqa: B905 (a keyword triples zip's time)
                 try:
-                    yield self.op.build(values), kept
+                    yield outline(values), kept
                 except ParameterError as error:
                     self.document.fail((*self.place, error.name), str(error))
 
 
-def _matches(exclusion: Exclusion, values: Mapping[str, Any]) -> bool:
-    keys = exclusion.keys() - CASE_KEYS.keys()
-    return all(key in values and values[key] in exclusion[key] for key in keys)
+def _hits(
+    exclusions: Sequence[Exclusion], names: list[str], axes: list[list[Any]]
+) -> Iterator[int]:
+    """For each row of the axes' product, a bit for every exclusion that it matches."""
+    if not exclusions:
+        return itertools.repeat(0)
+
+    def allowed(name: str, value: object) -> int:
+        return sum(1 << i for i, x in enumerate(exclusions) if name not in x or value in x[name])
+
+    bits = ([allowed(name, x) for x in axis] for name, axis in zip(names, axes, strict=True))
+    return (functools.reduce(operator.and_, row) for row in itertools.product(*bits))
 
 
 def _without(cases: tuple[Case, ...], exclusions: Sequence[Exclusion]) -> tuple[Case, ...]:

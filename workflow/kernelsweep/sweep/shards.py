@@ -42,12 +42,14 @@ def plan_shards(
     reached, holders = _history(run)
     goal = functools.cache(method.goal)
     tasks, kept = [], kept or {}
+    everyone = tuple(spec.label for spec in libraries)
     for key, each in wanted.items():
-        labels = tuple(
-            x.label
-            for x in libraries
-            if reached.get((key, x.label)) != (goal(each.cases), kept.get((key, x.label)))
-        )
+        labels = everyone
+        if key in holders:
+            own_goal = goal(each.cases)
+            labels = tuple(
+                [x for x in labels if reached.get((key, x)) != (own_goal, kept.get((key, x)))]
+            )
         if labels:
             tasks.append(Task(key, each.cases, labels))
 
@@ -56,7 +58,7 @@ def plan_shards(
         cuts = cut_by_time(tasks, estimator)
     else:
         # Dealt out like cards, the dearest first, so that shards weigh about the same.
-        tasks.sort(key=lambda task: -wanted[task.problem].flops)
+        tasks.sort(key=lambda task: wanted[task.problem].flops, reverse=True)
         count = shard_count(len(tasks), devices)
         cuts = [(tasks[index::count], None) for index in range(count)]
     first = max(map(int, run.planned_shards()), default=0) + 1
@@ -67,12 +69,16 @@ def plan_shards(
             method,
             specs,
             own,
-            sorted({name for task in own for name in holders[task.problem]}, key=int),
+            _holders_of(own, holders) if holders else [],
             needs,
-            _kept_of(own, kept),
+            _kept_of(own, kept) if kept else {},
         )
         for number, (own, needs) in enumerate(cuts, first)
     ]
+
+
+def _holders_of(tasks: Sequence[Task], holders: Mapping[str, list[str]]) -> list[str]:
+    return sorted({name for task in tasks for name in holders.get(task.problem, ())}, key=int)
 
 
 def _kept_of(tasks: Sequence[Task], kept: Kept) -> Kept:
@@ -118,7 +124,8 @@ def _history(run: Run) -> tuple[dict[tuple[str, str], object], dict[str, list[st
         goal, finished = functools.cache(shard.method.goal), run.is_finished(name)
         for task in shard.tasks:
             holders[task.problem].append(name)
+            own_goal = goal(task.cases)
             for label in task.libraries:
                 key = task.problem, label
-                reached[key] = (goal(task.cases), shard.kept.get(key)) if finished else None
+                reached[key] = (own_goal, shard.kept.get(key)) if finished else None
     return reached, holders

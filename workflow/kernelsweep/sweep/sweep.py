@@ -34,6 +34,11 @@ class Wanted(NamedTuple):
     calls: int
     flops: int
 
+    def joined(self, other: "Wanted") -> "Wanted":
+        same = self.cases is other.cases
+        cases = self.cases if same else tuple(dict.fromkeys(self.cases + other.cases))
+        return Wanted(cases, self.calls + other.calls, self.flops)
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -102,15 +107,15 @@ class Sweep:
             say(source.summary)
         wanted: dict[str, Wanted] = {}
         for entry, entry_cases in self.entries:
-            counted: set[str] = set()
-            for problem, cases in entry.expand(entry_cases, self.exclusions):
-                key = problem.key
-                before = wanted.get(key, Wanted((), 0, problem.flops))
-                both = tuple(dict.fromkeys(before.cases + cases)) if before.cases else cases
-                wanted[key] = Wanted(
-                    both, before.calls + entry.calls * (key not in counted), before.flops
-                )
-                counted.add(key)
+            own: dict[str, Wanted] = {}
+            for (key, flops), cases in entry.expand(entry_cases, self.exclusions):
+                each = Wanted(cases, entry.calls, flops)
+                # Two spellings in one entry, such as TN and CN, are one problem called as often.
+                if (first := own.setdefault(key, each)) is not each:
+                    own[key] = first.joined(each._replace(calls=0))
+            for key in own.keys() & wanted.keys():
+                own[key] = wanted[key].joined(own[key])
+            wanted |= own
         if not wanted:
             self.document.fail(("exclude",), "every case is excluded")
         return wanted

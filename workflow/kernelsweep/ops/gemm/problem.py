@@ -1,9 +1,10 @@
-"""A GEMM problem: its layout, key and work count."""
+"""A GEMM problem: its tensors, key and work count."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,16 +18,11 @@ from kernelsweep.ops.base import Data, ParameterError, Problem, Scalars
 from kernelsweep.ops.gemm import probes, reference
 from kernelsweep.ops.gemm.epilogue import NONE, SCALES, Epilogue
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
-from kernelsweep.ops.parameters import WORKSPACE, format_bytes
+from kernelsweep.ops.gemm.layout import Layout, layout_words, layouts_of
+from kernelsweep.ops.parameters import REQUIRED, WORKSPACE, format_bytes
 
-
-class Layout(NamedTuple):
-    """One operand as stored."""
-
-    rows: int
-    columns: int
-    ld: int
-    stride: int
+_KIND = [name for name, parameter in PARAMETERS.items() if not parameter.takes_range]
+_kind_of, _sizes_of = itemgetter(*_KIND), itemgetter("m", "n", "k", "batch")
 
 
 @dataclass(frozen=True)
@@ -72,21 +68,34 @@ class Gemm(Problem):
         sizes = dict(zip("mnk", words[0].split("x"), strict=True))
         return {**values, **sizes, "trans": words[1], "dtype": {**types, "a": words[2]}}
 
+    @classmethod
+    def outline(cls, values: Mapping[str, Any]) -> tuple[str, int]:
+        m, n, k, batch = _sizes_of(values)
+        layouts = layouts_of(m, n, k, values["trans"], values, only_given=True)
+        unit, flops = _unit(_kind_of(values))
+        return unit._key_at(m, n, k, batch, layouts), flops * m * n * k * batch
+
     @cached_property
     def key(self) -> str:
+        return self._key_at(self.m, self.n, self.k, self.batch, self.layouts)
+
+    def _key_at(self, m: int, n: int, k: int, batch: int, layouts: Mapping[str, Layout]) -> str:
+        types, mode, rest = self._words_of_any_size
+        count = "" if batch == 1 else f" batch={batch}"
+        return f"gemm {m}x{n}x{k} {types}{count}{mode}{layout_words(layouts)}{rest}"
+
+    @cached_property
+    def _words_of_any_size(self) -> tuple[str, str, str]:
         options: list[tuple[str, object, object]] = [
-            ("batch", self.batch, 1),
             ("batch_mode", self.batch_mode, "strided"),
-            *((f"ld{x}", at.ld, max(1, at.rows)) for x, at in self.layouts.items()),
-            *((f"stride_{x}", at.stride, at.ld * at.columns) for x, at in self.layouts.items()),
             ("alpha", str(self.alpha).strip("()"), "1"),
             ("beta", str(self.beta).strip("()"), "0"),
             ("c_equals_d", str(self.c_equals_d).lower(), "false"),
             *((name, value, NONE) for name, value in vars(self.epilogue).items()),
             ("workspace", format_bytes(self.workspace), format_bytes(WORKSPACE.default)),
         ]
-        rest = "".join(f" {name}={value}" for name, value, usual in options if value != usual)
-        return f"gemm {self.m}x{self.n}x{self.k} {self.trans} {self.types}{rest}"
+        mode, *rest = ("" if value == usual else f" {x}={value}" for x, value, usual in options)
+        return f"{self.trans} {self.types}", mode, "".join(rest)
 
     @property
     def output(self) -> str:
@@ -165,47 +174,12 @@ class Gemm(Problem):
         return {self.output: reference.expected(self, data, loose=loose, blas=blas)}
 
 
-def layouts_of(m: int, n: int, k: int, trans: str, values: Mapping[str, Any]) -> dict[str, Layout]:
-    if values["c_equals_d"]:
-        values = _shared_layout(values)
-    return {
-        "a": _layout("a", m, k, values) if trans[0] == "N" else _layout("a", k, m, values),
-        "b": _layout("b", k, n, values) if trans[1] == "N" else _layout("b", n, k, values),
-        "c": _layout("c", m, n, values),
-        "d": _layout("d", m, n, values),
-    }
-
-
-def _shared_layout(values: Mapping[str, Any]) -> dict[str, Any]:
-    if values["dtype"].c is not values["dtype"].d:
-        raise ParameterError("c_equals_d", "c_equals_d needs one dtype for c and d")
-    shared = dict(values)
-    for c, d in (("ldc", "ldd"), ("stride_c", "stride_d")):
-        given = {values[c], values[d]} - {None}
-        if len(given) > 1:
-            raise ParameterError(
-                d, f"c_equals_d needs {d} ({values[d]}) to equal {c} ({values[c]})"
-            )
-        shared[c] = shared[d] = given.pop() if given else None
-    return shared
-
-
-def _layout(x: str, rows: int, columns: int, values: Mapping[str, Any]) -> Layout:
-    ld, stride, batch = values[f"ld{x}"], values[f"stride_{x}"], values["batch"]
-    if ld is not None and ld < rows:
-        cause = f"ld{x} {ld} is too small: {x.upper()} is stored with {rows} rows"
-        raise ParameterError(f"ld{x}", cause)
-    ld = max(1, rows if ld is None else ld)
-    if stride is None or batch <= 1:
-        return Layout(rows, columns, ld, ld * columns)
-    span = ld * (columns - 1) + rows if rows and columns else 0
-    # Attention heads are laid side by side within each column.
-    interleaved = rows <= stride and stride * (batch - 1) + rows <= ld
-    shared = stride == 0 and x != "d"
-    if not (stride >= span or interleaved or shared):
-        cause = f"stride_{x} {stride} makes the matrices of {x.upper()} overlap; one spans {span}"
-        raise ParameterError(f"stride_{x}", cause)
-    return Layout(rows, columns, ld, stride)
+@lru_cache(4096)
+def _unit(kind: tuple[object, ...]) -> tuple[Gemm, int]:
+    """The packed 1x1x1 problem with these values of `_KIND`, and its flops."""
+    sizes = {name: 1 if x.default is REQUIRED else x.default for name, x in PARAMETERS.items()}
+    unit = Gemm.build(sizes | dict(zip(_KIND, kind, strict=True)))
+    return unit, unit.flops
 
 
 def _check_scalar(name: str, value: Scalar | str, compute: DType) -> None:
