@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 from harness import kernelsweep, query
@@ -25,3 +26,13 @@ def test_query_works_before_any_run_and_defuses_formulas():
     assert query("SELECT count(*) AS n, '=1+1' AS text, -2 AS x FROM records") == [
         {"n": "0", "text": "'=1+1", "x": "-2"}
     ]
+
+
+def test_help_imports_nothing_that_is_slow_to_load():
+    command = [sys.executable, "-X", "importtime", "-m", "kernelsweep"]
+    lines = kernelsweep("--help", command=command).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+    slow = {"numpy", "pyarrow", "pydantic", "yaml", "rich", "snakemake", "rocm", "cuda"}
+    slow |= {"duckdb", "polars", "scipy", "plotly", "jinja2"}
+    assert "typer" in imported
+    assert imported & slow == set()

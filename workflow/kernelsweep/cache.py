@@ -15,10 +15,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def cache_path(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelsweep", name)
+
+
 def cached(name: str, make: Callable[[], bytes]) -> Path:
     """The cache file `name`, made first if it is absent."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "kernelsweep" / name
+    path = cache_path(name)
     if not path.exists():
         content = make()
         try:

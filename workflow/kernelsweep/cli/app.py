@@ -77,18 +77,34 @@ def run(
         str | None, typer.Option(metavar="PYTHON", help="Tune the libraries of this one's PyTorch.")
     ] = None,
     cores: Annotated[
-        str, typer.Option(metavar="N", help="For Snakemake; a number or all.")
-    ] = "all",
+        str | None, typer.Option(metavar="N", help="For Snakemake; a number, or all (the default).")
+    ] = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="slurm|generic", help="Measure in cluster jobs.")
     ] = None,
+    quick: Annotated[
+        bool,
+        typer.Option(
+            "--quick", help="Check the kernel files, with provisional times. Exits 1 if wrong."
+        ),
+    ] = False,
 ) -> None:
     """Measure a sweep and build its report."""
+    if quick:
+        from kernelsweep.cli.quick import refuse_options, run_quickly
+
+        refuse_options(
+            {"--run": run, "--new": new, "--keep": keep},
+            {"--baseline": baseline, "--export": form, "--target": target},
+            {"--cores": cores, "--cluster": cluster, "Snakemake's options": snakemake_options},
+        )
+        raise typer.Exit(0 if run_quickly(file) else 1)
+
     from kernelsweep.cli.sweeps import run_sweep
     from kernelsweep.flow.settings import Settings
 
     settings = Settings(file, run, new, baseline, keep=keep, export=form, target=target)
-    run_sweep(settings, cores, cluster, snakemake_options or [])
+    run_sweep(settings, "all" if cores is None else cores, cluster, snakemake_options or [])
 
 
 @app.command()

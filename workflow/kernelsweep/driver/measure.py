@@ -90,6 +90,8 @@ class Measurement:
                     self._qualify(supervisor, *entry, name, next(starts), share)
                     entries[label].append(entry)
 
+        if not self.method.rounds:
+            return
         # Libraries take turns within a round, so that drift falls on all of them alike.
         width = (1 - _FIRST_PASS) / self.method.rounds / len(libraries)
         for turn in itertools.count():

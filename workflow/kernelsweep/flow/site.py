@@ -19,6 +19,16 @@ from kernelsweep.terminal import say
 _GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/kfd"))
 
 
+def sweep_devices(sweep: Sweep) -> list[DeviceInfo]:
+    try:
+        found = devices.discover(sweep.device)
+    except BadInputError as error:
+        sweep.document.fail(("device",), str(error))
+    if sweep.device == "auto" and found[0].kind == "cpu" and any(map(Path.exists, _GPU_DRIVERS)):
+        say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
+    return found
+
+
 @dataclass(frozen=True)
 class Site:
     devices: list[DeviceInfo]
@@ -28,16 +38,7 @@ class Site:
 
     @classmethod
     def here(cls, sweep: Sweep) -> Self:
-        try:
-            found = devices.discover(sweep.device)
-        except BadInputError as error:
-            sweep.document.fail(("device",), str(error))
-        if (
-            sweep.device == "auto"
-            and found[0].kind == "cpu"
-            and any(map(Path.exists, _GPU_DRIVERS))
-        ):
-            say("This machine has a GPU that cannot be used; `kernelsweep doctor` says why.")
+        found = sweep_devices(sweep)
         return cls(found, find_libraries(found[0], sweep.libraries), host.physical_bytes())
 
     @classmethod

@@ -27,6 +27,7 @@ class Method:
     check: str = "finalists"
     allow_less_precise: bool = False
     rounds: int = 5
+    """With 0, solutions are screened and admitted, and no confirming process is started."""
     seed: int = 0
     timeout_s: float = 10
     protocol: str = Protocol.ROTATING.value

@@ -1,0 +1,108 @@
+"""`kernelsweep run --quick`: the verdict on a sweep's kernel files."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.quick.standing import Standing
+from kernelsweep.quick.trial import Trial
+from kernelsweep.store.words import Record, Stage, Status
+from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.text import counted, duration, printable, text_table
+
+_MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 40, 4, 20, 300
+
+Options = Mapping[str, object]
+
+
+def refuse_options(of_runs: Options, of_times: Options, of_snakemake: Options) -> None:
+    reasons = {
+        "it stores no run": of_runs,
+        "its times are provisional, and are neither judged nor exported": of_times,
+        "it measures on this machine, without Snakemake": of_snakemake,
+    }
+    for reason, options in reasons.items():
+        for name, value in options.items():
+            if value not in (None, False, []):
+                raise BadInputError(f"--quick does not go with {name}: {reason}")
+
+
+def run_quickly(file: str) -> bool:
+    """Whether the kernels are right. Raises `BadInputError` if none is wrong but some never ran."""
+    trial = Trial.hold(Sweep.load(file))
+    standings = trial.kernels.values()
+    failures = [record for each in standings for record in each.failures.values()]
+    wrong = [record for record in failures if not _never_ran(record)]
+    broken = [record for record in failures if _never_ran(record)]
+    print(*_table(trial), sep="\n", flush=True)
+    if wrong:
+        print("", *_failure_lines(wrong), *_failure_lines(broken), sep="\n")
+        return False
+    if broken:
+        raise BadInputError("\n".join(_failure_lines(broken)))
+    if not any(each.best() for each in standings):
+        reason = printable(next(iter(standings)).declined)
+        raise BadInputError(f"no kernel could be checked on any problem: {reason}")
+    return True
+
+
+def _never_ran(record: Record) -> bool:
+    """It does not compile, load or launch: there is no answer to call wrong."""
+    return bool(record["status"] == Status.ERROR and record["stage"] == Stage.SCREEN)
+
+
+def _table(trial: Trial) -> list[str]:
+    # If some must be left out, not the wrong ones.
+    shown = set(sorted(trial.kernels, key=lambda x: not trial.kernels[x].failures)[:_MOST_ROWS])
+    rows = [_row(trial, *key) for key in trial.kernels if key in shown]
+    header = ["problem", "kernel", "answer", "provisional time", "/ vendor", "best solution"]
+    lines = [text_table(header, rows, (3,))]
+    if rest := len(trial.kernels) - len(rows):
+        lines.append(f"... and {counted(rest, 'more row')}")
+    lines.append(
+        f"Times are provisional: one look each on {trial.device.model}. "
+        "Without --quick they are confirmed and stored."
+    )
+    for label, figures in trial.vendors.items():
+        if sources := dict.fromkeys(figure.source for figure in figures.values()):
+            lines.append(printable(f"The figures of {label} are from {' and '.join(sources)}."))
+    return lines if trial.vendors else [*lines, "For the ratio, add `vendor` to the libraries."]
+
+
+def _row(trial: Trial, problem: str, label: str) -> list[str]:
+    standing = trial.kernels[problem, label]
+    start = [problem, label, _answer(standing)]
+    if not (best := standing.best()):
+        note = "no solution was admitted" if standing.failures else standing.declined[:90]
+        return [*start, "-", "-", f"({note})"]
+    times = ((figures[problem].time_us, x) for x, figures in trial.vendors.items())
+    vendor = min(((time_us, x) for time_us, x in times if time_us), default=None)
+    ratio = f"{best.time_us / vendor[0]:.2f} {vendor[1]}" if vendor else "-"
+    return [*start, duration(best.time_us), ratio, best.solution]
+
+
+def _answer(standing: Standing) -> str:
+    if standing.failures:
+        statuses = dict.fromkeys(str(record["status"]) for record in standing.failures.values())
+        return f"{', '.join(statuses).upper()}: {len(standing.failures)} of {standing.ran}"
+    if not (best := standing.best()):
+        return "not admitted" if standing.ran else "not run"
+    return "less precise" if standing.is_less_precise(best.solution) else "right"
+
+
+def _failure_lines(failures: list[Record]) -> list[str]:
+    alike: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+    for record in failures:
+        alike[record["library"], record["status"], record["detail"]].append(record)
+    lines = []
+    for first, *others in list(alike.values())[:_MOST_FAILURES]:
+        name = " ".join(filter(None, [first["library"], first["solution"]]))
+        more = f" (and {len(others):,} more like it)" if others else ""
+        verdict = "cannot be run" if _never_ran(first) else f"is {first['status']}"
+        lines.append(f"{first['problem']}: {name} {verdict}{more}")
+        # A compiler's messages keep their lines, and the carets under them.
+        lines += [f"  {x[:_LONGEST]}" for x in first["detail"].splitlines()[:_MOST_DETAIL_LINES]]
+        lines.append(f"  repeat it: {first['command']}")
+    if rest := sum(map(len, list(alike.values())[_MOST_FAILURES:])):
+        lines.append(f"... and {counted(rest, 'more failure')}")
+    return [printable(line) for line in lines]

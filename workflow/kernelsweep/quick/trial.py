@@ -1,0 +1,97 @@
+"""Screening and admitting a sweep's kernel files on one device, without Snakemake."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Self
+
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.lease import lease
+from kernelsweep.driver.measure import Measurement
+from kernelsweep.driver.progress import Progress
+from kernelsweep.driver.survey import FoundLibrary, find_libraries, with_proved_guard
+from kernelsweep.errors import BadInputError
+from kernelsweep.flow.choose import device_identity
+from kernelsweep.flow.site import sweep_devices
+from kernelsweep.libraries import KERNEL, TABLE
+from kernelsweep.quick.figures import Figure, Figures
+from kernelsweep.quick.standing import Standing
+from kernelsweep.store.shard import Method, Task
+from kernelsweep.store.words import Record
+from kernelsweep.sweep.sweep import Sweep, Wanted
+from kernelsweep.terminal import say
+from kernelsweep.text import counted, printable
+
+Standings = dict[tuple[str, str], Standing]
+"""By problem and label."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: DeviceInfo
+    kernels: Standings
+    vendors: dict[str, dict[str, Figure]]
+    """By label and problem. Only for the problems on which a kernel has a time to compare."""
+
+    @classmethod
+    def hold(cls, sweep: Sweep) -> Self:
+        if not any(spec.name == KERNEL for _, spec in sweep.listed_libraries):
+            advice = "add {kernel: FILE} to its libraries, or run it without --quick"
+            raise BadInputError(f"--quick: {sweep.name} has no kernel file to check; {advice}")
+        wanted, found = sweep.expand(), sweep_devices(sweep)
+        entries = [(place, spec) for place, spec in sweep.libraries if spec.name != TABLE]
+        with (
+            lease(found, lambda: say("Waiting for a free device.")) as (device, held),
+            ThreadPoolExecutor(1) as pool,
+        ):
+            # Both only wait for workers to start.
+            finding = pool.submit(find_libraries, device, entries)
+            device = with_proved_guard(device, held, say)
+            libraries = finding.result()
+            screen = _Screen(device, held, sweep.method)
+            kernels = screen.admit(wanted, [x for x in libraries if x.spec.name == KERNEL])
+            timed = {key: wanted[key] for (key, _), each in kernels.items() if each.best()}
+            vendors = {
+                library.spec.label: screen.figures(sweep.name, timed, library) if timed else {}
+                for library in libraries
+                if library.spec.name != KERNEL
+            }
+        return cls(device, kernels, vendors)
+
+
+@dataclass(frozen=True)
+class _Screen:
+    device: DeviceInfo
+    lease: int
+    method: Method
+
+    def admit(self, wanted: Mapping[str, Wanted], libraries: Sequence[FoundLibrary]) -> Standings:
+        labels = tuple(library.spec.label for library in libraries)
+        allow = self.method.allow_less_precise
+        standings = {(key, x): Standing(allow_less_precise=allow) for key in wanted for x in labels}
+
+        def write(records: list[Record]) -> None:
+            for record in records:
+                standings[record["problem"], record["library"]].add(record)
+
+        method, progress = replace(self.method, rounds=0), Progress(lambda text, _: say(text))
+        tasks = [Task(key, each.cases, labels) for key, each in wanted.items()]
+        measurement = Measurement("", self.device, self.lease, method, write, progress)
+        measurement.measure(tasks, libraries, lambda *_: [])
+        return standings
+
+    def figures(
+        self, sweep: str, wanted: Mapping[str, Wanted], library: FoundLibrary
+    ) -> dict[str, Figure]:
+        known = Figures(sweep, device_identity(self.device, self.method), library, self.method)
+        figures = known.recall(wanted)
+        if missing := {key: each for key, each in wanted.items() if key not in figures}:
+            count = counted(len(missing), "problem")
+            say(printable(f"Measuring {library.spec.label} on {count}, for later quick runs too."))
+            for (key, _), standing in self.admit(missing, [library]).items():
+                best = standing.best()
+                figures[key] = Figure(best.time_us if best else None, "this quick run")
+                # A failure may pass, as a timeout under load does.
+                if best or not standing.failures:
+                    known.keep(key, figures[key].time_us)
+        return figures
