@@ -3,6 +3,7 @@
 python tests/benchmarks/plan_speed.py [--repeats N] [--only plan|again] [SHAPE ...]
 
 Each figure is the median of whole commands, on the CPU's libraries. Exits 1 if a limit is missed.
+The shape `log` takes minutes to set up, and runs only if it is named.
 """
 
 import argparse
@@ -61,7 +62,16 @@ def options(cases):
     return {"problems": [problems], "exclude": exclude}
 
 
-SHAPES = {shape.__name__: shape for shape in (modes, sizes, options)}
+def log(cases):
+    """Each case is a line of a log. Reading it once, which import_speed.py times, is left out."""
+    line = "./rocblas-bench -f gemm -r f32_r -m {} -n {} -k 64 --lda 1024 --ldb 64 --ldc 1024\n"
+    with Path("model.log").open("w") as file:
+        file.writelines(line.format(i // 1000 + 1, i % 1000 + 1) for i in range(cases))
+    subprocess.run([*KERNELSWEEP, "plan", "model.log"], check=True, capture_output=True)
+    return {"problems": [{"from": "model.log"}]}
+
+
+SHAPES = {shape.__name__: shape for shape in (modes, sizes, options, log)}
 
 
 def write(shape, cases):
@@ -101,7 +111,7 @@ def again(shape, repeats):
 
 
 parser = argparse.ArgumentParser()
-parser.add_argument("shapes", nargs="*", metavar="|".join(SHAPES), default=list(SHAPES))
+parser.add_argument("shapes", nargs="*", metavar="|".join(SHAPES), default=list(SHAPES)[:-1])
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--only", choices=["plan", "again"])
 given = parser.parse_args()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness import write_sweep
 from imported_files import read_text
 from kernelsweep.errors import BadInputError
 from kernelsweep.formats import hipblaslt, rocblas
@@ -89,6 +90,18 @@ def test_sweep_files_and_json():
         Path("s.yaml").write_text(text)
         wanted = Sweep.load("s.yaml").expand()
         assert {key: each.calls for key, each in wanted.items()} == imported.calls
+
+
+def test_a_log_gives_the_same_plan_whether_or_not_its_problems_are_built():
+    lines = [trace_line(problem) for problem in problems(200)]
+    Path("a.log").write_text("\n".join([*lines, *lines[::3]]))
+    plans = []
+    # An exclusion, even one that matches nothing, has every problem built.
+    for exclude in ([], [{"m": 2**62}]):
+        entry = {"from": "a.log", "calls": 2, "share": "99.9%"}
+        plans.append(Sweep.load(write_sweep(problems=[entry], exclude=exclude)).expand())
+    assert len(plans[0]) > 20
+    assert list(plans[0].items()) == list(plans[1].items())
 
 
 def test_damaged_lines_and_arbitrary_bytes():

@@ -61,7 +61,7 @@ def test_a_case_goes_if_it_matches_every_key_of_an_exclusion(exclusions):
     axes = {"m": Axis([range(1, 4)]), "n": Axis([[5]]), "k": Axis([[1, 2]])}
     entry = Entry(Document("sweep", "{}"), (), Gemm, axes, 1, exclusions[:1])
     expanded = entry.expand((("One", "Disable"), ("Two", "Disable")), exclusions[1:])
-    assert [(key, init) for (key, _), cases in expanded for init, _ in cases] == [
+    assert [(key, init) for (key, _), _, cases in expanded for init, _ in cases] == [
         (f"gemm {m}x5x{k} NN f32", init)
         for m, k, init in itertools.product([1, 2, 3], [1, 2], ["One", "Two"])
         for case in [{"m": m, "k": k, "batch": 1, "init": init}]

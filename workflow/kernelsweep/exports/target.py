@@ -124,9 +124,7 @@ def aim(sweep: Sweep, wanted: Mapping[str, Wanted], python: str) -> tuple[Sweep,
         problem = problem_from_key(key)
         if isinstance(problem, Gemm) and problem.workspace > limit:
             key, lowered = replace(problem, workspace=limit).key, lowered + 1
-        before = aimed.get(key, Wanted((), 0, each.flops))
-        cases = tuple(dict.fromkeys(before.cases + each.cases))
-        aimed[key] = Wanted(cases, before.calls + each.calls, each.flops)
+        aimed[key] = aimed[key].joined(each) if key in aimed else each
 
     files = ", ".join(target.files[name] for name in dict.fromkeys(names))
     say(f"Target: PyTorch {target.version}, which loads {files}")

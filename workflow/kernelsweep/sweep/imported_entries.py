@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,24 @@ from kernelsweep.formats.sweep_keys import keys_under
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.parameters import parse_choice, parse_whole_number
+from kernelsweep.store.shard import Case
 from kernelsweep.sweep.axes import Axis, parse_at
 from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.logs import Log
-from kernelsweep.sweep.problem_entries import CASE_KEYS, Entry, parameter_axis, read_exclusions
+from kernelsweep.sweep.problem_entries import (
+    CASE_KEYS,
+    Entry,
+    Exclusion,
+    Expanded,
+    parameter_axis,
+    read_exclusions,
+)
 
 FROM = "from"
-MEASURES: dict[str, Callable[[Problem], int]] = {
-    "flops": lambda problem: problem.flops,
-    "bytes": lambda problem: problem.bytes_moved,
-    "calls": lambda problem: 1,
+MEASURES: dict[str, Callable[[Log, str], int]] = {
+    "flops": lambda log, key: log.flops[key],
+    "bytes": lambda log, key: problem_from_key(key).bytes_moved,
+    "calls": lambda log, key: 1,
 }
 """The work of one call."""
 _OWN_KEYS = (FROM, "op", "share", "share_of", "calls", "exclude")
@@ -30,10 +38,39 @@ _OWN_KEYS = (FROM, "op", "share", "share_of", "calls", "exclude")
 Sources = dict[Path, Log]
 
 
+@dataclass(frozen=True)
+class Listed:
+    """A file's problems that no axis or exclusion can touch, so that none needs to be built."""
+
+    place: Place
+    op: type[Problem]
+    keys: list[str]
+    log: Log
+    times: int
+
+    @property
+    def count(self) -> int:
+        return len(self.keys)
+
+    @property
+    def settings(self) -> Mapping[str, object]:
+        return self.log.settings
+
+    def expand(self, cases: tuple[Case, ...], _shared: Sequence[Exclusion]) -> Iterator[Expanded]:
+        flops, calls = self.log.flops, self.log.calls
+        return (((key, flops[key]), calls[key] * self.times, cases) for key in self.keys)
+
+
 def read_imported(
-    document: Document, place: Place, given: Mapping[str, Any], folder: Path, sources: Sources
-) -> list[Entry]:
-    """One entry for each problem that the axes leave distinct. `sources` gains the file."""
+    document: Document,
+    place: Place,
+    given: Mapping[str, Any],
+    folder: Path,
+    sources: Sources,
+    *,
+    excluding: bool,
+) -> Sequence[Entry | Listed]:
+    """`sources` gains the file. `excluding` says that the sweep has exclusions of its own."""
 
     def value(key: str, parse: Callable[[Any], Any], default: object) -> Any:
         return parse_at(document, (*place, key), parse, given.get(key, default))
@@ -63,19 +100,26 @@ def read_imported(
         log = sources[path.absolute()] = sources.get(path.absolute()) or Log.read(path)
     except BadInputError as error:
         document.fail((*place, FROM), str(error))
-    problems = [problem for problem in map(problem_from_key, log.calls) if type(problem) in ops]
+    starts = {op: f"{op.op} " for op in ops}
+    any_start = tuple(starts.values())
+    problems = [key for key in log.calls if key.startswith(any_start)]
     if share < 1:
-        kept = _heaviest(problems, log.calls, share, MEASURES[measure])
+        kept = _heaviest(problems, log, share, MEASURES[measure])
         told = f"  kept {len(kept):,} of them for {share * 100:g}% of the {measure}"
         problems = kept
         sources[path.absolute()] = replace(log, summary=f"{log.summary}\n{told}")
     if not problems:
         document.fail((*place, FROM), f"{path} leaves no problem to measure")
+    if not (excluding or exclusions or any(axes.values())):
+        by_op = {op: [key for key in problems if key.startswith(starts[op])] for op in ops}
+        return [Listed(place, op, keys, log, times) for op, keys in by_op.items() if keys]
 
+    # One entry for each problem that the axes leave distinct.
     shapes: Counter[tuple[str, str]] = Counter()
-    for problem in problems:
+    for key in problems:
+        problem = problem_from_key(key)
         keys = keys_under(problem, axes[type(problem)])
-        shapes[problem.op, json.dumps(keys)] += log.calls[problem.key] * times
+        shapes[problem.op, json.dumps(keys)] += log.calls[key] * times
     entries = []
     for (name, text), calls in shapes.items():
         op = OPS[name]
@@ -103,14 +147,14 @@ def _parse_share(value: object) -> float:
 
 
 def _heaviest(
-    problems: list[Problem], calls: Mapping[str, int], share: float, work: Callable[[Problem], int]
-) -> list[Problem]:
+    problems: list[str], log: Log, share: float, work: Callable[[Log, str], int]
+) -> list[str]:
     """The fewest that reach the share, in the file's order."""
-    weights = Counter({problem.key: work(problem) * calls[problem.key] for problem in problems})
+    weights = Counter({key: work(log, key) * log.calls[key] for key in problems})
     total, reached, kept = weights.total(), 0, set()
     for key, weight in weights.most_common():
         if total and reached / total >= share:
             break
         reached += weight
         kept.add(key)
-    return [problem for problem in problems if problem.key in kept]
+    return [key for key in problems if key in kept]

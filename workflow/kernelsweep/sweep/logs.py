@@ -14,6 +14,7 @@ from kernelsweep.errors import BadInputError, UnsupportedError
 from kernelsweep.formats.text import blocks_of
 from kernelsweep.libraries import vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.document import MOST_BYTES
 from kernelsweep.terminal import say
 
@@ -30,6 +31,8 @@ class Log:
     name: str
     calls: dict[str, int]
     """By problem key."""
+    flops: dict[str, int]
+    """Of one call."""
     libraries: list[str]
     settings: dict[str, Any]
     summary: str
@@ -44,7 +47,8 @@ class Log:
 
             found = read_file(path.absolute() if str(path) == "-" else path)
             summary = "\n".join(found.summary())
-            log = cls(found.name, dict(found.calls), found.libraries, found.settings, summary)
+            calls, flops = dict(found.calls), {x: problem_from_key(x).flops for x in found.calls}
+            log = cls(found.name, calls, flops, found.libraries, found.settings, summary)
             return json.dumps(vars(log)).encode()
 
         if not path.is_file() or path.stat().st_size < _CACHED_FROM_BYTES * (path.suffix != ".gz"):
@@ -52,7 +56,7 @@ class Log:
         readers = sorted(Path(formats.__file__).parent.glob("*.py"))
         stamps = [
             (str(each.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            for each in (path, *readers)
+            for each in (path, Path(__file__), *readers)
             for status in [each.stat()]
         ]
         return cls(**json.loads(cached(f"{digest(str(path), stamps)}.log", content).read_bytes()))

@@ -21,6 +21,8 @@ CASE_KEYS = {"init": lambda value: str(Init.parse(value)), "bounds_check": parse
 _OWN_KEYS = ("op", "calls", "exclude")
 
 Exclusion = Mapping[str, Axis]
+Expanded = tuple[tuple[str, int], int, tuple[Case, ...]]
+"""A problem's key and flops, its calls, and its cases."""
 
 
 def _mapping(document: Document, place: Place, value: object) -> dict[str, Any]:
@@ -97,10 +99,7 @@ class Entry:
         """Before exclusions."""
         return math.prod(axis.count for axis in self.axes.values())
 
-    def expand(
-        self, cases: tuple[Case, ...], shared: Sequence[Exclusion]
-    ) -> Iterator[tuple[tuple[str, int], tuple[Case, ...]]]:
-        """Each problem's outline, with its cases."""
+    def expand(self, cases: tuple[Case, ...], shared: Sequence[Exclusion]) -> Iterator[Expanded]:
         names, axes = list(self.axes), [axis.values() for axis in self.axes.values()]
         values = {key: parameter.default for key, parameter in self.op.parameters.items()}
         exclusions = [
@@ -122,7 +121,7 @@ class Entry:
             if kept := remaining[hits]:
                 values.update(zip(names, row))  # noqa: B905 (a keyword triples zip's time)
                 try:
-                    yield outline(values), kept
+                    yield outline(values), self.calls, kept
                 except ParameterError as error:
                     self.document.fail((*self.place, error.name), str(error))
 

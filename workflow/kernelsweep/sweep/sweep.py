@@ -17,7 +17,7 @@ from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.sweep.axes import read_axis
 from kernelsweep.sweep.document import Document
-from kernelsweep.sweep.imported_entries import FROM, Sources, read_imported
+from kernelsweep.sweep.imported_entries import FROM, Listed, Sources, read_imported
 from kernelsweep.sweep.library_entries import read_library
 from kernelsweep.sweep.logs import Log, log_or_none, own_libraries
 from kernelsweep.sweep.models import SweepFile, validate
@@ -48,7 +48,7 @@ class Sweep:
     device: str
     method: Method
     listed_libraries: list[tuple[str, LibrarySpec]]
-    entries: list[tuple[Entry, tuple[Case, ...]]]
+    entries: list[tuple[Entry | Listed, tuple[Case, ...]]]
     exclusions: list[Exclusion]
     sources: list[Log]
     """The files that it imports."""
@@ -67,10 +67,13 @@ class Sweep:
         else:
             document = Document.load(path)
         file = validate(SweepFile, document, (), document.data)
-        entries = []
+        entries: list[Entry | Listed] = []
         for index, value in enumerate(file.problems):
             if isinstance(value, dict) and FROM in value:
-                entries += read_imported(document, ("problems", index), value, path.parent, sources)
+                place, excluding = ("problems", index), bool(file.exclude)
+                entries += read_imported(
+                    document, place, value, path.parent, sources, excluding=excluding
+                )
             else:
                 entries.append(Entry.read(document, ("problems", index), value))
         ops = list(dict.fromkeys(entry.op for entry in entries))
@@ -108,8 +111,8 @@ class Sweep:
         wanted: dict[str, Wanted] = {}
         for entry, entry_cases in self.entries:
             own: dict[str, Wanted] = {}
-            for (key, flops), cases in entry.expand(entry_cases, self.exclusions):
-                each = Wanted(cases, entry.calls, flops)
+            for (key, flops), calls, cases in entry.expand(entry_cases, self.exclusions):
+                each = Wanted(cases, calls, flops)
                 # Two spellings in one entry, such as TN and CN, are one problem called as often.
                 if (first := own.setdefault(key, each)) is not each:
                     own[key] = first.joined(each._replace(calls=0))
