@@ -40,7 +40,9 @@ def test_no_rounds_leave_every_check_and_start_no_confirming_process():
 
 
 def test_faults_that_pass_the_screen_are_found_and_can_be_repeated(quick):
-    out, _ = quick(expect=1, libraries=[planted("sound", "late", "no_beta", "no_compile")])
+    kernel = planted("sound", "late", "no_beta", "no_compile")
+    out, err = quick(expect=1, libraries=[kernel, "numpy"])
+    assert "Measuring numpy" not in err
     assert "ERROR, WRONG: 3 of 4" in out
     assert out.splitlines()[2].endswith("FAULT=sound")
     assert "FAULT=late is wrong" in out

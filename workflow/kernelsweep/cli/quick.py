@@ -75,7 +75,7 @@ def _row(trial: Trial, problem: str, label: str) -> list[str]:
     if not (best := standing.best()):
         note = "no solution was admitted" if standing.failures else standing.declined[:90]
         return [*start, "-", "-", f"({note})"]
-    times = ((figures[problem].time_us, x) for x, figures in trial.vendors.items())
+    times = ((each[problem].time_us, x) for x, each in trial.vendors.items() if problem in each)
     vendor = min(((time_us, x) for time_us, x in times if time_us), default=None)
     ratio = f"{best.time_us / vendor[0]:.2f} {vendor[1]}" if vendor else "-"
     return [*start, duration(best.time_us), ratio, best.solution]

@@ -31,7 +31,7 @@ class Trial:
     device: DeviceInfo
     kernels: Standings
     vendors: dict[str, dict[str, Figure]]
-    """By label and problem. Only for the problems on which a kernel has a time to compare."""
+    """By label and problem. At most for the problems on which a kernel has a time to compare."""
 
     @classmethod
     def hold(cls, sweep: Sweep) -> Self:
@@ -51,10 +51,12 @@ class Trial:
             screen = _Screen(device, held, sweep.method)
             kernels = screen.admit(wanted, [x for x in libraries if x.spec.name == KERNEL])
             timed = {key: wanted[key] for (key, _), each in kernels.items() if each.best()}
+            # Word of a failure must not wait for a vendor's search.
+            sound = not any(each.failures for each in kernels.values())
             vendors = {
-                library.spec.label: screen.figures(sweep.name, timed, library) if timed else {}
-                for library in libraries
-                if library.spec.name != KERNEL
+                x.spec.label: screen.figures(sweep.name, timed, x, may_measure=sound)
+                for x in libraries
+                if x.spec.name != KERNEL
             }
         return cls(device, kernels, vendors)
 
@@ -81,11 +83,12 @@ class _Screen:
         return standings
 
     def figures(
-        self, sweep: str, wanted: Mapping[str, Wanted], library: FoundLibrary
+        self, sweep: str, wanted: Mapping[str, Wanted], library: FoundLibrary, *, may_measure: bool
     ) -> dict[str, Figure]:
         known = Figures(sweep, device_identity(self.device, self.method), library, self.method)
-        figures = known.recall(wanted)
-        if missing := {key: each for key, each in wanted.items() if key not in figures}:
+        figures = known.recall(wanted) if wanted else {}
+        missing = {key: each for key, each in wanted.items() if key not in figures}
+        if missing and may_measure:
             count = counted(len(missing), "problem")
             say(printable(f"Measuring {library.spec.label} on {count}, for later quick runs too."))
             for (key, _), standing in self.admit(missing, [library]).items():
