@@ -18,7 +18,7 @@ from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.document import MOST_BYTES
 from kernelsweep.terminal import say
 
-_CACHED_FROM_BYTES = 2**20
+_CACHED_FROM_BYTES = 2**16
 _SWEEP_KEY = re.compile(
     r"""^[ {]*["']?problems["']?[ ]*:[ ]*(?:$|[\[{\#&*])
     | ^[ ]*-[ {]*(?:op[ ]*:[ ]*gemm|from[ ]*:)""",
