@@ -1,9 +1,10 @@
 """What one confirmed time costs, and how it varies between runs, against NVBench at its defaults.
 
-python tests/benchmarks/nvbench.py [RUNS [PROBLEMS]]          needs `pip install cuda-bench`
+python tests/benchmarks/nvbench.py [RUNS [EVERY]]             needs `pip install cuda-bench`
 
 Both time each problem's default, by the same call. Ours is five rounds in five fresh processes,
 for that one solution. NVBench's is its cold GPU time. Start-up is charged to both.
+The cost is from the first run. Later runs, for the spread, take every EVERY-th problem.
 """
 
 import json
@@ -74,22 +75,24 @@ if sys.argv[1:2] == ["--child"]:
     sys.exit()
 
 runs = int(sys.argv[1]) if sys.argv[1:] else 3
-keys = problem_keys()[: int(sys.argv[2]) if sys.argv[2:] else None]
+keys = problem_keys()
+repeated = keys[:: int(sys.argv[2]) if sys.argv[2:] else 1]
 device, library = gpu_and_library()
 tools = {"kernelsweep": our_times, "NVBench": nvbench_times}
-seconds, results = defaultdict(float), defaultdict(list)
-for _ in range(runs):
+seconds, results = {}, {tool: defaultdict(list) for tool in tools}
+for own in [keys, *[repeated] * (runs - 1)]:
     for tool, timer in tools.items():
         start = time.monotonic()
-        results[tool].append(timer(keys))
-        seconds[tool] += time.monotonic() - start
-for index, key in enumerate(keys):
-    print(f"{key:34}", *(f"{x[index]:8.2f}" for tool in tools for x in results[tool]))
+        times = timer(own)
+        seconds.setdefault(tool, time.monotonic() - start)
+        print(f"{tool}, {time.monotonic() - start:.1f} s:", *(f"{x:.2f}" for x in times))
+        for key, time_us in zip(own, times, strict=True):
+            results[tool][key].append(time_us)
 for tool in tools:
-    spreads = [statistics.stdev(map(math.log, x)) for x in zip(*results[tool], strict=True)]
+    spreads = [statistics.stdev(map(math.log, results[tool][key])) for key in repeated]
     print(
-        f"{tool}: {seconds[tool] / runs / len(keys):.2f} s a time; between {runs} runs it deviates "
-        f"by {math.hypot(*spreads) / math.sqrt(len(keys)):.2%} (root mean square), "
+        f"{tool}: {seconds[tool] / len(keys):.2f} s a time; between {runs} runs it deviates "
+        f"by {math.hypot(*spreads) / math.sqrt(len(spreads)):.2%} (root mean square), "
         f"{statistics.median(spreads):.2%} in the median and {max(spreads):.2%} at most"
     )
 print(f"{seconds['NVBench'] / seconds['kernelsweep']:.1f}x as fast")

@@ -18,6 +18,7 @@ from winners import rows
 
 from kernelsweep.driver.bench import Bench
 from kernelsweep.driver.messages import Listing, Setup, Step
+from kernelsweep.driver.rig import Rig
 from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops import problem_from_key
@@ -77,12 +78,13 @@ def one_process(rivals, number):
 
     library.open = with_torch
     for key, own in rivals.items():
-        bench = Bench(device, library, problem_from_key(key), Setup(device.info, None), Watch())
+        rig = Rig(device, library, problem_from_key(key), Setup(device.info, None), Watch())
+        bench = Bench(rig)
         heuristic = bench.list_solutions(Listing(key, "heuristic"))[:8]
         names = tuple(dict.fromkeys([*own, TORCH, *heuristic]))
         outcomes = bench.run(Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number))
         found[key] = heuristic, {outcome.solution: outcome.time_us for outcome in outcomes}
-        bench.close()
+        rig.close()
     return found
 
 

@@ -7,6 +7,7 @@ from kernelsweep import devices
 from kernelsweep.driver.batches import Batcher
 from kernelsweep.driver.bench import Bench
 from kernelsweep.driver.messages import SCREEN_BOUNDS, Listing, Setup, Step
+from kernelsweep.driver.rig import Rig
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import LibraryError
 from kernelsweep.libraries.base import WORKSPACE, Catalogue, Library, Solution
@@ -69,7 +70,7 @@ class Copiers(Library, Catalogue):
 def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status, detail):
     device = devices.open_device(devices.discover(kind)[0])
     device.warm_up_s = 0
-    bench = Bench(device, Copiers(device), PROBLEM, Setup(device.info, None), Watch())
+    bench = Bench(Rig(device, Copiers(device), PROBLEM, Setup(device.info, None), Watch()))
     names = ["sound-0", "sound-80", name, "sound-512", "sound-8"]
     outcomes = {x.solution: x for [x] in bench.screen_together(list(map(screen_step, names)))}
 

@@ -24,7 +24,7 @@ def test_each_solution_is_screened_once_by_the_worker_that_loaded_it(monkeypatch
         return list(asked.solutions) if isinstance(asked, Codes) else listing(self, asked)
 
     def noting(self, *loads):
-        loaded.extend({*load.solutions} for load in loads if load.solutions)
+        loaded.extend({*load.new} for load in loads if load.new)
         return begin(self, *loads)
 
     monkeypatch.setattr(Supervisor, "list_solutions", with_codes)
@@ -52,6 +52,6 @@ def test_loading_runs_nothing():
     [library] = find_libraries(device, Sweep.load(path).libraries)
     key, names = "gemm 3x3x3 NN f32", ("FAULT=aborts",)
     with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
-        assert list(supervisor._ask([Load(key, names)])) == [None]
+        assert list(supervisor._ask([Load(key, names, names)])) == [None]
         [(_, [outcome])] = supervisor.run([Step(key, Stage.ADMIT, names, "exact", None, "NaN")])
     assert outcome.status == "crashed"

@@ -8,6 +8,7 @@ import yaml
 
 from harness import ROOT, gemm, kernelsweep, write_sweep
 from kernelsweep.bundle import SCHEMA_FILE, ready_sweeps
+from kernelsweep.sweep import duration
 from kernelsweep.sweep.json_schema import sweep_schema
 from kernelsweep.sweep.shards import shard_count
 from kernelsweep.sweep.sweep import Sweep
@@ -30,7 +31,23 @@ def test_plan_counts_the_product_without_running():
     )
     plan = json.loads(kernelsweep("plan", "sweep.yaml", "--json").stdout)
     assert (plan["problems"], plan["cases"], plan["shards"]) == (80, 480, 3)
+    assert plan["seconds"] > 0
     assert [path.name for path in Path().iterdir()] == ["sweep.yaml"]
+
+
+def test_plan_estimates_the_duration_from_a_sample_and_within_a_budget(monkeypatch):
+    def seconds(**keys):
+        problems = [gemm({"start": 16, "stop": 4800, "step": 16}, [8, 512], 4096, dtype="bf16")]
+        sweep = Sweep.load(write_sweep(device="cuda", problems=problems, **keys))
+        return duration.estimated_seconds(sweep, sweep.expand(), [], 1)
+
+    defaults, search = seconds(solutions="default"), seconds()
+    assert 0 < defaults < search < seconds(solutions="all")
+    assert seconds(budget="1s") == defaults
+    assert seconds(budget=f"{defaults + 10:.0f}s") == round(defaults + 10)
+    assert seconds(budget="100h") == search
+    monkeypatch.setattr(duration, "_COSTED", 50)
+    assert seconds() == pytest.approx(search, rel=0.02)
 
 
 def test_ranges_include_stop_and_repeats_fall_together():

@@ -41,3 +41,7 @@ def unknown(what: str, given: object, valid: Iterable[str]) -> str:
     choices = ", ".join(list(names.values())[:30])
     hint = f"did you mean {names[nearest[0]]!r}?" if nearest else f"choose from {choices}"
     return f"unknown {what} {shown(given)}; {hint}"
+
+
+SURVIVABLE = (UnsupportedError, LibraryError, MemoryError)
+"""A solution's failures that leave its process sound."""

@@ -35,3 +35,9 @@ def text_table(header: list[str], rows: list[list[str]], right: tuple[int, ...] 
     text = io.StringIO()
     Console(file=text, width=1000, color_system=None).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def rough_time(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

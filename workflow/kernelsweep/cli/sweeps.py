@@ -18,8 +18,10 @@ from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.collector import uncollected
+from kernelsweep.sweep.duration import estimated_seconds
 from kernelsweep.sweep.shards import budgeted_shard_count, shard_count
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.text import rough_time
 
 # Each profile, with the module of its executor.
 _CLUSTERS = {
@@ -83,11 +85,18 @@ def print_plan(file: str, *, as_json: bool) -> None:
         "shards": count_shards(len(wanted), len(found) or 1),
         "devices": len(found),
     }
+    with uncollected():
+        seconds = estimated_seconds(sweep, wanted, found, counts["shards"])
     if as_json:
-        print(json.dumps({**counts, "device": found[0].model if found else None}))
+        print(
+            json.dumps(
+                {**counts, "seconds": round(seconds), "device": found[0].model if found else None}
+            )
+        )
         return
     for what, count in counts.items():
         print(f"{what:9}{count:>12,}")
+    print(f"{'time':9}{'about ' + rough_time(seconds):>12}")
     print(found[0].model if found else f"(device {sweep.device} is not present here)")
 
 

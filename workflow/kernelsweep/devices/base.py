@@ -121,7 +121,7 @@ class Device(ABC):
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self.loaded_at = -math.inf
-        """When its last confirming round ended, by `time.monotonic`."""
+        """When solutions were last timed on it, by `time.monotonic`."""
 
     @classmethod
     @abstractmethod

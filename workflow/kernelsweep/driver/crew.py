@@ -43,6 +43,8 @@ class Crew:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for member in self._members:
+            member.kill()  # Each takes a while to end.
         self._owned.close()
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
@@ -61,8 +63,11 @@ class Crew:
                 loads[owner] += step.solutions
         for member in members:
             member.start()
-        pairs = zip(members, loads, strict=True)
-        for wait in [member.begin(Load(problem, tuple(names))) for member, names in pairs]:
+        waits = [
+            member.begin(Load(problem, tuple(step.solutions[0] for step in share), tuple(new)))
+            for member, share, new in zip(members, shares, loads, strict=True)
+        ]
+        for wait in waits:
             wait()
         for member, share in zip(members, shares, strict=True):
             yield from member.run(share)

@@ -59,10 +59,11 @@ class Codes(Listing):
 
 
 class Load(NamedTuple):
-    """Asks that the library load these solutions' code, and run none of it."""
+    """Asks that solutions be prepared, and that the code of the `new` ones be loaded, unrun."""
 
     problem: str
     solutions: tuple[str, ...]
+    new: tuple[str, ...]
 
 
 class Rest(NamedTuple):

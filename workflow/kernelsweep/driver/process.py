@@ -146,8 +146,11 @@ class WorkerProcess:
             status, detail, suspect, from_outside=from_outside, together=together
         )
 
-    def close(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
         self._process.wait()
         self._connection.close()
         self._output.close()

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from kernelsweep.text import rough_time
+
 _EVERY_S = 5
 
 
@@ -29,12 +31,4 @@ class Progress:
 def time_left(elapsed_s: float, fraction: float) -> str:
     if fraction < 0.01:
         return "starting"
-    left = elapsed_s * (1 - fraction) / fraction
-    amount = (
-        f"{left:.0f} s"
-        if left < 100
-        else f"{left / 60:.0f} min"
-        if left < 6000
-        else f"{left / 3600:.1f} h"
-    )
-    return f"{fraction:.0%} done, about {amount} left"
+    return f"{fraction:.0%} done, about {rough_time(elapsed_s * (1 - fraction) / fraction)} left"

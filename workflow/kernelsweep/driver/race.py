@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernelsweep.devices.base import Sample
 from kernelsweep.driver.timing import Timer, median
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.errors import SURVIVABLE
 
 _LOOK_US, _MOST_LOOK_LAUNCHES = 100, 8
 
@@ -69,7 +69,7 @@ def _sample(runners: Sequence[Runner], keep: int) -> None:
     for runner in runners:
         try:
             queued.append((runner, runner.timer.queue()))
-        except (UnsupportedError, LibraryError, MemoryError) as error:
+        except SURVIVABLE as error:
             runner.error = error
     for runner, wait in queued:
         runner.timer.samples = [*runner.timer.samples[:keep], wait()]

@@ -40,6 +40,10 @@ class Supervisor:
         while self._workers:
             self._workers.pop().close()
 
+    def kill(self) -> None:
+        for worker in self._workers:
+            worker.kill()
+
     def start(self, count: int = 1) -> None:
         """Have so many workers get ready side by side, unless one is there."""
         self._workers = self._workers or [self._start() for _ in range(count)]

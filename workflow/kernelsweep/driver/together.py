@@ -9,7 +9,7 @@ from kernelsweep.driver.arena import Arena
 from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.watch import Watch
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.errors import SURVIVABLE
 from kernelsweep.libraries.base import Solution
 
 Seen = tuple[Sample, list[Tally]]
@@ -41,7 +41,7 @@ def launch_together(
             watch.renew()
             if index != order[0]:
                 arena.reload(staged, solutions[index].workspace)
-            with suppress(UnsupportedError, LibraryError, MemoryError):
+            with suppress(*SURVIVABLE):
                 waiting[index] = gpu.queue_timed([solutions[index].bind(addresses, staged.scalars)])
             gpu.queue_comparisons(comparisons, index * outputs)
         for index, wait in waiting.items():

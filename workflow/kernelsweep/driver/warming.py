@@ -17,9 +17,13 @@ def for_screen(device: Device, timer: Timer) -> None:
     _load(timer, min(device.warm_up_s, device.rewarm_s))
 
 
-def for_round(device: Device, timer: Timer, problem: Problem, sample_us: float) -> None:
+def is_light(problem: Problem, launch_us: float) -> bool:
     elements = problem.bytes_moved / problem.tensors[0].dtype.size
-    light = sample_us < _LIGHT_US * timer.launches or problem.flops < _LIGHT_OPERATIONS * elements
+    return launch_us < _LIGHT_US or problem.flops < _LIGHT_OPERATIONS * elements
+
+
+def for_round(device: Device, timer: Timer, problem: Problem, sample_us: float) -> None:
+    light = is_light(problem, sample_us / timer.launches)
     if light and time.monotonic() - device.loaded_at < _STAYS_WARM_S:
         for_screen(device, timer)
     else:

@@ -1,6 +1,7 @@
 """The disposable process in which solutions run. Its start-up time is the price of each fault."""
 
 import ctypes
+import gc
 import os
 import resource
 import signal
@@ -30,6 +31,7 @@ from kernelsweep.driver.messages import (
     Step,
     Touch,
 )
+from kernelsweep.driver.rig import Rig
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 from kernelsweep.libraries import open_library
@@ -55,6 +57,7 @@ class Worker:
 
     def serve(self) -> None:
         self._connection.send(Ready(self._library.identity() if self._library else {}))
+        gc.freeze()  # Or each full collection would walk through every module.
         try:
             while True:
                 for group in self._batcher.groups(self._connection.recv()):
@@ -71,18 +74,18 @@ class Worker:
             self._touch(request)
             return [None]
         if self._bench and (
-            isinstance(request, Rest) or self._bench.problem.key != request.problem
+            isinstance(request, Rest) or self._bench.rig.problem.key != request.problem
         ):
-            self._bench.close()
+            self._bench.rig.close()
             self._bench = None
         if isinstance(request, Rest):
             return [None]
         if self._bench is None:
             assert self._library is not None
             problem = problem_from_key(request.problem)
-            self._bench = Bench(self._device, self._library, problem, self._setup, self._watch)
+            self._bench = Bench(Rig(self._device, self._library, problem, self._setup, self._watch))
         if isinstance(request, Load):
-            self._bench.load(request.solutions)
+            self._bench.rig.load(request)
             return [None]
         if isinstance(request, Listing):
             return [self._bench.list_solutions(request)]
@@ -99,13 +102,13 @@ class Worker:
         self._device.inspect([], [Unchanged(self._touched, 1)])
 
     def _report_address(self, address: int) -> None:
-        checker = self._bench.checker if self._bench else None
+        checker = self._bench.rig.checker if self._bench else None
         place = checker.arena.describe(address) if checker and checker.mode else None
         detail = f"SIGSEGV at {place or f'address {address:#x}'}"
         self._report(detail, out_of_bounds=place is not None or address == self._touched)
 
     def _report(self, detail: str, *, out_of_bounds: bool) -> None:
-        mode = self._bench.checker.mode if self._bench else None
+        mode = self._bench.rig.checker.mode if self._bench else None
         if mode == LEAST_ALIGNED:
             detail += f" {ALIGNMENT_NOTE}"
         elif mode and mode.startswith("Guard"):

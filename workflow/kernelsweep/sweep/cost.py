@@ -1,4 +1,4 @@
-"""The time and memory that measuring will take, for a cluster's shards and requests.
+"""The time and memory that measuring will take, for `plan` and a cluster's requests.
 
 The GPU figures are fitted to cuBLASLt on an H100 (tests/benchmarks/shard_estimates.py). They need
 only be roughly right: a job asks for over twice its estimate, and a retry goes on from its journal.
@@ -7,10 +7,12 @@ only be roughly right: a job asks for over twice its estimate, and a retry goes 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from kernelsweep.driver.contest import CHECK_ALL_BELOW, FINALISTS
+from kernelsweep.driver.contest import CHECK_ALL_BELOW, FINALISTS, HEAT
 from kernelsweep.driver.memory import memory_needs
-from kernelsweep.driver.search import SEARCH_SAMPLE
+from kernelsweep.driver.search import SEARCH_SAMPLE, WHOLE_UP_TO
+from kernelsweep.driver.warming import is_light
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
@@ -23,8 +25,8 @@ PROCESS_BYTES = 4 * 2**30
 _USABLE_MEMORY = 0.9
 """Of a node's. Schedulers keep some back, and reject a job that asks for it."""
 
-_WORKER_START_S = 1.2
-_SOLUTIONS = {"default": 1, "heuristic": 8, "search": SEARCH_SAMPLE, "all": 30_000}
+_WORKER_START_S, _CPU_WORKER_START_S = 0.8, 0.3
+_SOLUTIONS = {"default": 1, "heuristic": 8, "search": SEARCH_SAMPLE, "all": 40_000}
 _CPU_SOLUTIONS = 4
 _HOST_FLOPS, _HOST_S_PER_ELEMENT = 150e9, 8e-9
 
@@ -40,7 +42,8 @@ class Estimator:
     @property
     def start_s(self) -> float:
         """What a shard takes whatever its problems: per library, one worker and one per round."""
-        return _WORKER_START_S * (2 + len(self.libraries) * (1 + self.method.rounds))
+        each = _CPU_WORKER_START_S if self.on_cpu else _WORKER_START_S
+        return each * (2 + len(self.libraries) * (1 + self.method.rounds))
 
     def task(self, task: Task) -> Needs:
         problem = problem_from_key(task.problem)
@@ -62,24 +65,62 @@ class Estimator:
             return min(wanted, 2)
         return min(wanted, _CPU_SOLUTIONS) if self.on_cpu else wanted
 
-    def _launch_s(self, problem: Problem) -> float:
-        if self.on_cpu:
-            return problem.flops / 40e9 + problem.bytes_moved / 10e9
-        narrow = problem.tensors[0].dtype.size <= 2
-        return problem.flops / (400e12 if narrow else 40e12) + problem.bytes_moved / 2e12
-
     def _seconds(self, problem: Problem, task: Task, solutions: int) -> float:
-        launch = self._launch_s(problem)
-        filling = _HOST_S_PER_ELEMENT * sum(tensor.elements for tensor in problem.tensors)
-        data_set = 0.01 + filling + problem.flops / _HOST_FLOPS
-        finalists = min(solutions, 1 + FINALISTS)
         everyone = self.method.check == "all" or solutions < CHECK_ALL_BELOW
-
-        # Only a contender is timed with care, and most of a long list is far behind.
-        careful = min(solutions, SEARCH_SAMPLE)
-        screen = 0.2 + data_set + careful * (0.004 + 4 * launch) + solutions * (0.001 + launch)
+        finalists = min(solutions, 1 + FINALISTS)
+        examined = solutions if everyone else finalists
         checks = len(problem.probes) + 1 + len(task.cases)
-        admit = checks * (data_set + (solutions if everyone else finalists) * (0.003 + 2 * launch))
         rounds = self.method.rounds * len({init for init, _ in task.cases})
-        warm_up = 0.01 if self.on_cpu else 0.2
-        return screen + admit + rounds * (warm_up + filling / 2 + finalists * (0.005 + 8 * launch))
+        costs = _cpu_costs(problem) if self.on_cpu else _gpu_costs(problem)
+
+        # A search looks at good solutions. Most of a whole list is far behind.
+        look = costs.search_look if solutions <= WHOLE_UP_TO else costs.list_look
+        screen = costs.listing + solutions * look + (0 if everyone else HEAT * costs.timing / 2)
+        admit = checks * (costs.data_set + examined * 2 * costs.check)
+        repeats = examined * max(20 * costs.check, min(0.1, 200 * costs.repeat))
+        return screen + admit + repeats + rounds * (costs.warm_up + finalists * costs.timing)
+
+
+class _Costs(NamedTuple):
+    """In seconds."""
+
+    listing: float
+    search_look: float
+    list_look: float
+    data_set: float
+    check: float
+    repeat: float
+    warm_up: float
+    timing: float
+    """One solution's part of a round."""
+
+
+def _gpu_costs(problem: Problem) -> _Costs:
+    narrow = problem.tensors[0].dtype.size <= 2
+    launch = 3e-6 + max(problem.flops / (650e12 if narrow else 45e12), problem.bytes_moved / 2.8e12)
+    return _Costs(
+        listing=0.15,
+        search_look=(0.0027 if narrow else 0.0003) + 4 * launch,
+        list_look=0.0003 + 5 * launch,
+        data_set=0.003 + problem.flops / 15e12,
+        check=0.0002 + 2 * launch,
+        repeat=0.00007 + launch,
+        warm_up=0.04 if is_light(problem, 1e6 * launch) else 0.17,
+        timing=0.009 + min(16 * launch, 0.06 + 7 * launch),
+    )
+
+
+def _cpu_costs(problem: Problem) -> _Costs:
+    launch = problem.flops / 40e9 + problem.bytes_moved / 10e9
+    filling = _HOST_S_PER_ELEMENT * sum(tensor.elements for tensor in problem.tensors)
+    check = 0.0004 + launch + filling / 4
+    return _Costs(
+        listing=0.01,
+        search_look=check + 4 * launch,
+        list_look=check + 2 * launch,
+        data_set=0.001 + filling + problem.flops / _HOST_FLOPS,
+        check=check,
+        repeat=check,
+        warm_up=0.004 + filling / 2,
+        timing=0.008 + min(14 * launch, 0.05 + 6 * launch),
+    )
