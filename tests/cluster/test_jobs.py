@@ -45,7 +45,7 @@ def test_shards_take_three_to_five_minutes_and_hold_every_problem_once():
 
 
 def test_a_long_problem_has_a_shard_to_itself_and_shards_are_limited():
-    shards = cut_by_time([task("32768x32768x8192"), task("8x8x8"), task("8x8x9")], H100)
+    shards = cut_by_time([task("16384x16384x32768", "f32"), task("8x8x8"), task("8x8x9")], H100)
     assert [(len(own), needs.seconds > 300) for own, needs in shards] == [(1, True), (2, False)]
     slow = replace(H100, method=Method("all", "all"))
     assert len(cut_by_time([task(f"{m}x8x8") for m in range(1, 1200)], slow)) == MOST_SHARDS

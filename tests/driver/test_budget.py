@@ -33,6 +33,9 @@ class Worker(AbstractContextManager):
         self._world, self._start_s = world, 1
         self._names = list(map(str, range(SIZES[label])))
 
+    def kill(self):
+        pass
+
     def __exit__(self, *_):
         pass
 
