@@ -62,5 +62,5 @@ if __name__ == "__main__":
     print(f"search: {ours:.1f} s")
     theirs = looping_seconds(problem_keys(), share)
     print(
-        f"the loop, from {share:.0%} of it: {theirs:.0f} s, which is {theirs / ours:.1f}x as long"
+        f"the loop, from {share:.1%} of it: {theirs:.0f} s, which is {theirs / ours:.1f}x as long"
     )
