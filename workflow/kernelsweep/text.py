@@ -10,7 +10,7 @@ from rich.text import Text
 
 def printable(text: str) -> str:
     """Users' and libraries' text, unable to move the cursor."""
-    return "".join(c if c.isprintable() else " " for c in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def duration(microseconds: float | None) -> str:
