@@ -1,17 +1,15 @@
 import numpy as np
 import polars as pl
 
-from kernelsweep.analysis.ranking import rank
+from kernelsweep.analysis.entrants import entrants
+from kernelsweep.analysis.ranking import ROW, rank
 
 DRIFT = np.array([1, 1.3, 0.9, 1.1, 1.5])
 
 
 def rounds(times, rejected=(), problem="p"):
     """The first solution is the default."""
-    constant = {"problem": problem, "init": "One", "library": "l", "command": "", "status": "ok"}
-    constant |= dict.fromkeys(
-        ("host_us", "core_mhz", "workspace_bytes", "flops", "bytes_moved"), 1.0
-    )
+    constant = {"problem": problem, "init": "One", "library": "l"}
     return [
         {"solution": name, "round": number, "time_us": float(time), **constant}
         | {"is_default": name == next(iter(times)), "admitted": name not in rejected}
@@ -20,8 +18,12 @@ def rounds(times, rejected=(), problem="p"):
     ]
 
 
+def ranking(records):
+    return rank(entrants(pl.DataFrame(records), ROW, 5, pl.col("is_default").first()), 5)
+
+
 def outcome(times, rejected=()):
-    ranked = rank(pl.DataFrame(rounds(times, rejected)), 5)
+    ranked = ranking(rounds(times, rejected))
     return ranked.filter("is_best")["solution"].to_list(), set(ranked.filter("tied")["solution"])
 
 
@@ -61,6 +63,6 @@ def test_equal_solutions_seldom_win_by_luck():
         for p in range(400)
         for row in rounds({f"s{i}": rng.lognormal(3, 0.1, 5) for i in range(9)}, problem=str(p))
     ]
-    winners = rank(pl.DataFrame(rows), 5).filter("is_best")
+    winners = ranking(rows).filter("is_best")
     assert winners.height == 400
     assert winners["is_default"].mean() >= 0.95

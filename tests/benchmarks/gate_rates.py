@@ -16,6 +16,7 @@ from unittest.mock import patch
 from gate_runs import ORDERS, PLANTED_TRIALS, TRIALS, slowed_shape
 
 from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.analysis.tables import analyse
 from kernelsweep.flow.gate import comparison_for, next_order
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.run import Run
@@ -33,10 +34,11 @@ def looks(kind, trial):
         pairing = Pairing(run.name, ("old", "new"))
     else:
         run, pairing = Run(f"{kind}-{trial}"), Pairing(f"plain-{trial - 1}")
-    sides = Sides(run, pairing)
+    tables = analyse(run)
+    sides = Sides(run, pairing, tables)
     with patch.object(Pairing, "second_looks", return_value=[]):
         first = sides.compare(GateFile())
-    last = comparison_for(run, pairing, settle=True)
+    last = comparison_for(run, pairing, tables, settle=True)
     if last.suspects and not last.is_confirmed_red:
         orders.append(next_order(sides, last))
     verdicts = Counter(x.verdict for x in last.findings if x.cell.key.subject == "default")

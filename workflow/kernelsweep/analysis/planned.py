@@ -1,30 +1,45 @@
-"""A run's database, narrowed to what its plan asks about."""
+"""A run's records, narrowed to what its plan asks about."""
 
-import duckdb
+from collections.abc import Iterator
+
 import polars as pl
 
-from kernelsweep.analysis.database import connect, sql_file
+from kernelsweep.analysis.batches import Batches
+from kernelsweep.analysis.database import connect_looks, query
+from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.store.plan import Request
+from kernelsweep.store.records import sources
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import FAILURES
 
-_TEXTS = pl.List(pl.String)
+LOOK = [
+    *("problem", "init", "bounds_check", "library", "solution", "is_default", "stage", "probe"),
+    *("status", "failed", "time_us", "measured_at", "guard", "unverified"),
+]
+"""The columns that are cheap enough to read of every record."""
 
 
-def connect_planned(run: Run, request: Request) -> duckdb.DuckDBPyConnection:
-    """With the tables `planned` and `settings`, and all of views.sql."""
-    method = request.method
-    named = [] if isinstance(method.solutions, str) else list(method.solutions)
-    settings = pl.DataFrame(
-        [(method.seed, method.rounds, list(map(str, FAILURES)), named)],
-        {"seed": pl.Int64, "rounds": pl.Int64, "failures": _TEXTS, "named": _TEXTS},
-        orient="row",
-    )
-    database = connect([run])
-    database.register("planned", _planned(request).to_arrow())
-    database.register("settings", settings.to_arrow())
-    database.execute(sql_file("views"))
-    return database
+class PlannedRecords:
+    def __init__(self, run: Run, request: Request) -> None:
+        self._request, self._batches = request, Batches(*sources(run))
+
+    def batches(self) -> Iterator[tuple[pl.DataFrame, pl.LazyFrame]]:
+        """Some of the plan's rows, each a problem, init mode and library; and their records."""
+        planned = _planned(self._request)
+        for problems, records in self._batches.of(planned["problem"]):
+            yield planned.filter(pl.col("problem").is_in(problems.implode())), self._own(records)
+
+    def ask(self, name: str, asked: pl.DataFrame) -> pl.DataFrame:
+        """A query's answer about `asked`, which names problems and solutions."""
+        named = pl.col("solution").is_in(asked["solution"].unique().implode())
+        answers = []
+        for _, records in self._batches.of(asked["problem"]):
+            with connect_looks(self._own(records).filter(named).select(LOOK).collect()) as database:
+                answers.append(query(database, name, asked=asked))
+        return pl.concat(answers)
+
+    def _own(self, records: pl.LazyFrame) -> pl.LazyFrame:
+        own = pl.col("library").is_in(self._request.libraries)
+        return records.filter(own, seed=self._request.method.seed).with_columns(failed=FAILED)
 
 
 def _planned(request: Request) -> pl.DataFrame:
@@ -35,6 +50,5 @@ def _planned(request: Request) -> pl.DataFrame:
         for init in inits[index]
         for library in request.libraries
     ]
-    return pl.DataFrame(rows, ["problem", "init", "library", "calls"], orient="row").with_row_index(
-        "position"
-    )
+    schema = {"problem": pl.String, "init": pl.String, "library": pl.String, "calls": pl.Int64}
+    return pl.DataFrame(rows, schema, orient="row").with_row_index("position")

@@ -6,6 +6,7 @@ Solutions are compared round by round on log times, which cancels drift between 
 
 import math
 
+import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
@@ -13,75 +14,57 @@ from kernelsweep.margins import FALSE_WIN_RATE, LEAST_GAIN
 from kernelsweep.store.words import FAILURES
 
 ROW = ["problem", "init", "library"]
-ENTRANT = [*ROW, "solution"]
-
 
 FAILED = pl.col("status").is_in(list(map(str, FAILURES)))
 DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise"])
 
-# An empty problem can take no time that the clock can see.
-_LOG_TIME = pl.col("time_us").clip(lower_bound=1e-3).log()
+
+def rank(entrants: pl.DataFrame, count: int) -> pl.DataFrame:
+    """As `choose`, with `tied`: whether an entrant is not clearly slower than the best."""
+    chosen = choose(entrants, count)
+    _, slower = _compare(chosen, pl.col("is_best"), count)
+    return chosen.with_columns(tied=pl.col("admitted") & ~slower.fill_null(True)).drop("place")
 
 
-def rank(rounds: pl.DataFrame, wanted_rounds: int) -> pl.DataFrame:
-    """A row per entrant that has all its rounds, the fastest first, with `is_best` and `tied`."""
-    rounds = rounds.filter(pl.len().over(ENTRANT) == wanted_rounds)
-    facts = rounds.group_by(ENTRANT).agg(
-        pl.col("host_us", "core_mhz").median(),
-        pl.col("status", "workspace_bytes", "flops", "bytes_moved", "command").first(),
-        fastest_round_us=pl.col("time_us").min(),
-        slowest_round_us=pl.col("time_us").max(),
-    )
-    entrants = choose(rounds, wanted_rounds, ROW).join(facts, on=ENTRANT)
-    entrants = _compare(entrants, rounds, pl.col("is_best"), wanted_rounds, ROW)
-    return (
-        entrants.with_columns(tied=pl.col("admitted") & ~pl.col("slower").fill_null(True))
-        .drop("faster", "slower")
-        .sort(*ROW, "time_us", "solution")
-    )
-
-
-def choose(rounds: pl.DataFrame, count: int, row: list[str]) -> pl.DataFrame:
-    """A row per entrant, with `is_best` among those alike in `row`. Each has `count` rounds."""
-    entrants = rounds.group_by(*row, "solution").agg(
-        pl.col("time_us").median(), pl.col("admitted").all(), pl.col("is_default").first()
-    )
+def choose(entrants: pl.DataFrame, count: int) -> pl.DataFrame:
+    """Each row's entrants together, the fastest first, with `is_best`. Each has `count` rounds."""
+    entrants = entrants.sort("row", "time_us", "solution").with_row_index("place")
     sound_default = pl.col("is_default") & pl.col("admitted")
-    entrants = _compare(entrants, rounds, sound_default, count, row)
-    default_us = pl.col("time_us").filter(sound_default).first().over(row)
-    beats_default = pl.col("faster").fill_null(False) & (pl.col("time_us") < default_us)
+    faster, _ = _compare(entrants, sound_default, count)
+    default_us = pl.col("time_us").gather(_first(sound_default))
+    beats_default = faster.fill_null(False) & (pl.col("time_us") < default_us)
     may_win = pl.col("admitted") & (default_us.is_null() | pl.col("is_default") | beats_default)
-    entrants = entrants.with_columns(may_win=may_win).sort(*row, "time_us", "solution")
-    return entrants.with_columns(
-        is_best=pl.col("may_win") & (pl.col("may_win").cum_sum().over(row) == 1)
-    ).drop("faster", "slower", "may_win")
+    return (
+        entrants.with_columns(may_win=may_win)
+        .with_columns(is_best=pl.col("place").eq_missing(_first(pl.col("may_win"))))
+        .drop("may_win")
+    )
 
 
-def _compare(
-    entrants: pl.DataFrame, rounds: pl.DataFrame, is_reference: pl.Expr, count: int, row: list[str]
-) -> pl.DataFrame:
-    """Add whether each entrant is `faster` or `slower` than its row's reference: paired t-tests."""
-    entrant = [*row, "solution"]
-    reference = rounds.join(entrants.filter(is_reference).select(entrant), on=entrant, how="semi")
-    gain = pl.col("reference") - _LOG_TIME
-    gains = (
-        rounds.join(reference.select(*row, "round", reference=_LOG_TIME), on=[*row, "round"])
-        .group_by(entrant)
-        .agg(gain=gain.mean(), error=gain.std() / math.sqrt(count))
-        .with_columns(rivals=(pl.len().over(row) - 1).clip(lower_bound=1))
+def _first(holds: pl.Expr) -> pl.Expr:
+    """The place of the row's first entrant of which it holds."""
+    return pl.when(holds).then(pl.col("place")).min().over("row")
+
+
+def _compare(entrants: pl.DataFrame, is_reference: pl.Expr, count: int) -> tuple[pl.Expr, pl.Expr]:
+    """Whether each entrant is faster, and whether slower, than its row's reference, if it has one.
+
+    These are paired t-tests.
+    """
+    reference, rivals = entrants.select(
+        _first(is_reference), rivals=(pl.len().over("row") - 1).clip(lower_bound=1)
     )
-    critical = stdtrit(count - 1, 1 - FALSE_WIN_RATE / gains["rivals"].to_numpy())
-    margin = pl.lit(pl.Series(critical, dtype=pl.Float64)) * pl.col("error") + math.log1p(
-        LEAST_GAIN
-    )
-    verdicts = gains.select(
-        *entrant, faster=pl.col("gain") > margin, slower=pl.col("gain") < -margin
-    )
-    return entrants.join(verdicts, on=entrant, how="left")
+    logs = entrants["wall"].list.to_array(count).to_numpy()
+    gains = logs[reference.fill_null(0).to_numpy()] - logs
+    numbers, which = np.unique(rivals.to_numpy(), return_inverse=True)
+    critical = stdtrit(count - 1, 1 - FALSE_WIN_RATE / numbers)[which]
+    margin = critical * gains.std(axis=1, ddof=1) / math.sqrt(count) + math.log1p(LEAST_GAIN)
+    gain, known = gains.mean(axis=1), pl.when(reference.is_not_null())
+    return known.then(pl.Series(gain > margin)), known.then(pl.Series(gain < -margin))
 
 
 def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
-    """A row for each of `defaults`, in the sweep's order."""
+    """A row for each of `defaults`."""
     default = ranking.filter("is_default").select(*ROW, default_us="time_us")
     winner = ranking.filter("is_best").select(
         *ROW,
@@ -114,6 +97,4 @@ def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
             ),
             note=note,
         )
-        .sort("position")
-        .drop("position", "declined")
     )

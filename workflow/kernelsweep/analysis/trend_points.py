@@ -1,67 +1,75 @@
 """The default's and the best's time in each of many runs, from their confirming rounds alone."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import polars as pl
 
+from kernelsweep.analysis.batches import RECORDS_AT_ONCE, Batches
+from kernelsweep.analysis.entrants import ROUND, entrants
 from kernelsweep.analysis.lineage import UNREADABLE, Member, unreadable
 from kernelsweep.analysis.ranking import FAILED, ROW, choose
 from kernelsweep.store.records import sources
-from kernelsweep.store.schema import SCHEMA
 from kernelsweep.store.words import Stage
 
-_SCHEMA = pl.DataFrame(SCHEMA.empty_table()).schema
 _RUN_ROW = ["run", *ROW]
 _SOLUTION = ["run", "problem", "library", "solution"]
 _CONFIRMING = pl.col("stage") == Stage.CONFIRM.value
-_COLUMNS = [
-    *(*_RUN_ROW, "solution", "solution_index", "is_default", "stage", "round", "status"),
-    *("admitted", "time_us", "cpu_us", "calibration_us", "core_mhz", "device_id", "measured_at"),
+_COLUMNS = [*_RUN_ROW, *ROUND, "is_default", "stage", "status"]
+_POINT = [
+    *(*_RUN_ROW, "subject", "solution", "solution_index", "status", "time_us"),
+    *("cpu_us", "calibration_us", "calibrated", "core_mhz", "device_id"),
 ]
-_RECORDS_AT_ONCE = 500_000
 
 
 def read_points(members: Sequence[Member], rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """A row per run, row of `rows` and subject; and a note for each run that is left out."""
-    notes, tables = [], []
-    seen: dict[object, str] = {}
+    reader, tables = _Reader(rows), []
     # Ranking many small runs together takes hardly longer than ranking one.
     waiting: dict[int, list[pl.DataFrame]] = defaultdict(list)
     for member in members:
-        name, rounds = member.run.name, member.method.rounds
-        try:
-            records = _read(member, rows)
-        except UNREADABLE as error:
-            notes.append(unreadable(member.run, error))
-            continue
-        if records.is_empty():
-            continue
-        # Not run.json's time, which moves when a run is continued.
-        began = records["measured_at"].min()
-        if (first := seen.setdefault((records["run"][0], began), name)) != name:
-            notes.append(f"Run {name} is left out: it is a copy of {first}.")
-            continue
-        # The folder's name, since the records keep the one that it was measured under.
-        waiting[rounds].append(records.with_columns(run=pl.lit(name), began=pl.lit(began)))
-        if sum(map(len, waiting[rounds])) > _RECORDS_AT_ONCE:
-            tables.append(_points(pl.concat(waiting.pop(rounds)), rounds, rows))
+        rounds = member.method.rounds
+        for records in reader.read(member):
+            waiting[rounds].append(records)
+            if sum(map(len, waiting[rounds])) > RECORDS_AT_ONCE // 2:
+                tables.append(_points(pl.concat(waiting.pop(rounds)), rounds, rows))
     tables += [_points(pl.concat(batch), rounds, rows) for rounds, batch in waiting.items()]
-    return pl.concat(tables) if tables else pl.DataFrame(), notes
+    if not reader.joined:
+        return pl.DataFrame(), reader.notes
+    starts = pl.DataFrame({"run": reader.joined.values(), "began": [x for _, x in reader.joined]})
+    return pl.concat(tables).join(starts, on="run"), reader.notes
 
 
-def _read(member: Member, rows: pl.DataFrame) -> pl.DataFrame:
-    files, _ = sources(member.run)
-    if not files:
-        return pl.DataFrame()
-    return (
-        pl.scan_parquet(files, schema=_SCHEMA, missing_columns="insert", extra_columns="ignore")
+class _Reader:
+    """Only at a run's end is it known whether the run joins: it may be damaged, or a copy."""
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._problems = rows["problem"].unique()
+        self._labels = rows["library"].unique().to_list()
+        self.joined: dict[tuple[str, datetime], str] = {}
+        """The folders' names, by the name and the time at which each was measured."""
+        self.notes: list[str] = []
+
+    def read(self, member: Member) -> Iterator[pl.DataFrame]:
+        name, starts = member.run.name, []
         # A default that crashes or hangs has no rounds to tell of it.
-        .filter(_CONFIRMING | (pl.col("is_default") & FAILED), seed=member.method.seed)
-        .select(_COLUMNS)
-        .join(rows.lazy(), on=["problem", "library"], how="semi")
-        .collect()
-    )
+        telling = _CONFIRMING | (pl.col("is_default") & FAILED)
+        own = pl.col("library").is_in(self._labels) & (pl.col("seed") == member.method.seed)
+        try:
+            files, _ = sources(member.run)
+            for batch in Batches(files).of(self._problems):
+                records = batch.records.filter(telling, own).select(_COLUMNS).collect()
+                if records.height:
+                    starts.append(records.select(pl.first("run"), pl.min("measured_at")).row(0))
+                    yield records.with_columns(run=pl.lit(name))
+        except UNREADABLE as error:
+            self.notes.append(unreadable(member.run, error))
+            return
+        # Not run.json's time, which moves when a run is continued.
+        start = min(starts, key=lambda each: each[1], default=None)
+        if start and (first := self.joined.setdefault(start, name)) != name:
+            self.notes.append(f"Run {name} is left out: it is a copy of {first}.")
 
 
 def _points(records: pl.DataFrame, count: int, rows: pl.DataFrame) -> pl.DataFrame:
@@ -70,33 +78,31 @@ def _points(records: pl.DataFrame, count: int, rows: pl.DataFrame) -> pl.DataFra
         records.filter(FAILED)
         .sort("measured_at")
         .group_by(_SOLUTION)
-        .agg(pl.col("is_default", "began").first(), failure=pl.col("status").first())
+        .agg(pl.col("is_default").first(), failure=pl.col("status").first())
     )
-    rounds = (
-        records.filter(_CONFIRMING)
-        .filter(pl.col("round").rank("dense", descending=True).over(_RUN_ROW) <= count)
-        .drop_nulls("time_us")
-        .filter(pl.len().over(*_RUN_ROW, "solution") == count)
+    rounds = records.filter(_CONFIRMING).with_columns(
+        calibrated=pl.col("cpu_us") / pl.col("calibration_us")
+    )
+    facts = (
+        pl.col("device_id", "solution_index", "is_default", "status").first(),
+        pl.col("cpu_us", "calibration_us", "core_mhz", "calibrated").median(),
+    )
+    ranked = choose(
+        entrants(rounds, _RUN_ROW, count, *facts)
         .join(failed.select(*_SOLUTION, "failure"), on=_SOLUTION, how="left")
         .with_columns(
             status=pl.coalesce("failure", "status"),
             admitted=pl.col("admitted") & pl.col("failure").is_null(),
-        )
+        ),
+        count,
     )
-    facts = rounds.group_by(*_RUN_ROW, "solution").agg(
-        pl.col("began", "device_id", "solution_index", "is_default", "status").first(),
-        pl.col("time_us", "cpu_us", "calibration_us", "core_mhz").median(),
-        calibrated=(pl.col("cpu_us") / pl.col("calibration_us")).median(),
-    )
-    winners = choose(rounds, count, _RUN_ROW).filter("is_best")
-    timed = facts.filter("is_default")
+    timed = ranked.filter("is_default")
     untimed = (
         failed.filter("is_default")
         .rename({"failure": "status"})
         .join(rows, on=["problem", "library"])
         .join(timed, on=_RUN_ROW, how="anti")
     )
-    best = facts.join(winners, on=[*_RUN_ROW, "solution"], how="semi")
     points = [x.with_columns(subject=pl.lit("default")) for x in (timed, untimed)]
-    points.append(best.with_columns(subject=pl.lit("best")))
-    return pl.concat(points, how="diagonal").drop("is_default")
+    points.append(ranked.filter("is_best").with_columns(subject=pl.lit("best")))
+    return pl.concat(points, how="diagonal").select(_POINT)

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from kernelsweep.analysis.database import sql_file
-from kernelsweep.analysis.planned import connect_planned
+from kernelsweep.analysis.planned import PlannedRecords
 from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
@@ -25,9 +24,8 @@ def upgrade(run: Run, request: Request, best: pl.DataFrame) -> pl.DataFrame:
     rows = rows.filter(wins | ~wins.any().over(_PAIR)).unique(
         _PAIR, keep="first", maintain_order=True
     )
-    with connect_planned(run, request) as database:
-        database.register("asked", rows.select("problem", "solution").to_arrow())
-        statuses = pl.DataFrame(database.sql(sql_file("asked_statuses")).to_arrow_table())
+    asked = rows.select("problem", "solution")
+    statuses = PlannedRecords(run, request).ask("asked_statuses", asked)
     status = pl.col("status")
     state = (
         pl.when(wins)

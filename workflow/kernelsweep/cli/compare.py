@@ -7,7 +7,7 @@ from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
 from kernelsweep.flow.gate import comparison_for
 from kernelsweep.report.build import build_report
-from kernelsweep.report.regression_text import comparison_lines
+from kernelsweep.report.regression_text import gate_ending
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description
 from kernelsweep.store.pairing import Pairing
@@ -39,17 +39,16 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
 
     try:
         with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
-            comparison = comparison_for(run, pairing, settle=True)
+            tables = analyse(run)
+            comparison = comparison_for(run, pairing, tables, settle=True)
             pairing.write(run)
-            build_report(run, analyse(run), comparison)
+            build_report(run, tables, comparison)
     except OSError as error:
         say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
         return CANNOT_JUDGE
-    print("\n".join(comparison_lines(comparison, whole=True)))
-    print(
-        f"\nReport: {run.report / 'index.html'} (with regressions.csv, regressions.md, junit.xml)"
-    )
-    return comparison.status
+    ending = gate_ending(run, comparison)
+    print(ending.text)
+    return ending.status
 
 
 def _side(given: str) -> tuple[Run, str | None]:

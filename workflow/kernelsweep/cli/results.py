@@ -16,7 +16,8 @@ def report_run(name: str) -> None:
     from kernelsweep.report.build import build_report
 
     run = Run.existing(name)
-    build_report(run, analyse(run), stored_comparison(run))
+    tables = analyse(run)
+    build_report(run, tables, stored_comparison(run, tables))
     print(run.summary.read_text(), end="")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ if TYPE_CHECKING:  # It needs Polars, and a load check must run on a GPU node wi
     from kernelsweep.exports.source import Entrant, Row
 
 _UNREPLACED = "WARNING: the default fails, and no replacement can be written"
+# A file needs each problem three times, and reading its key is most of the work.
+_problem = functools.lru_cache(2**16)(problem_from_key)
 
 Spell = Callable[["Entrant", Gemm], str]
 """A solution as the file names it. Raises `SkipError` if the consumer could not use it."""
@@ -39,13 +42,13 @@ class Option(NamedTuple):
 
 
 def option(text: str, entrants: list[Entrant], rows: Sequence[Row]) -> Option:
-    weights = [max(1, row.calls) for row in rows]
-    times = ((x.time_us, x.fastest_round_us, x.slowest_round_us) for x in entrants)
-    time_us, fastest, slowest = (
-        sum(w * t for w, t in zip(weights, column, strict=True)) / sum(weights)
-        for column in zip(*times, strict=True)
-    )
-    return Option(text, entrants, time_us, fastest, slowest)
+    calls, time_us, fastest, slowest = 0, 0.0, 0.0, 0.0
+    for each, row in zip(entrants, rows, strict=True):
+        calls += (weight := max(1, row.calls))
+        time_us += weight * each.time_us
+        fastest += weight * each.fastest_round_us
+        slowest += weight * each.slowest_round_us
+    return Option(text, entrants, time_us / calls, fastest / calls, slowest / calls)
 
 
 class Choice(NamedTuple):
@@ -116,7 +119,7 @@ def _options(rows: Sequence[Row], spell: Spell) -> tuple[list[Option], list[str]
 
 
 def as_gemm(key: str) -> Gemm:
-    problem = problem_from_key(key)
+    problem = _problem(key)
     assert isinstance(problem, Gemm)
     return problem
 
@@ -134,7 +137,7 @@ class Tuning:
     def group(self, by_problem: Mapping[str, list[Row]], key_of: KeyOf) -> None:
         for problem, rows in by_problem.items():
             try:
-                self.problems.setdefault(key_of(problem_from_key(problem)), []).append(problem)
+                self.problems.setdefault(key_of(_problem(problem)), []).append(problem)
             except SkipError as error:
                 verdict = _UNREPLACED if _default_fails(rows) else "Left out"
                 self._remarks[f"{verdict}: {error}"].append(problem)

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.collector import collector_paused
+from kernelsweep.analysis.tables import Results
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports import FORMATS, exporter
 from kernelsweep.exports.base import Export
@@ -14,6 +15,7 @@ from kernelsweep.store.run import Run
 from kernelsweep.text import printable
 
 
+@collector_paused()
 def make(source: Source, name: str) -> Export:
     require_measured(source.run, "exported")
     export = exporter(name)(source)
@@ -27,7 +29,7 @@ def make(source: Source, name: str) -> Export:
     return replace(export, notes=list(map(printable, notes)))
 
 
-def write_exports(run: Run, tables: Tables) -> None:
+def write_exports(run: Run, tables: Results) -> None:
     """exports.txt says how to use each, or why it is not there."""
     sections = []
     for name, form in FORMATS.items():

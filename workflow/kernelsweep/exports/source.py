@@ -1,25 +1,19 @@
 """A run as the formats see it: its libraries, and the admitted solutions of each problem."""
 
 import functools
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from kernelsweep.analysis.database import connect
-from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.tables import Results
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.exports.target import Target
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
-
-_INDICES = """
-    SELECT problem, library, solution, max(solution_index) AS solution_index
-    FROM records WHERE stage <> 'screen' GROUP BY ALL
-"""
 
 
 class Entrant(NamedTuple):
@@ -54,7 +48,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Source:
     run: Run
-    tables: Tables
+    tables: Results
     label: str | None = None
     """Only this library."""
     target: Target | None = None
@@ -110,25 +104,19 @@ class Source:
             query = "SELECT coalesce(min(solution_index), 0) FROM records WHERE library = ?"
             return int(database.execute(query, [label]).fetchall()[0][0])
 
-    @functools.cached_property
-    def _indices(self) -> pl.DataFrame:
-        with connect([self.run]) as database:
-            return pl.DataFrame(database.sql(_INDICES).to_arrow_table())
-
     def rows(self, label: str) -> dict[str, list[Row]]:
         """By problem. An init mode that has no meaning for its types is left out."""
-        entrants = (
-            self.tables.ranking.filter("admitted", library=label)
-            .join(self._indices, on=["problem", "library", "solution"], how="left")
-            .select("problem", "init", *Entrant._fields)
-            .rows_by_key(["problem", "init"])
-        )
+        entrants: dict[tuple[str, str], list[Entrant]] = defaultdict(list)
+        ranking = self.tables.ranking.select("problem", "init", "admitted", *Entrant._fields)
+        for problem, init, admitted, library, name, *rest in ranking.iter_rows():
+            if admitted and library == label:
+                # Many problems share a name, which can be hundreds of characters long.
+                entrants[problem, init].append(Entrant(label, sys.intern(name), *rest))
         rows: dict[str, list[Row]] = defaultdict(list)
         columns = "problem", "init", "calls", "default_status", "note"
         best = self.tables.best.filter(library=label)
         for problem, init, calls, status, note in best.select(columns).iter_rows():
-            own = [Entrant(*values) for values in entrants.get((problem, init), [])]
-            rows[problem].append(Row(problem, calls, own, status, note or ""))
+            rows[problem].append(Row(problem, calls, entrants[problem, init], status, note or ""))
         return {
             problem: [row for row in own if not row.note.startswith("unsupported")] or own
             for problem, own in rows.items()

@@ -2,6 +2,7 @@
 
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.analysis.tables import Tables
 from kernelsweep.errors import BadInputError, RunError
 from kernelsweep.flow.again import Order, measure_again
 from kernelsweep.flow.orders import order_for
@@ -14,18 +15,20 @@ from kernelsweep.text import counted, printable
 _PROBLEMS_PER_LOOK = 50
 
 
-def stored_comparison(run: Run, *, settle: bool = False) -> Comparison | None:
+def stored_comparison(run: Run, tables: Tables, *, settle: bool = False) -> Comparison | None:
     pairing = Pairing.read(run)
-    return comparison_for(run, pairing, settle=settle) if pairing and pairing.baseline else None
+    if not (pairing and pairing.baseline):
+        return None
+    return comparison_for(run, pairing, tables, settle=settle)
 
 
-def comparison_for(run: Run, pairing: Pairing, *, settle: bool) -> Comparison:
+def comparison_for(run: Run, pairing: Pairing, tables: Tables, *, settle: bool) -> Comparison:
     """A baseline that cannot be read is an obstacle, so that the report still says so."""
     gate_file = GateFile.load()
     try:
         if pairing.baseline is None:
             raise BadInputError(f"there is none; name one with: compare BASELINE {run.name}")
-        sides = Sides(run, pairing)
+        sides = Sides(run, pairing, tables)
     except BadInputError as error:
         obstacle = f"the baseline cannot be used: {error}"
         return Comparison(pairing.baseline or "none", run.name, gate_file.floor, [], [obstacle])

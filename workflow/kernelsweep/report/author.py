@@ -5,7 +5,7 @@ import polars as pl
 
 from kernelsweep.analysis.lineage import UNREADABLE
 from kernelsweep.analysis.ranking import FAILED
-from kernelsweep.analysis.tables import Tables, analyse
+from kernelsweep.analysis.tables import Tables, results
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
@@ -83,7 +83,7 @@ def _earlier_times(previous: dict[str, Run | None]) -> pl.DataFrame:
     for run in set(filter(None, previous.values())):
         labels = [label for label, each in previous.items() if each == run]
         try:
-            best = analyse(run).best.filter(pl.col("library").is_in(labels))
+            best = results(run).best.filter(pl.col("library").is_in(labels))
         except (*UNREADABLE, duckdb.Error):
             continue
         times.append(best.select(*schema, previous_us="best_us"))

@@ -1,17 +1,18 @@
 """A comparison as JUnit XML: a test case per row, and a suite per library."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.report.regression_rows import RegressionRow, regression_rows
+from kernelsweep.report.regression_rows import RegressionRow
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import duration, printable
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(comparison: Comparison | None) -> bytes:
+def junit(comparison: Comparison | None, rows: Sequence[RegressionRow]) -> bytes:
     root = Element("testsuites", name="kernelsweep")
     gate = _add(
         _add(root, "testsuite", name="gate"), "testcase", classname="gate", name="can judge"
@@ -22,16 +23,16 @@ def junit(comparison: Comparison | None) -> bytes:
         _add(gate, "error", message="; ".join(comparison.obstacles))
 
     by_library: dict[str, list[RegressionRow]] = defaultdict(list)
-    for row in regression_rows(comparison.findings if comparison else []):
+    for row in rows:
         by_library[row.library].append(row)
-    for library, rows in by_library.items():
+    for library, own in by_library.items():
         suite = _add(root, "testsuite", name=library)
-        for row in rows:
+        for row in own:
             _add_case(suite, row, is_gate=bool(comparison and comparison.is_gate))
     for element in (root, *root):
-        element.set("tests", str(len(element.findall(".//testcase"))))
+        element.set("tests", str(len(list(element.iter("testcase")))))
         for count, tag in _COUNTS.items():
-            element.set(count, str(len(element.findall(f".//{tag}"))))
+            element.set(count, str(len(list(element.iter(tag)))))
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
@@ -39,12 +40,16 @@ def junit(comparison: Comparison | None) -> bytes:
 def _add_case(suite: Element, row: RegressionRow, *, is_gate: bool) -> None:
     name = f"{row.problem}, {row.init}, {row.subject}"
     case = _add(suite, "testcase", classname=row.library, name=name)
-    times = f"{duration(row.baseline_us)} to {duration(row.run_us)}, {row.ratio_text}: "
-    message = f"{row.verdict_text}: {times * bool(row.ratio)}{row.reason_text}"
     if row.red and is_gate:
-        _add(case, "failure", message=message, type=row.cause).text = printable(row.command or "")
+        failure = _add(case, "failure", message=_message(row), type=row.cause)
+        failure.text = printable(row.command or "")
     elif row.verdict not in (Verdict.SAME, Verdict.IMPROVED):
-        _add(case, "skipped", message=message)
+        _add(case, "skipped", message=_message(row))
+
+
+def _message(row: RegressionRow) -> str:
+    times = f"{duration(row.baseline_us)} to {duration(row.run_us)}, {row.ratio_text}: "
+    return f"{row.verdict_text}: {times * bool(row.ratio)}{row.reason_text}"
 
 
 def _add(parent: Element, tag: str, **attributes: str) -> Element:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
 from typing import Any
@@ -22,6 +23,7 @@ from kernelsweep.report.charts.speed import default_against_best, init_modes, ro
 from kernelsweep.report.charts.statuses import status_map
 from kernelsweep.report.charts.trends import trends
 from kernelsweep.report.findings import MOST_GROUPS, Findings
+from kernelsweep.report.regression_rows import RegressionRow
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
@@ -40,6 +42,7 @@ def write_pages(
     findings: Findings,
     history: History,
     comparison: Comparison | None,
+    rows: Sequence[RegressionRow],
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
     along = axes.along(described, tables.ranking)
@@ -66,7 +69,7 @@ def write_pages(
         "run": run.name,
         "description": Description.read(run),
         "request": request,
-        "comparison": _comparison(comparison) if comparison else None,
+        "comparison": _comparison(comparison, rows) if comparison else None,
         "least_gain": LEAST_GAIN,
         "cliff_count": cliffs.height,
         "history": {
@@ -107,14 +110,14 @@ def write_pages(
     write_atomically(run.report / "index.html", render(drawn, MOST_GROUPS, plain=False))
 
 
-def _comparison(comparison: Comparison) -> dict[str, Any]:
+def _comparison(comparison: Comparison, rows: Sequence[RegressionRow]) -> dict[str, Any]:
     return {
         **vars(comparison),
         "tone": _TONES[comparison.status] if comparison.is_gate else "",
         "headline": regression_rows.headline(comparison),
         "tally": regression_rows.tally(comparison),
         "cautions": regression_rows.cautions(comparison),
-        "rows": regression_rows.merged(regression_rows.regression_rows(comparison.findings)),
+        "rows": regression_rows.merged(rows),
     }
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.driver.command import command
@@ -11,6 +13,7 @@ from kernelsweep.store.words import Verdict
 from kernelsweep.terminal import CANNOT_JUDGE, RED
 from kernelsweep.text import counted
 
+_ROWS_AT_ONCE = 10_000
 _URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}
 
 
@@ -86,6 +89,12 @@ def _row(finding: Finding) -> RegressionRow:
         accepted=finding.accepted,
         command=repeat,
     )
+
+
+def regression_table(rows: Sequence[RegressionRow]) -> pl.DataFrame:
+    # Polars holds all the rows that it is given in a third form, many times their size.
+    parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows) or 1, _ROWS_AT_ONCE))
+    return pl.concat(pl.DataFrame(x, RegressionRow.__annotations__, orient="row") for x in parts)
 
 
 def merged(rows: Sequence[RegressionRow]) -> list[RegressionRow]:

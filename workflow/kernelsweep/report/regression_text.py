@@ -14,6 +14,8 @@ from kernelsweep.report.regression_rows import (
     regression_rows,
     tally,
 )
+from kernelsweep.store.gate_ending import GateEnding
+from kernelsweep.store.run import Run
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import counted, duration, printable
 
@@ -33,6 +35,14 @@ def comparison_lines(comparison: Comparison, *, whole: bool) -> list[str]:
     return [*map(printable, lines), *[""] * (whole and bool(rows)), *rows]
 
 
+def gate_ending(run: Run, comparison: Comparison) -> GateEnding:
+    report = (
+        f"Report: {run.report / 'index.html'} (with regressions.csv, regressions.md, junit.xml)"
+    )
+    lines = [*comparison_lines(comparison, whole=True), "", report]
+    return GateEnding("\n".join(lines), comparison.status)
+
+
 def findings_lines(findings: Sequence[Finding], most: int = _MOST_IN_TERMINAL) -> list[str]:
     rows, lines = merged(regression_rows(findings)), []
     for row in rows[:most]:
@@ -47,7 +57,7 @@ def findings_lines(findings: Sequence[Finding], most: int = _MOST_IN_TERMINAL) -
     return [printable(line) for line in lines]
 
 
-def markdown(comparison: Comparison | None) -> str:
+def markdown(comparison: Comparison | None, rows: Sequence[RegressionRow]) -> str:
     if comparison is None:
         return "### kernelsweep: no baseline\n\nThis run was compared with no other.\n"
     lines = [f"### kernelsweep: {headline(comparison)}", ""]
@@ -57,8 +67,7 @@ def markdown(comparison: Comparison | None) -> str:
     ]
     warnings = [*map(_code, comparison.obstacles), *advice(comparison)]
     lines += [line for text in warnings for line in (f"> {text}", "")]
-    rows = merged(regression_rows(comparison.findings))
-    rows = [row for row in rows if row.verdict != Verdict.SAME]
+    rows = merged([row for row in rows if row.verdict != Verdict.SAME])
     if rows:
         lines += [
             "| Verdict | Problem | Data | Library | Subject | Baseline | Run | Ratio | Reason |"

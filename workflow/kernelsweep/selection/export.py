@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from kernelsweep.analysis.ranking import DEFAULT_IS_SOUND
-from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.ranking import DEFAULT_IS_SOUND, FAILED, ROW
+from kernelsweep.analysis.tables import Results
 from kernelsweep.errors import BadInputError
 from kernelsweep.libraries import TABLE
 from kernelsweep.libraries.base import LibrarySpec
@@ -13,11 +13,12 @@ from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
 
+_TILE = ["tile_m", "tile_n", "split_k"]
 _MOST_RIVALS = 4
 """Besides the default. Each is weighed in every lookup near its problem."""
 
 
-def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
+def table_of(run: Run, tables: Results, label: str | None) -> TableFile:
     environment, labels = Description.read(run).environment, Plan.read(run).request.libraries
     specs = library_specs(run, labels)
     libraries = [
@@ -38,7 +39,7 @@ def table_of(run: Run, tables: Tables, label: str | None) -> TableFile:
     return table.model_copy(update={"libraries": table.narrowed(label)})
 
 
-def _entries(tables: Tables, label: str) -> list[Entry]:
+def _entries(tables: Results, label: str) -> list[Entry]:
     failed_default = ~DEFAULT_IS_SOUND & (pl.col("default_status") != "unsupported")
     # An unverified run has best times too, but nothing in it is admitted.
     is_winner = pl.col("best_solution").is_not_null() & tables.ranking["admitted"].any()
@@ -51,9 +52,12 @@ def _entries(tables: Tables, label: str) -> list[Entry]:
         .unique("problem", keep="first", maintain_order=True)
     )
     finalists = (
-        tables.ranking.filter("admitted")
-        .join(best, on=["problem", "init", "library"], how="semi")
-        .join(tables.tiles, on=["problem", "library", "solution"])
+        tables.ranking.select(*ROW, "solution", "time_us", "is_default", "admitted", *_TILE)
+        .filter("admitted")
+        .join(best, on=ROW, how="semi")
+        # A table may offer these for other problems, so they must have failed for none.
+        .join(tables.failures.filter(FAILED), on=["library", "solution"], how="anti")
+        .with_columns(tile=pl.when(pl.col("tile_m") > 0).then(pl.concat_list(_TILE)))
         .sort("time_us", "solution")
         .filter(pl.col("is_default") | (pl.int_range(pl.len()).over("problem") < _MOST_RIVALS))
         .select("problem", "solution", "time_us", "tile", "is_default")

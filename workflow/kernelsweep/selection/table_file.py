@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
+from pydantic_core import to_json
 
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.libraries import KERNEL
@@ -62,8 +63,8 @@ class TableFile(BaseModel):
     libraries: Annotated[list[LibraryTable], Field(min_length=1)]
 
     def text(self) -> str:
-        content = {"kind": KIND, "format": TABLE_FORMAT, **self.model_dump(mode="json")}
-        return json.dumps(content, indent=1) + "\n"
+        content = {"kind": KIND, "format": TABLE_FORMAT, **dict(self)}
+        return to_json(content, indent=1, ensure_ascii=True).decode() + "\n"
 
     @classmethod
     def read(cls, path: Path) -> Self:

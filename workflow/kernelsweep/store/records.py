@@ -1,8 +1,10 @@
 """Reading a run's records, wherever each shard has them, and compacting finished shards."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +15,20 @@ from kernelsweep.store.journal import read_journal
 from kernelsweep.store.run import Run
 from kernelsweep.store.schema import SCHEMA, require_known_schema, with_columns
 
+_Read = TypeVar("_Read")
+_FILES_REMEMBERED = 4096
+
+
+def _once_per_file(read: Callable[[Path], _Read]) -> Callable[[Path], _Read]:
+    """A report asks several times about each of a run's thousand files."""
+    remembered = functools.lru_cache(_FILES_REMEMBERED)(lambda path, _stamp: read(path))
+
+    def recall(path: Path) -> _Read:
+        now = path.stat()
+        return remembered(path, (now.st_dev, now.st_ino, now.st_ctime_ns, now.st_size))
+
+    return recall
+
 
 def _journalled(run: Run, shard: str) -> pa.Table:
     journals = (list(read_journal(path)) for path in run.journals(shard))
@@ -20,6 +36,7 @@ def _journalled(run: Run, shard: str) -> pa.Table:
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
+@_once_per_file
 def _checked(path: Path) -> Path:
     try:
         require_known_schema(pq.read_schema(path), path)
@@ -42,6 +59,18 @@ def sources(run: Run, shards: Iterable[str] | None = None) -> tuple[list[Path], 
         elif table is not None:
             tables.append(table)
     return files, pa.concat_tables(tables)
+
+
+@_once_per_file
+def problems_in(path: Path) -> tuple[list[str], int]:
+    """Those of a finished shard, and the number of its records."""
+    try:
+        with pq.ParquetFile(path, read_dictionary=["problem"], pre_buffer=False) as file:
+            column = file.read(["problem"], use_threads=False)["problem"]
+    except (pa.ArrowException, OSError) as error:
+        raise BadInputError(f"{path}: damaged: {error}") from None
+    named = (problem for chunk in column.chunks for problem in chunk.dictionary.to_pylist())
+    return list(dict.fromkeys(named)), len(column)
 
 
 def read_records(

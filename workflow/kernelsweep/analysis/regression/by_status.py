@@ -68,6 +68,8 @@ def _judge_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
 
     Only finalists get every check, so a failure of a check that is new to a solution is no news.
     """
+    if not new.failures:
+        return None
     best, passed = old.pick(BEST), old.side.passed
 
     def was_best(failure: Failure) -> bool:

@@ -35,11 +35,13 @@ def judge_time(cell: Cell, ratio: Ratio, floor: float) -> Finding:
     return Finding(cell, verdict, cause, reason, ratio, by_time=True)
 
 
-def _judge(cell: Cell, ratio: Ratio, floor: float) -> tuple[Verdict, Cause, str]:
-    def direction(value: float) -> int:
-        return (value > 1 + floor) - (value < 1 / (1 + floor))
+def direction(value: float, floor: float) -> int:
+    """1 for a ratio that is slower by more than the floor, -1 for one that is faster, else 0."""
+    return (value > 1 + floor) - (value < 1 / (1 + floor))
 
-    times, moved = ratio.times, direction(ratio.value)
+
+def _judge(cell: Cell, ratio: Ratio, floor: float) -> tuple[Verdict, Cause, str]:
+    times, moved = ratio.times, direction(ratio.value, floor)
     # The same change as the other yardstick sees it: plain time on a CPU, cycles on a GPU.
     other = ratio.value * times.slowdown if times.calibrated else ratio.value / times.slowdown
     clocks = f"the clocks moved: the machine ran at {1 / times.slowdown:.2f}x of its speed"
@@ -49,7 +51,7 @@ def _judge(cell: Cell, ratio: Ratio, floor: float) -> tuple[Verdict, Cause, str]
         if cause == Cause.UNTRIED:
             # A search that missed the old best says nothing of the library.
             verdict = Verdict.UNCLEAR
-        if direction(other) == moved or (times.alternating and times.calibrated):
+        if direction(other, floor) == moved or (times.alternating and times.calibrated):
             return verdict, cause, reason
         # Processes that alternate share the weather, so there the build moved the clocks itself.
         if times.alternating:
@@ -57,7 +59,7 @@ def _judge(cell: Cell, ratio: Ratio, floor: float) -> tuple[Verdict, Cause, str]
         return Verdict.UNCLEAR, Cause.CLOCKS, clocks
     if moved > 0 or ratio.high > 1 + RULED_OUT_FLOORS * floor:
         return Verdict.UNCLEAR, Cause.NOISE, "the times are too noisy to tell"
-    if times.calibrated and not times.alternating and direction(times.slowdown):
+    if times.calibrated and not times.alternating and direction(times.slowdown, floor):
         return Verdict.SAME, Cause.CLOCKS, f"{clocks}; no change once that is allowed for"
     return Verdict.SAME, Cause.NONE, "no change beyond the floor and the noise"
 
@@ -95,10 +97,10 @@ def _fate(old: Row, new: Row, before: Entrant, floor: float) -> tuple[Cause, str
     name, status = found
     if status in FAILURES:
         return Cause.OTHER_SOLUTION, f"is still there, but {status}"
-    if name not in new.entrants:
+    if (now := new.entrants.get(name)) is None:
         return Cause.OTHER_SOLUTION, "is still there, but was no finalist"
     like = old.side.is_like(new.side)
-    times = Times.of(before, new.entrants[name], same_run=False, like_devices=like)
+    times = Times.of(before, now, same_run=False, like_devices=like)
     ratio = math.exp(fmean(times.new) - fmean(times.old))
     state = "and still as fast" if ratio <= 1 + floor else "but slower"
     return Cause.OTHER_SOLUTION, f"is still there, {state} ({ratio:.2f}x its old time)"

@@ -34,7 +34,7 @@ class Key(NamedTuple):
     subject: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
     """Either row is None if its sweep does not ask for it."""
 
@@ -58,7 +58,7 @@ class Cell:
         return self.can_follow(old) and new in spellings(old)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     cell: Cell
     verdict: Verdict

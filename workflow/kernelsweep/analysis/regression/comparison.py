@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Protocol
 
-from kernelsweep.analysis.regression.by_status import judge_status
-from kernelsweep.analysis.regression.by_time import judge_time
+from kernelsweep.analysis.collector import collector_paused
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
+from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.analysis.regression.ratios import Times, ratios
 from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
 from kernelsweep.analysis.regression.unverified import judge_unverified
+from kernelsweep.analysis.tables import Tables, analyse, results
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run
@@ -30,18 +30,20 @@ class Policy(Protocol):
 class Sides:
     """Both runs, read once, however often they are compared."""
 
-    def __init__(self, run: Run, pairing: Pairing) -> None:
+    @collector_paused()
+    def __init__(self, run: Run, pairing: Pairing, tables: Tables | None = None) -> None:
+        """`tables` are the run's, if it has been analysed."""
         self.run, self.pairing = run, pairing
         baseline = Run.existing(str(pairing.baseline))
-        self.new = Side(run)
-        self.old = self.new if baseline == run else Side(baseline)
-        self.new.face(self.old)
+        self.new = Side(run, tables or analyse(run))
+        self.old = self.new if baseline == run else Side(baseline, results(baseline))
         own = {label: label for label in (*self.new.request.libraries, *self.old.request.libraries)}
         self.labels: Mapping[str, str] = dict([pairing.labels[::-1]]) if pairing.labels else own
         """The baseline's label for each of the run's."""
         self._looks: dict[Run, Side] = {}
         self._unverified = [x.run for x in dict.fromkeys([self.old, self.new]) if x.unverified]
 
+    @collector_paused()
     def compare(self, policy: Policy) -> Comparison:
         floor = self.pairing.floor or policy.floor
         cells = self._cells()
@@ -49,7 +51,10 @@ class Sides:
         looks = [self.look(run) for run in self.pairing.second_looks(self.run)]
         if looks:
             findings = judge([self._with_second_look(each, looks) for each in findings], floor)
-        findings = [replace(each, accepted=policy.accepts(each)) for each in findings]
+        findings = [
+            replace(each, accepted=why) if (why := policy.accepts(each)) else each
+            for each in findings
+        ]
         ends = [f":{label}" for label in self.pairing.labels or ()] or ["", ""]
         return Comparison(
             f"{self.old.run.name}{ends[0]}",
@@ -64,9 +69,7 @@ class Sides:
 
     def look(self, run: Run) -> Side:
         if run not in self._looks:
-            side = self._looks[run] = Side(run)
-            side.face(side)
-            side.face(self.old)
+            self._looks[run] = Side(run, analyse(run))
         return self._looks[run]
 
     def looked_at(self, finding: Finding, look: Side) -> Cell:
@@ -121,7 +124,7 @@ class Sides:
                 (f"library {label}", rows),
                 (f"the baseline's {self.labels[label]}", before),
             ):
-                if any(row.failures for row in own) and not any(row.entrants for row in own):
+                if any(row.failures for row in own) and not any(row.has_entrants for row in own):
                     found.append(f"{whose} fails on every problem that it takes")
             timed = [x for x in findings if x.by_time and x.cell.key.library == label]
             unclear = sum(each.verdict == Verdict.UNCLEAR for each in timed)
@@ -158,42 +161,3 @@ class Sides:
 def _new_failures(before: Row | None, now: Row | None) -> list[Failure]:
     known = {each.solution for each in before.failures} if before else set()
     return [each for each in now.failures if each.solution not in known] if now else []
-
-
-def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
-    times = [_times(cell) for cell in cells]
-    # Where the default is the best, two rows hold the same rounds, which must count once.
-    tests = {
-        (cell.key[:3], *each.old, *each.new): (each, _pool(cell, each))
-        for cell, each in zip(cells, times, strict=True)
-        if each
-    }
-    results = ratios([each for each, _ in tests.values()], [x for _, x in tests.values()], floor)
-    found = dict(zip(tests, results, strict=True))
-    findings = []
-    for cell, each in zip(cells, times, strict=True):
-        ratio = found[cell.key[:3], *each.old, *each.new] if each else None
-        if finding := judge_status(cell):
-            findings.append(replace(finding, ratio=ratio))
-        else:
-            assert ratio is not None
-            findings.append(judge_time(cell, ratio, floor))
-    return findings
-
-
-def _pool(cell: Cell, times: Times) -> tuple[object, str]:
-    """A look against stored times stays with the first looks, whose scatter shows the drift."""
-    return cell.new.side if cell.new and times.alternating else None, cell.key.library
-
-
-def _times(cell: Cell) -> Times | None:
-    old, new = cell.old, cell.new
-    if (
-        old
-        and new
-        and (before := old.pick(cell.key.subject))
-        and (now := new.pick(cell.key.subject))
-    ):
-        like = old.side.is_like(new.side)
-        return Times.of(before, now, same_run=old.side is new.side, like_devices=like)
-    return None

@@ -1,5 +1,6 @@
 """What a comparison found, and the status that the gate ends with."""
 
+import functools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -22,7 +23,7 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     """On the gate file."""
 
-    @property
+    @functools.cached_property
     def red(self) -> list[Finding]:
         return [each for each in self.findings if each.is_red]
 
@@ -31,7 +32,7 @@ class Comparison:
         """A row is still red after its second look, so further looks cannot change the status."""
         return any(each.cell.first for each in self.red)
 
-    @property
+    @functools.cached_property
     def suspects(self) -> list[Finding]:
         """The rows that are due a second look, the worst first."""
         due = [
@@ -42,7 +43,7 @@ class Comparison:
         ]
         return [each for _, each in sorted(due, key=lambda pair: -pair[0])] if self.is_gate else []
 
-    @property
+    @functools.cached_property
     def counts(self) -> dict[Verdict, int]:
         counts = Counter(each.verdict for each in self.findings)
         return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}

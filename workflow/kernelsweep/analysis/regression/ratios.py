@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from scipy.special import chdtri, stdtr, stdtrit
 
 from kernelsweep.analysis.regression.sides import Entrant
@@ -40,11 +41,14 @@ class Times(NamedTuple):
     @classmethod
     def of(cls, old: Entrant, new: Entrant, *, same_run: bool, like_devices: bool) -> "Times":
         # A label that joined a run later, or a job that moved to another card, did not alternate.
-        overlap = max(old.first_at, new.first_at) < min(old.last_at, new.last_at)
-        alternating = same_run and overlap and old.device_id == new.device_id
+        alternating = (
+            same_run
+            and max(old.first_at, new.first_at) < min(old.last_at, new.last_at)
+            and old.device_id == new.device_id
+        )
         if not like_devices:
             return cls(old.wall, new.wall, alternating, 1, calibrated=False)
-        if old.cpu and new.cpu:
+        if old.cpu and new.cpu and old.calibration and new.calibration:
             speed = fmean(old.calibration + new.calibration)
             before, now = (
                 [time - kernel + speed for time, kernel in zip(cpu, kernels, strict=True)]
@@ -58,7 +62,7 @@ class Times(NamedTuple):
         return cls(old.wall, new.wall, alternating, slowdown, calibrated=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Ratio:
     times: Times
     baseline_us: float
@@ -79,8 +83,9 @@ def ratios(times: Sequence[Times], pools: Sequence[Hashable], floor: float) -> l
     freedom = old.len() + new.len() - 2
     table = pl.DataFrame(
         {
-            "old": [each.old for each in times],
-            "new": [each.new for each in times],
+            # Polars would make a Series of each list on the way.
+            "old": pa.array([each.old for each in times]),
+            "new": pa.array([each.new for each in times]),
             "separate": [not each.alternating for each in times],
             "pool": [numbers[pool] for pool in pools],
         }

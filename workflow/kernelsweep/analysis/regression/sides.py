@@ -1,17 +1,18 @@
 """What one run's records say of each row, in the form in which two runs are compared."""
 
-import math
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import pyarrow as pa
+import polars as pl
 
-from kernelsweep.analysis.database import sql_file
-from kernelsweep.analysis.planned import connect_planned
+from kernelsweep.analysis.entrants import log_time
+from kernelsweep.analysis.planned import PlannedRecords
+from kernelsweep.analysis.ranking import FAILED, ROW
 from kernelsweep.analysis.regression.identity import spellings
+from kernelsweep.analysis.tables import Results
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
@@ -24,11 +25,10 @@ class Entrant(NamedTuple):
     """A confirmed solution. Its lists hold a logarithm per round."""
 
     solution: str
-    admitted: bool
     wall: list[float]
     cpu: list[float] | None
     """None on a GPU, and where the thread slept, which CPU time would hide."""
-    calibration: list[float]
+    calibration: list[float] | None
     core_mhz: float | None
     memory_mhz: float | None
     device_id: str | None
@@ -53,7 +53,7 @@ class Failure(NamedTuple):
         return self.status not in (Status.TIMEOUT, Status.ERROR)
 
 
-@dataclass
+@dataclass(slots=True)
 class Row:
     side: "Side"
     problem: str
@@ -63,9 +63,26 @@ class Row:
     default_status: str | None
     declined: str | None
     """The status and the reason, if the library ran no solution on this data."""
-    entrants: dict[str, Entrant] = field(default_factory=dict)
-    impossible: dict[str, str] = field(default_factory=dict)
-    """By solution, why a time that an unverified run reports is left out."""
+    _start: int
+    _count: int
+    """Its part of the side's table of entrants."""
+    _default: Entrant | None
+    _best: Entrant | None
+
+    @property
+    def entrants(self) -> dict[str, Entrant]:
+        """Made on each call: as objects, all those of a large run would take gigabytes."""
+        own = self.side.entrants.slice(self._start, self._count)
+        return {each.solution: each for each in map(Entrant._make, own.iter_rows())}
+
+    @property
+    def has_entrants(self) -> bool:
+        return self._count > 0
+
+    @property
+    def impossible(self) -> dict[str, str]:
+        """By solution, why a time that an unverified run reports is left out."""
+        return self.side.impossible.get((self.problem, self.init, self.label), {})
 
     @property
     def identity(self) -> Mapping[str, str]:
@@ -81,11 +98,7 @@ class Row:
         A winner must beat the default beyond the noise, so between identical runs it can flip
         from one to the other, and their gap would read as a change.
         """
-        if subject == DEFAULT:
-            return self.entrants.get(self.default or "")
-        admitted = (each for each in self.entrants.values() if each.admitted)
-        rivals = self.entrants.values() if self.side.unverified else admitted
-        return min(rivals, key=lambda each: fmean(each.cpu or each.wall), default=None)
+        return self._default if subject == DEFAULT else self._best
 
     def status_of(self, name: str) -> tuple[str, str] | None:
         """This build's name for another's solution, and its status. None if it was not tried."""
@@ -95,74 +108,101 @@ class Row:
 
 
 class Side:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, results: Results) -> None:
         self.run, self.description, plan = run, Description.read(run), Plan.read(run)
         self.request, self.complete = plan.request, plan.is_complete(run)
-        self._database = connect_planned(run, self.request)
-        columns = "problem, init, library, default_solution, default_status, declined"
-        planned = self._database.sql(sql_file("defaults")).order("position").select(columns)
-        self.rows = {tuple(values[:3]): Row(self, *values) for values in planned.fetchall()}
-        """By problem, init mode and label, in the sweep's order."""
-        for problem, init, label, *values in self._query("entrants"):
-            self.rows[problem, init, label].entrants[values[0]] = Entrant(*values)
         self.unverified = self.description.environment.unverified
-        if self.unverified:
-            self._take_reported()
+        entrants = _reported(results.reported) if self.unverified else results.ranking
+        self.entrants = entrants.select(Entrant._fields).rechunk()
+        self.rows = {(x.problem, x.init, x.label): x for x in self._rows(results.best, entrants)}
+        """By problem, init mode and label, in the sweep's order."""
+        self.impossible: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        untimed = results.reported.filter(pl.col("time_us").is_null())
+        for *key, name, why in untimed.select(*ROW, "solution", "impossible").iter_rows():
+            self.impossible[tuple(key)][name] = why
         self.failures: dict[tuple[str, str], list[Failure]] = defaultdict(list)
-        for failure in map(Failure._make, self._query("failed_checks")):
+        failed = results.failures.filter(FAILED).sort("measured_at", maintain_order=True)
+        for failure in map(Failure._make, failed.select(Failure._fields).iter_rows()):
             self.failures[failure.problem, failure.library].append(failure)
         self.statuses: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        """By problem and label: of the solutions that `face` asked about."""
+        """By problem and label: of the solutions that were looked up."""
         self.passed: dict[tuple[Failure, str], bool] = {}
-        """By a failure of the other side and a label that passed that very check here, whether
+        """By a failure that was looked up and a label that passed that very check here, whether
         the solution passed all its others too."""
+        self._looked_up: set[object] = set()
+        self._likes: dict[Run, bool] = {}
 
-    def _take_reported(self) -> None:
-        for problem, init, label, name, _, time_us, impossible, *_ in self._query("reported"):
-            row = self.rows[problem, init, label]
-            if time_us is None:
-                row.impossible[name] = impossible
-            else:
-                wall = [math.log(max(time_us, 1e-3))]
-                row.entrants[name] = Entrant(name, False, wall, None, [], None, None, None, 0, 0)
-        self.rows = {key: row for key, row in self.rows.items() if row.entrants or row.impossible}
+    def _rows(self, best: pl.DataFrame, entrants: pl.DataFrame) -> Iterable[Row]:
+        # Sorted, so that the same times in another order tie.
+        speed = pl.coalesce("cpu", "wall").list.sort().list.mean()
+        placed = entrants.select(*ROW, "solution", "admitted", speed=speed).with_row_index("place")
+        place = pl.col("place")
+        spans = placed.group_by(ROW).agg(start=place.min(), count=pl.len())
+        rivals = placed.filter("admitted").sort("speed", "solution").unique(ROW, keep="first")
+        defaults = placed.select(*ROW, default_solution="solution", default=place)
+        columns = [*ROW, "default_solution", "default_status", "declined"]
+        rows = best.select(columns)
+        for table in (spans, defaults, rivals.select(*ROW, best=place)):
+            shared = [name for name in columns if name in table.columns]
+            rows = rows.join(table, on=shared, how="left", maintain_order="left")
+        picked = pl.concat([rows["default"], rows["best"]]).drop_nulls().unique()
+        picks = dict(
+            zip(picked, map(Entrant._make, self.entrants[picked].iter_rows()), strict=True)
+        )
+        rows = rows.with_columns(pl.col("start", "count").fill_null(0))
+        for values in rows.iter_rows():
+            yield Row(self, *values[:-2], *map(picks.get, values[-2:]))
 
-    @property
+    @functools.cached_property
     def device_ids(self) -> set[str | None]:
-        return {each.device_id for row in self.rows.values() for each in row.entrants.values()}
+        return set(self.entrants["device_id"].unique())
 
     def is_like(self, other: "Side") -> bool:
-        return not self.description.environment.unlike(other.description.environment)
+        if other.run not in self._likes:
+            unlike = self.description.environment.unlike(other.description.environment)
+            self._likes[other.run] = not unlike
+        return self._likes[other.run]
 
-    def face(self, old: "Side") -> None:
-        """Look up what each must know of the other. A side can hold millions of solutions."""
-        names = {
-            (row.problem, name)
-            for row in old.rows.values()
-            for solution in filter(None, [row.default, *row.entrants])
-            for name in spellings(solution)
-        }
-        for problem, label, name, status in self._ask(
-            "asked_statuses", names, ("problem", "solution")
-        ):
+    def look_up_statuses(self, solutions: Iterable[tuple[str, str]]) -> None:
+        """Of these problems' solutions, for `Row.status_of`. A side can hold millions."""
+        new = set(solutions) - self._looked_up
+        self._looked_up |= new
+        names = [(problem, name) for problem, solution in new for name in spellings(solution)]
+        for problem, label, name, status in self._ask("asked_statuses", names):
             self.statuses[problem, label][name] = status
-        failures = [failure for each in self.failures.values() for failure in each]
+
+    def look_up_checks(self, failures: Iterable[Failure]) -> None:
+        """Those that another side failed, for `passed`."""
+        new = list(set(failures) - self._looked_up)
+        self._looked_up.update(new)
         checks = [
-            (str(number), each.problem, name, each.probe, each.init, each.bounds_check)
-            for number, each in enumerate(failures)
+            (each.problem, name, str(number), each.probe, each.init, each.bounds_check)
+            for number, each in enumerate(new)
             for name in spellings(each.solution or "")
         ]
-        columns = ("number", "problem", "solution", "probe", "init", "bounds_check")
-        for number, label, sound in old._ask("passed_checks", checks, columns):
-            old.passed[failures[int(number)], label] = sound
+        columns = "number", "probe", "init", "bounds_check"
+        for number, label, sound in self._ask("passed_checks", checks, *columns):
+            self.passed[new[int(number)], label] = sound
 
     def _ask(
-        self, name: str, rows: Iterable[Sequence[str | None]], columns: Sequence[str]
+        self, name: str, rows: Sequence[Sequence[str | None]], *more: str
     ) -> list[tuple[Any, ...]]:
-        values = list(zip(*rows, strict=True)) or [()] * len(columns)
-        arrays = [pa.array(each, pa.string()) for each in values]
-        self._database.register("asked", pa.table(arrays, names=list(columns)))
-        return self._query(name)
+        if not rows:
+            return []
+        schema = dict.fromkeys(["problem", "solution", *more], pl.String)
+        return self._records.ask(name, pl.DataFrame(rows, schema, orient="row")).rows()
 
-    def _query(self, name: str) -> list[tuple[Any, ...]]:
-        return self._database.sql(sql_file(name)).fetchall()
+    @functools.cached_property
+    def _records(self) -> PlannedRecords:
+        return PlannedRecords(self.run, self.request)
+
+
+def _reported(reported: pl.DataFrame) -> pl.DataFrame:
+    """An unverified run's times as entrants of one round, any of which may be the best."""
+    logs = pl.lit(None, pl.List(pl.Float64))
+    return (
+        reported.drop_nulls("time_us")
+        .sort(ROW)
+        .with_columns(**dict.fromkeys(Entrant._fields[1:], pl.lit(None)))
+        .with_columns(wall=pl.concat_list(log_time("time_us")), cpu=logs, admitted=True)
+    )

@@ -7,5 +7,4 @@ SELECT
     status, count(*) AS looks
 FROM looks
 WHERE stage <> 'confirm' AND (probe IS DISTINCT FROM 'time' OR unverified)
-GROUP BY 1, 2, 3, 4, 5
-ORDER BY ALL;
+GROUP BY 1, 2, 3, 4, 5;

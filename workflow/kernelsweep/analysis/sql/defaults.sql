@@ -1,7 +1,7 @@
 -- A row per problem, init mode and library: the default, or why the library has none.
 WITH declined AS (
     SELECT problem, init, library, arg_min(status || ': ' || detail, measured_at) AS declined
-    FROM looks
+    FROM noted
     WHERE probe = 'case'
     GROUP BY problem, init, library
     HAVING bool_and(status = 'unsupported' OR solution IS NULL)

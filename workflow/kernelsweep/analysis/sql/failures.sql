@@ -2,9 +2,8 @@
 -- thousands of split-K configurations, by design. A timed round only repeats an earlier verdict.
 SELECT
     problem, init, bounds_check, library, solution, status, detail, command,
-    is_default, stage, probe, max_error, wrong_map
-FROM looks
+    is_default, stage, probe, max_error, wrong_map, measured_at
+FROM noted
 WHERE
     (failed OR (status = 'less_precise' AND stage = 'admit'))
-    AND NOT (stage = 'confirm' AND time_us IS NOT NULL)
-ORDER BY NOT failed, NOT is_default, problem, library, solution, measured_at;
+    AND NOT (stage = 'confirm' AND time_us IS NOT NULL);

@@ -22,6 +22,6 @@ SELECT
     arg_min(detail, measured_at) AS detail,
     arg_min(command, measured_at) AS command
 FROM faster
-JOIN looks USING (problem, library, solution, status)
+JOIN noted USING (problem, library, solution, status)
 GROUP BY ALL
-ORDER BY problem, library, screen_us;
+ORDER BY problem, library, screen_us, solution;

@@ -1,4 +1,4 @@
--- A row per solution of an unverified run, the fastest first. An impossible speed has no time.
+-- A row per solution of an unverified run. An impossible speed has no time.
 SELECT
     problem, init, library, solution,
     bool_or(is_default) AS is_default,
@@ -6,7 +6,6 @@ SELECT
     min(detail) FILTER (time_us IS NULL) AS impossible,
     any_value(flops) AS flops,
     any_value(bytes_moved) AS bytes_moved
-FROM looks
+FROM noted
 WHERE unverified
-GROUP BY problem, init, library, solution
-ORDER BY median(time_us) NULLS LAST, problem, library, solution;
+GROUP BY problem, init, library, solution;

@@ -1,0 +1,34 @@
+"""How the workflow's comparison came out, so that the gate after it need not compare again."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from kernelsweep.store.run import Run
+from kernelsweep.store.versions import reading, write_json
+
+
+@dataclass(frozen=True)
+class GateEnding:
+    text: str
+    """What `compare` prints."""
+    status: int
+
+    def write(self, run: Run) -> None:
+        write_json(_path(run), asdict(self))
+
+    @classmethod
+    def read(cls, run: Run) -> Self | None:
+        if not _path(run).exists():
+            return None
+        with reading(_path(run)) as content:
+            return cls(**content)
+
+    @staticmethod
+    def forget(run: Run) -> None:
+        """It holds for one start of the workflow: the gate file may have changed by the next."""
+        _path(run).unlink(missing_ok=True)
+
+
+def _path(run: Run) -> Path:
+    return run.folder / "logs" / "gate.json"
