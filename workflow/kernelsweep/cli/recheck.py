@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelsweep.analysis.regression.cells import Cause, Finding
-from kernelsweep.analysis.regression.comparison import Sides, judge
+from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.errors import BadInputError, RunError, shown
 from kernelsweep.flow.again import measure_again
