@@ -8,6 +8,7 @@ from harness import gemm, kernelsweep, read_csv, write_sweep
 from kernelsweep.cli.compare import compare_runs
 from kernelsweep.cli.recheck import recheck_run
 from kernelsweep.flow import orders
+from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.records import read_records
 from kernelsweep.store.run import Run
 from rocm_doubles import build_hipblaslt
@@ -48,6 +49,14 @@ def test_a_slower_build_fails_the_gate_and_recheck_tells_the_builds_apart(
     # Asking again neither measures again nor changes the answer.
     assert compare_runs(["bad"], None, unlike_devices=False) == 1
     assert list(Path("results/bad/again").iterdir()) == [folder]
+
+    # The gate did not compare after the workflow had, but it does when that has nothing to do.
+    assert GateEnding.read(Run("bad")) == GateEnding(result.stdout.strip(), 1)
+    accept = Path("kernelsweep-gate.yaml")
+    accept.write_text("accept: [{problem: '*', up_to: 2, why: known}]")
+    result = kernelsweep("run", "sweep.yaml", "--run", "bad", "--baseline", "good")
+    assert "1 of them accepted" in result.stdout
+    accept.unlink()
 
     monkeypatch.setattr(orders, "second_rounds", lambda _: 2)
     Path("junk.so").write_text("not a library")

@@ -25,6 +25,7 @@ from kernelsweep.flow.settings import Settings
 from kernelsweep.flow.site import Site
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
@@ -77,6 +78,8 @@ class Invocation:
             self.run = new_run(sweep.name)
         self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
         self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
+        if not dry:
+            GateEnding.forget(self.run)
         self._sweep, self._environment = sweep.name, continued_environment(self.run, environment)
         self._pairing = choose_pairing(self.run, self._description(), against)
 
@@ -166,7 +169,10 @@ class Invocation:
                 print(summary.read_text(), end="")
             status = self._write_export()
         sys.stdout.flush()
-        if self._gate:
+        if self._gate and (ending := GateEnding.read(self.run)):
+            print(ending.text, flush=True)
+            status = ending.status or status
+        elif self._gate:
             baseline = [self._against.name] if self._against else []
             gate = subprocess.run([*COMMAND, "compare", *baseline, self.run.name], check=False)
             status = gate.returncode or status
