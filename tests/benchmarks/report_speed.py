@@ -1,0 +1,121 @@
+"""Time and peak memory of all the reports of a large run against a baseline of the same size.
+
+python tests/benchmarks/report_speed.py [RECORDS] [SHAPE ...] [--keep FOLDER]
+
+Each shape of large_runs.py is reported at a tenth of RECORDS and at all of them, by the shell lines
+of the workflow's rules `analyse` and `report`, on two cores. What was planted must be found.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+from large_runs import RUN, SHAPES, SLOWDOWN, planted, write_pair
+
+from kernelsweep.store.run import Run
+
+sys.path.append(str(Path(__file__).parents[1]))
+import browser
+
+CORES = 2
+
+
+def job(name):
+    """Wall seconds, CPU seconds and peak MB."""
+    start = time.monotonic()
+    child = subprocess.Popen([sys.executable, "-P", "-m", "kernelsweep.flow", name, RUN, "log"])
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, f"{name} failed"
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def check(report, problems):
+    def problems_of(name, *tests, **equal):
+        rows = pl.scan_csv(report / name, infer_schema=False).filter(*tests, **equal)
+        return sorted(rows.select("problem").collect().to_series())
+
+    slowed, wrong, missing, new = (
+        planted(plant, problems) for plant in ("slowed", "wrong", "missing", "new")
+    )
+    near = (pl.col("ratio").cast(float) / SLOWDOWN - 1).abs() < 0.02
+    for wanted, tests, equal in [
+        (slowed | wrong, [], {"red": "true"}),
+        (slowed, [near], {"verdict": "regressed", "cause": "same_solution"}),
+        (wrong, [], {"verdict": "regressed", "cause": "wrong"}),
+        (missing, [], {"verdict": "missing"}),
+        (new, [], {"verdict": "new"}),
+    ]:
+        found = problems_of("regressions.csv", *tests, subject="default", **equal)
+        assert found == sorted(wanted), equal
+    assert set(problems_of("regressions.csv", red="true")) == slowed | wrong
+    assert set(problems_of("failures.csv", is_default="true")) == wrong
+    assert len(problems_of("best.csv", init="Uniform")) == problems - len(missing)
+    assert len(problems_of("regressions.csv", init="Uniform")) == 2 * problems
+    assert len(problems_of("history.csv", subject="default", run=RUN)) == problems - len(missing)
+    assert (report / "junit.xml").read_bytes().count(b"<testcase ") == 2 * problems + 1
+    assert "# table: table.json" in (report / "exports.txt").read_text()
+
+
+def open_page(page):
+    """Seconds until a filter box has answered, and then until the first chart is drawn."""
+    with browser.chromium() as chromium:
+        chromium.get("about:blank")
+        start = time.monotonic()
+        chromium.get(page.absolute().as_uri())
+        chromium.find_element("css selector", ".filter input").send_keys("r")
+        browser.wait(chromium, lambda: chromium.find_element("css selector", ".filter output").text)
+        usable = time.monotonic()
+        plot = chromium.find_element("css selector", ".plot")
+        chromium.execute_script("arguments[0].scrollIntoView()", plot)
+        browser.wait(chromium, lambda: plot.get_attribute("data-drawn"))
+        return usable - start, time.monotonic() - usable
+
+
+def measure(name, records):
+    run, shape = Run(RUN), SHAPES[name]
+    if not run.pairing.exists():
+        # In another process, since a child's peak memory starts from its parent's.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(write_pair, (shape, records))
+    walls, cpus, peaks = zip(job("analyse"), job("write"), strict=True)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(check, (run.report, shape.problems(records)))
+    page = run.report / "index.html"
+    usable, drawn = open_page(page)
+    print(
+        f"{name:9}{records:>11,} records {shape.problems(records):>7,} problems "
+        f"{sum(walls):6.1f} s {sum(cpus):6.1f} CPU s {max(peaks):5.0f} MB peak; page "
+        f"{page.stat().st_size / 1e6:.1f} MB, usable in {usable:.1f} s, a chart in {drawn:.1f} s",
+        flush=True,
+    )
+    return sum(walls), sum(cpus)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("records", nargs="?", type=int, default=10_000_000)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES))
+    parser.add_argument("--keep", type=Path, help="Keep the runs here, and use them again.")
+    given = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    for name in given.shapes:
+        times = []
+        for records in (given.records // 10, given.records):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(given.keep or scratch, f"{name}-{records}")
+                folder.mkdir(parents=True, exist_ok=True)
+                with contextlib.chdir(folder):
+                    times.append(measure(name, records))
+        wall, cpu = (large / small for small, large in zip(*times, strict=True))
+        print(f"{name:9}ten times the records: {wall:.1f} times the time, {cpu:.1f} times the CPU")
+
+
+if __name__ == "__main__":
+    main()
