@@ -55,8 +55,8 @@ def test_batches_change_no_file_of_a_report(monkeypatch):
 
     for each in (old, run):
         spread(each)
-    for module in (batches, trend_points):
-        monkeypatch.setattr(module, "RECORDS_AT_ONCE", 20)
+    monkeypatch.setattr(batches, "RECORDS_AT_ONCE", 20)
+    monkeypatch.setattr(trend_points, "_ROUNDS_AT_ONCE", 20)
     assert files_of(run) == whole
 
 

@@ -1,5 +1,6 @@
 """The analysis stage: a run's records in, the small tables that reports are made from out."""
 
+import io
 from collections import defaultdict
 from dataclasses import dataclass, fields
 from typing import Self
@@ -79,8 +80,7 @@ def _gathered(records: PlannedRecords, request: Request, *, whole: bool) -> dict
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     for planned, own in records.batches():
         for name, table in _batch(planned, own, request, whole=whole).items():
-            # A copy, since a text that was picked from a column keeps all the column's in memory.
-            parts[name].append(pl.DataFrame(table.to_arrow()))
+            parts[name].append(_compact(table))
     tables = {name: pl.concat(each) for name, each in parts.items()}
     tables["best"] = tables["best"].sort("position").drop("position")
     tables["failures"] = tables["failures"].sort(
@@ -95,6 +95,16 @@ def _gathered(records: PlannedRecords, request: Request, *, whole: bool) -> dict
     if tables["reported"].height:
         tables["best"] = unverified.best(tables["best"], tables["reported"])
     return tables
+
+
+def _compact(table: pl.DataFrame) -> pl.DataFrame:
+    """Through Parquet, from which equal texts come back as one.
+
+    As it is, a text that was picked from a column keeps all the column's in memory.
+    """
+    stored = io.BytesIO()
+    table.write_parquet(stored, compression="uncompressed", statistics=False)
+    return pl.read_parquet(stored.getvalue())
 
 
 def _batch(

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from kernelsweep.analysis.batches import RECORDS_AT_ONCE, Batches
+from kernelsweep.analysis.batches import Batches
 from kernelsweep.analysis.entrants import ROUND, entrants
 from kernelsweep.analysis.lineage import UNREADABLE, Member, unreadable
 from kernelsweep.analysis.ranking import FAILED, ROW, choose
@@ -17,6 +17,7 @@ _RUN_ROW = ["run", *ROW]
 _SOLUTION = ["run", "problem", "library", "solution"]
 _CONFIRMING = pl.col("stage") == Stage.CONFIRM.value
 _COLUMNS = [*_RUN_ROW, *ROUND, "is_default", "stage", "status"]
+_ROUNDS_AT_ONCE = 100_000
 _POINT = [
     *(*_RUN_ROW, "subject", "solution", "solution_index", "status", "time_us"),
     *("cpu_us", "calibration_us", "calibrated", "core_mhz", "device_id"),
@@ -32,7 +33,7 @@ def read_points(members: Sequence[Member], rows: pl.DataFrame) -> tuple[pl.DataF
         rounds = member.method.rounds
         for records in reader.read(member):
             waiting[rounds].append(records)
-            if sum(map(len, waiting[rounds])) > RECORDS_AT_ONCE // 2:
+            if sum(map(len, waiting[rounds])) > _ROUNDS_AT_ONCE:
                 tables.append(_points(pl.concat(waiting.pop(rounds)), rounds, rows))
     tables += [_points(pl.concat(batch), rounds, rows) for rounds, batch in waiting.items()]
     if not reader.joined:

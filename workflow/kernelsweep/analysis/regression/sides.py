@@ -113,7 +113,7 @@ class Side:
         self.request, self.complete = plan.request, plan.is_complete(run)
         self.unverified = self.description.environment.unverified
         entrants = _reported(results.reported) if self.unverified else results.ranking
-        self.entrants = entrants.select(Entrant._fields).rechunk()
+        self.entrants = entrants.select(Entrant._fields)
         self.rows = {(x.problem, x.init, x.label): x for x in self._rows(results.best, entrants)}
         """By problem, init mode and label, in the sweep's order."""
         self.impossible: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
