@@ -64,18 +64,20 @@ def check(report, problems):
 
 
 def open_page(page):
-    """Seconds until a filter box has answered, and then until the first chart is drawn."""
+    """Seconds until a filter box answers, the page's CPU seconds by then, and a chart's seconds."""
     with browser.chromium() as chromium:
-        chromium.get("about:blank")
+        chromium.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
         start = time.monotonic()
         chromium.get(page.absolute().as_uri())
         chromium.find_element("css selector", ".filter input").send_keys("r")
         browser.wait(chromium, lambda: chromium.find_element("css selector", ".filter output").text)
         usable = time.monotonic()
+        metrics = chromium.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        cpu = next(each["value"] for each in metrics if each["name"] == "ThreadTime")
         plot = chromium.find_element("css selector", ".plot")
         chromium.execute_script("arguments[0].scrollIntoView()", plot)
         browser.wait(chromium, lambda: plot.get_attribute("data-drawn"))
-        return usable - start, time.monotonic() - usable
+        return usable - start, cpu, time.monotonic() - usable
 
 
 def measure(name, records):
@@ -88,11 +90,12 @@ def measure(name, records):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(check, (run.report, shape.problems(records)))
     page = run.report / "index.html"
-    usable, drawn = open_page(page)
+    usable, cpu, drawn = open_page(page)
     print(
         f"{name:9}{records:>11,} records {shape.problems(records):>7,} problems "
         f"{sum(walls):6.1f} s {sum(cpus):6.1f} CPU s {max(peaks):5.0f} MB peak; page "
-        f"{page.stat().st_size / 1e6:.1f} MB, usable in {usable:.1f} s, a chart in {drawn:.1f} s",
+        f"{page.stat().st_size / 1e6:.1f} MB, usable in {usable:.1f} s ({cpu:.1f} CPU s), "
+        f"a chart in {drawn:.1f} s",
         flush=True,
     )
     return sum(walls), sum(cpus)
