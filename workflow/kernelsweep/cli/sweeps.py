@@ -17,8 +17,11 @@ from kernelsweep.exports import format_named
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
-from kernelsweep.sweep.shards import shard_count
+from kernelsweep.sweep.collector import uncollected
+from kernelsweep.sweep.duration import estimated_seconds
+from kernelsweep.sweep.shards import budgeted_shard_count, shard_count
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.text import rough_time
 
 # Each profile, with the module of its executor.
 _CLUSTERS = {
@@ -36,7 +39,7 @@ def run_sweep(settings: Settings, cores: str, cluster: str | None, options: list
     if {"--config", "-C"} & {option.partition("=")[0] for option in options}:
         raise BadInputError("--config would replace the sweep; use FILE, --run and --new")
     # Snakemake checks these again, but takes over a second to start.
-    Sweep.load(settings.sweep)
+    settings.budget_s(Sweep.load(settings.sweep).budget_s)
     if settings.export is not None:
         format_named(settings.export)
     if settings.run is not None:
@@ -69,22 +72,31 @@ def _cluster_profile(name: str) -> Path:
 
 def print_plan(file: str, *, as_json: bool) -> None:
     sweep = Sweep.load(file)
-    wanted = sweep.expand()
+    with uncollected():
+        wanted = sweep.expand()
     try:
         found = devices.discover(sweep.device)
     except BadInputError:
         found = []  # A sweep for a GPU can be counted on a laptop.
+    count_shards = budgeted_shard_count if sweep.budget_s else shard_count
     counts = {
         "problems": len(wanted),
         "cases": sum(len(each.cases) for each in wanted.values()),
-        "shards": shard_count(len(wanted), len(found) or 1),
+        "shards": count_shards(len(wanted), len(found) or 1),
         "devices": len(found),
     }
+    with uncollected():
+        seconds = estimated_seconds(sweep, wanted, found, counts["shards"])
     if as_json:
-        print(json.dumps({**counts, "device": found[0].model if found else None}))
+        print(
+            json.dumps(
+                {**counts, "seconds": round(seconds), "device": found[0].model if found else None}
+            )
+        )
         return
     for what, count in counts.items():
         print(f"{what:9}{count:>12,}")
+    print(f"{'time':9}{'about ' + rough_time(seconds):>12}")
     print(found[0].model if found else f"(device {sweep.device} is not present here)")
 
 

@@ -46,6 +46,10 @@ class Exploration(NamedTuple):
     candidates: Candidates
 
 
+class Compiling(Listing):
+    """Has `solutions` compiled side by side, which preparing would do one at a time."""
+
+
 class Vetting(Listing):
     """Asks which of `solutions` fit the problem, and has them compiled."""
 
@@ -55,10 +59,11 @@ class Codes(Listing):
 
 
 class Load(NamedTuple):
-    """Asks that the library load these solutions' code, and run none of it."""
+    """Asks that solutions be prepared, and that the code of the `new` ones be loaded, unrun."""
 
     problem: str
     solutions: tuple[str, ...]
+    new: tuple[str, ...]
 
 
 class Rest(NamedTuple):

@@ -30,6 +30,7 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.store.shard import Kept
+from kernelsweep.sweep.collector import uncollected
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
@@ -38,7 +39,7 @@ from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
 def start(
     config: Mapping[str, object], arguments: Sequence[str], *, dry: bool, cluster: Cluster | None
 ) -> "Invocation":
-    with plain_errors():
+    with plain_errors(), uncollected():
         dry = dry or bool(cluster and cluster.only_looking)
         return Invocation(Settings.read(config, arguments), dry=dry, cluster=cluster)
 
@@ -48,6 +49,7 @@ class Invocation:
         named, new = None if settings.run is None else Run.named(settings.run), settings.new
         against = None if settings.baseline is None else Run.existing(settings.baseline)
         sweep = Sweep.load(settings.sweep)
+        budget_s = settings.budget_s(sweep.budget_s)
         wanted = sweep.expand()
         self._export = settings.export and format_named(settings.export)
         self._target = probe(settings.target) if settings.target else None
@@ -87,7 +89,7 @@ class Invocation:
         self._cluster, self._kind = cluster, found[0].kind
         estimator = site.estimator(sweep.method) if cluster else None
         self._shards = plan_shards(
-            self.run, wanted, specs, sweep.method, self.devices, estimator, kept
+            self.run, wanted, specs, sweep.method, self.devices, estimator, kept, budget_s
         )
         self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
         self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0], kept))

@@ -1,8 +1,10 @@
 """The report stage: a run's analysis in, reports/<run>/ out."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from kernelsweep.analysis import ranking
+from kernelsweep.analysis import coverage, ranking
 from kernelsweep.analysis.collector import collector_paused
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
@@ -18,13 +20,14 @@ from kernelsweep.report.page import write_pages
 from kernelsweep.report.regression_rows import regression_rows, regression_table
 from kernelsweep.report.regression_text import markdown
 from kernelsweep.report.summary import summary
+from kernelsweep.report.unexplored import budget_cautions
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import LATEST, REPORTS, Run
 
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
     *("speedup", "calls", "saved_us", "tflops", "gb_per_s", "default_status", "best_status"),
-    *("note", "command"),
+    *("note", "command", *coverage.COLUMNS),
 ]
 FAILURE_COLUMNS = [
     *("problem", "init", "bounds_check", "library", "solution", "status", "detail", "command"),
@@ -35,7 +38,9 @@ FAILURE_COLUMNS = [
 @collector_paused()
 def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> None:
     plan = Plan.read(run)
+    tables = replace(tables, best=coverage.with_coverage(run, tables.best))
     findings = gather(tables, complete=plan.is_complete(run))
+    findings.cautions.extend(budget_cautions(tables.best))
     _write_best(run, plan.request, tables.best)
     write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
     upgraded = upgrade(run, plan.request, tables.best) if plan.request.kept else None

@@ -17,7 +17,7 @@ from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.sweep.axes import read_axis
 from kernelsweep.sweep.document import Document
-from kernelsweep.sweep.imported_entries import FROM, Sources, read_imported
+from kernelsweep.sweep.imported_entries import FROM, Listed, Sources, read_imported
 from kernelsweep.sweep.library_entries import read_library
 from kernelsweep.sweep.logs import Log, log_or_none, own_libraries
 from kernelsweep.sweep.models import SweepFile, validate
@@ -34,6 +34,11 @@ class Wanted(NamedTuple):
     calls: int
     flops: int
 
+    def joined(self, other: "Wanted") -> "Wanted":
+        same = self.cases is other.cases
+        cases = self.cases if same else tuple(dict.fromkeys(self.cases + other.cases))
+        return Wanted(cases, self.calls + other.calls, self.flops)
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -43,12 +48,13 @@ class Sweep:
     device: str
     method: Method
     listed_libraries: list[tuple[str, LibrarySpec]]
-    entries: list[tuple[Entry, tuple[Case, ...]]]
+    entries: list[tuple[Entry | Listed, tuple[Case, ...]]]
     exclusions: list[Exclusion]
     sources: list[Log]
     """The files that it imports."""
     log: Log | None
     """The file that was given in place of a sweep file."""
+    budget_s: float | None = None
 
     @classmethod
     def load(cls, given: str) -> "Sweep":
@@ -62,10 +68,13 @@ class Sweep:
         else:
             document = Document.load(path)
         file = validate(SweepFile, document, (), document.data)
-        entries = []
+        entries: list[Entry | Listed] = []
         for index, value in enumerate(file.problems):
             if isinstance(value, dict) and FROM in value:
-                entries += read_imported(document, ("problems", index), value, path.parent, sources)
+                place, excluding = ("problems", index), bool(file.exclude)
+                entries += read_imported(
+                    document, place, value, path.parent, sources, excluding=excluding
+                )
             else:
                 entries.append(Entry.read(document, ("problems", index), value))
         ops = list(dict.fromkeys(entry.op for entry in entries))
@@ -88,6 +97,7 @@ class Sweep:
             read_exclusions(document, ("exclude",), file.exclude, ops),
             list(sources.values()),
             log,
+            file.budget,
         )
 
     @cached_property
@@ -102,15 +112,15 @@ class Sweep:
             say(source.summary)
         wanted: dict[str, Wanted] = {}
         for entry, entry_cases in self.entries:
-            counted: set[str] = set()
-            for problem, cases in entry.expand(entry_cases, self.exclusions):
-                key = problem.key
-                before = wanted.get(key, Wanted((), 0, problem.flops))
-                both = tuple(dict.fromkeys(before.cases + cases)) if before.cases else cases
-                wanted[key] = Wanted(
-                    both, before.calls + entry.calls * (key not in counted), before.flops
-                )
-                counted.add(key)
+            own: dict[str, Wanted] = {}
+            for (key, flops), calls, cases in entry.expand(entry_cases, self.exclusions):
+                each = Wanted(cases, calls, flops)
+                # Two spellings in one entry, such as TN and CN, are one problem called as often.
+                if (first := own.setdefault(key, each)) is not each:
+                    own[key] = first.joined(each._replace(calls=0))
+            for key in own.keys() & wanted.keys():
+                own[key] = wanted[key].joined(own[key])
+            wanted |= own
         if not wanted:
             self.document.fail(("exclude",), "every case is excluded")
         return wanted
