@@ -31,6 +31,9 @@
 #define reads_c_at_zero 29
 #define short_alpha 30
 #define short_beta 31
+#define changes_a_too 32
+#define first_rounds 33
+#define rounds_first_wrong 34
 /* One element outside a tensor: 100 + 10 * tensor + 2 * writes + after. */
 #define read_before_a 100
 #define read_after_a 101
@@ -118,8 +121,10 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
                     long l = FAULT == sound_backwards ? depth - 1 - step : step;
                     sum += product(a[p * stride_a + (TRANS_A ? i * lda + l : l * lda + i)],
                                    b[p * stride_b + (TRANS_B ? l * ldb + j : j * ldb + l)]);
-#if FAULT == narrow_partials || FAULT == narrow_partials_k_tail
+#if FAULT == narrow_partials || FAULT == narrow_partials_k_tail || FAULT == rounds_first_wrong
                     if (l % 1024 == 1023) sum = KS_LOAD_D(KS_STORE_D(sum));
+#elif FAULT == first_rounds
+                    if (l % 64 == 63 && launches == 1) sum = KS_LOAD_D(KS_STORE_D(sum));
 #elif FAULT == saturates
                     sum = sum > 32767 ? 32767 : sum;
 #endif
@@ -130,12 +135,13 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
                     value += beta * KS_LOAD_C(c[p * stride_c + j * ldc + i]);
                 if (FAULT == accumulates_into_d) value += KS_LOAD_D(*out);
                 if (FAULT == one_element && i == 5 && j == 3) value += 1;
+                if (FAULT == rounds_first_wrong && launches == 1 && i + j == 0) value = 100000;
                 if (FAULT == late && launches > 30 && i == 0 && j == 0) value += 1;
                 if (!(FAULT == unwritten && j == n - 1)) *out = KS_STORE_D(value);
             }
 
     if (FAULT == ld_gap) d[m] = d[0];
-    if (FAULT == changes_a) ((char *)a)[0] ^= 1;
+    if (FAULT == changes_a || FAULT == changes_a_too) ((char *)a)[0] ^= 1;
 #if FAULT >= 100
     const void *starts[] = {a, b, c, d};
     const void *ends[] = {

@@ -6,6 +6,7 @@ import pytest
 
 from harness import existing_kernel, gemm, kernelsweep, measure, planted, where, write_sweep
 from kernelsweep.cli.app import main
+from kernelsweep.driver.measure import Measurement
 from kernelsweep.ops import problem_from_key
 
 
@@ -51,6 +52,13 @@ def test_faults_that_pass_the_screen_are_found_and_can_be_repeated(quick):
     repeated = kernelsweep(*shlex.split(command.partition("kernelsweep")[2]), expect=1).stdout
     [place] = [x for x in repeated.splitlines() if "elements of d are wrong" in x]
     assert place in out
+
+
+def test_variants_that_a_search_passed_by_are_counted(quick, monkeypatch):
+    own = Measurement.measure
+    monkeypatch.setattr(Measurement, "measure", lambda *x: [own(*x)[0]._replace(listed=600)])
+    out, _ = quick(libraries=[planted("sound")])
+    assert "right (599 not tried)" in out
 
 
 def test_a_compile_error_is_bad_input(quick):

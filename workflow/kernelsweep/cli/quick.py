@@ -71,7 +71,8 @@ def _table(trial: Trial) -> list[str]:
 
 def _row(trial: Trial, problem: str, label: str) -> list[str]:
     standing = trial.kernels[problem, label]
-    start = [problem, label, _answer(standing)]
+    unseen = f" ({standing.unseen:,} not tried)" if standing.unseen else ""
+    start = [problem, label, _answer(standing) + unseen]
     if not (best := standing.best()):
         note = "no solution was admitted" if standing.failures else standing.declined[:90]
         return [*start, "-", "-", f"({note})"]

@@ -96,7 +96,8 @@ def print_plan(file: str, *, as_json: bool) -> None:
         return
     for what, count in counts.items():
         print(f"{what:9}{count:>12,}")
-    print(f"{'time':9}{'about ' + rough_time(seconds):>12}")
+    compiles = any(spec.name == KERNEL for _, spec in sweep.libraries)
+    print(f"{'time':9}{'about ' + rough_time(seconds):>12}{', plus compiling' * compiles}")
     print(found[0].model if found else f"(device {sweep.device} is not present here)")
 
 

@@ -37,7 +37,6 @@ _RANGES_PER_SCAN = 16
 _BLOCK = 256
 _MOST_AXES = 6
 _RESULT_WORDS, _TALLY_BYTES = 1024, 24
-MOST_TALLIES = 8 * _RESULT_WORDS // _TALLY_BYTES
 # Which compare kernel reads each part of a type that has no kernel of its own.
 _PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
@@ -100,9 +99,9 @@ class Gpu(Device):
         """Pairs that are not in use."""
         self._queued: deque[Event] = deque(maxlen=_BACKLOG)
         """The starts of the latest samples since the last wait."""
-        self._results, self._tallies = (self.allocate(8 * _RESULT_WORDS).address for _ in range(2))
+        self._results = self.allocate(8 * _RESULT_WORDS).address
         # A screen repeats one inspection thousands of times; packing it again would dominate.
-        self._inspection = functools.lru_cache(MOST_TALLIES)(self._plan_inspection)
+        self._inspection = functools.lru_cache(2048)(self._plan_inspection)
         self._spin = functools.lru_cache(64)(self._plan_spin)
 
     def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
@@ -162,24 +161,19 @@ class Gpu(Device):
     def inspect(
         self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
     ) -> tuple[list[Tally], list[int | None]]:
-        tallied = _TALLY_BYTES * len(comparisons)
-        self.fill(self._results, 0, tallied + 8 * len(ranges))
-        for launch in self._inspection(tuple(comparisons), tuple(ranges), self._results):
+        nbytes = inspection_bytes(len(comparisons), len(ranges))
+        self.fill(self._results, 0, nbytes)
+        self.queue_inspection(tuple(comparisons), tuple(ranges), self._results)
+        return read_inspection(self.download(self._results, nbytes), len(comparisons), ranges)
+
+    def queue_inspection(
+        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...], results: int
+    ) -> None:
+        """Into `inspection_bytes` of zeros at `results`, for `read_inspection`."""
+        # Planned apart, since the ranges change with each size of workspace.
+        scans = self._inspection((), ranges, results + inspection_bytes(len(comparisons), 0))
+        for launch in (*self._inspection(comparisons, (), results), *scans):
             launch()
-        results = self.download(self._results, tallied + 8 * len(ranges))
-        pairs = zip(ranges, results[tallied:].view(np.uint64).tolist(), strict=True)
-        return _tallies(results[:tallied]), [x.nbytes - left if left else None for x, left in pairs]
-
-    def clear_tallies(self) -> None:
-        self.fill(self._tallies, 0, _TALLY_BYTES * MOST_TALLIES)
-
-    def queue_comparisons(self, comparisons: tuple[Comparison, ...], first: int) -> None:
-        """Into the tallies from `first` on, with no wait."""
-        for launch in self._inspection(comparisons, (), self._tallies + _TALLY_BYTES * first):
-            launch()
-
-    def read_tallies(self, count: int) -> list[Tally]:
-        return _tallies(self.download(self._tallies, _TALLY_BYTES * count))
 
     def tally(self, kernel: Kernel, job: bytes, items: int) -> Tally:
         """Run a kernel that ends with `add_up`."""
@@ -216,6 +210,18 @@ class Gpu(Device):
             return Sample(self._elapsed_us(*events), (last - first) / 1000, device_only=device_only)
 
         return wait
+
+
+def inspection_bytes(comparisons: int, ranges: int) -> int:
+    return _TALLY_BYTES * comparisons + 8 * ranges
+
+
+def read_inspection(
+    results: Array, comparisons: int, ranges: Sequence[Unchanged]
+) -> tuple[list[Tally], list[int | None]]:
+    tallied = _TALLY_BYTES * comparisons
+    pairs = zip(ranges, results[tallied:].view(np.uint64).tolist(), strict=False)
+    return _tallies(results[:tallied]), [x.nbytes - left if left else None for x, left in pairs]
 
 
 def _tallies(results: Array) -> list[Tally]:

@@ -8,6 +8,7 @@ from kernelsweep.devices.base import GUARD_BYTES, Buffer, Device, Unchanged
 from kernelsweep.driver.staging import Staged
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution
 from kernelsweep.ops.base import Problem
+from kernelsweep.store.words import Status
 
 # Tensile's NaN mode promises 512 elements on each side, and the widest element has 16 bytes.
 _MARGIN = 8192
@@ -25,6 +26,19 @@ class Watched(NamedTuple):
     tensor: str
     is_slack: bool
     range: Unchanged
+
+
+class Change(NamedTuple):
+    """What a launch did to a watched range."""
+
+    status: Status
+    detail: str
+
+
+def changes_in(
+    watched: Sequence[Watched], offsets: Sequence[int | None]
+) -> list[tuple[Watched, int]]:
+    return [(where, at) for where, at in zip(watched, offsets, strict=True) if at is not None]
 
 
 class Arena:
@@ -57,11 +71,7 @@ class Arena:
         return {name: address for name, (address, _) in extents.items()}
 
     def reload(self, staged: Staged, workspace: int) -> None:
-        """After `load` in the mode `NaN`, for a solution that needs no more workspace.
-
-        Only what the last solution was entitled to is reset. So whatever else any of them wrote
-        is still there after the last one, and a single scan serves them all.
-        """
+        """After `load` in the mode `NaN`, for a solution that needs no more workspace."""
         self._restore(staged, staged.outputs)
         address, used = self._extents[WORKSPACE]
         assert workspace <= used
@@ -120,18 +130,33 @@ class Arena:
         ranges = (buffer.address, address), (address + nbytes, buffer.address + buffer.nbytes)
         return [Watched(name, True, Unchanged(a, b - a, 0, byte)) for a, b in ranges if b > a]
 
+    def explain(self, changes: Sequence[tuple[Watched, int]], workspace: int) -> Change | None:
+        """For a solution with this much workspace, which need not be the last one loaded."""
+        if not changes:
+            return None
+        where, offset = max(changes, key=lambda pair: pair[0].is_slack)
+        if not where.is_slack:
+            return Change(Status.WRONG, f"changed its input {where.tensor} at byte {offset:,}")
+        extents = self._extents | {WORKSPACE: (self._extents[WORKSPACE][0], workspace)}
+        place = _describe(where.range.address + offset, extents)
+        return Change(Status.OUT_OF_BOUNDS, f"wrote to {place}")
+
     def describe(self, address: int) -> str | None:
         """Where an address lies with respect to the nearest tensor, if it is near one."""
-        places = []
-        for name, (start, nbytes) in self._extents.items():
-            label = "the workspace" if name == WORKSPACE else name
-            if address < start:
-                places.append((start - address, f"before the start of {label}"))
-            elif address >= start + nbytes:
-                places.append((address - start - nbytes + 1, f"past the end of {label}"))
-        distance, side = min(places, default=(GUARD_BYTES + 1, ""))
-        return f"byte {distance:,} {side}" if distance <= GUARD_BYTES else None
+        return _describe(address, self._extents)
 
     def close(self) -> None:
         while self._buffers:
             self._buffers.popitem()[1].free()
+
+
+def _describe(address: int, extents: dict[str, tuple[int, int]]) -> str | None:
+    places = []
+    for name, (start, nbytes) in extents.items():
+        label = "the workspace" if name == WORKSPACE else name
+        if address < start:
+            places.append((start - address, f"before the start of {label}"))
+        elif address >= start + nbytes:
+            places.append((address - start - nbytes + 1, f"past the end of {label}"))
+    distance, side = min(places, default=(GUARD_BYTES + 1, ""))
+    return f"byte {distance:,} {side}" if distance <= GUARD_BYTES else None

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from kernelsweep.driver.messages import SCREEN_BOUNDS, Step
+from kernelsweep.driver.together import MOST_TOGETHER
 from kernelsweep.ops.base import EXACT
 from kernelsweep.store.words import Stage
 
-_FIRST_SIZE, _LARGEST_SIZE = 8, 128
+_FIRST_SIZE = 8
 # A batch's results are lost with its worker.
 _LONGEST_S = 0.5
 
@@ -37,4 +38,4 @@ class Batcher:
                 start = time.monotonic()
                 yield group
                 fitting = int(len(group) * _LONGEST_S / max(1e-6, time.monotonic() - start))
-                self._size = max(1, min(fitting, 4 * self._size, _LARGEST_SIZE))
+                self._size = max(1, min(fitting, 4 * self._size, MOST_TOGETHER))

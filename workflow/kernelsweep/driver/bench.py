@@ -8,10 +8,11 @@ from contextlib import suppress
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.devices.base import Sample
 from kernelsweep.driver import listing, warming
-from kernelsweep.driver.check import UNSTEADY, Glance, Verdict
+from kernelsweep.driver.check import Verdict
 from kernelsweep.driver.messages import Listing, Outcome, Step
 from kernelsweep.driver.race import Race, Runner
 from kernelsweep.driver.rig import Rig
+from kernelsweep.driver.together import Seen
 from kernelsweep.driver.turns import time_as_bench, time_in_turns
 from kernelsweep.driver.watch import PREPARE_LIMIT_S
 from kernelsweep.libraries.base import Solution
@@ -40,9 +41,10 @@ class Bench:
         [outcome] = outcomes
         with self.rig.recording(outcome):
             solution = self.rig.solution(outcome, 0)
-            launch = self._check(step, solution, outcome)
+            checker, bounds = self.rig.checker, str(step.bounds_check)
+            _note_verdict(outcome, checker.check(solution, step.probe, step.init, bounds))
             if step.stage == Stage.SCREEN:
-                self._look([(outcome, solution, launch)])
+                self._look([(outcome, solution, checker.last_launch)])
         return outcomes
 
     def screen_together(self, steps: Sequence[Step]) -> list[list[Outcome]]:
@@ -50,29 +52,19 @@ class Bench:
         rig, process = self.rig, os.getpid()
         outcomes = [Outcome(step.solutions[0], Status.OK, process=process) for step in steps]
         ready = []
-        for step, outcome in zip(steps, outcomes, strict=True):
+        for outcome in outcomes:
             with rig.recording(outcome):
-                ready.append((step, outcome, rig.solution(outcome, 0)))
-        glances: list[Glance | None] = [None] * len(ready)
+                ready.append((outcome, rig.solution(outcome, 0)))
+        launches: list[Seen | None] = [None] * len(ready)
         with suppress(MemoryError):  # Each then has it for its own status.
-            glances = rig.checker.check_together([each[2] for each in ready]) if ready else []
+            launches = rig.checker.launch_together([each[1] for each in ready]) if ready else []
         checked = []
-        for (step, outcome, solution), glance in zip(ready, glances, strict=True):
-            if glance and glance.verdict:
-                _note_verdict(outcome, glance.verdict)
-                checked.append((outcome, solution, glance.launch))
-                continue
+        for (outcome, solution), seen in zip(ready, launches, strict=True):
             with rig.recording(outcome):
-                checked.append((outcome, solution, self._check(step, solution, outcome)))
-                if glance and outcome.status == Status.OK:
-                    outcome.status, outcome.detail = Status.WRONG, UNSTEADY
+                _note_verdict(outcome, rig.checker.settle(solution, seen))
+                checked.append((outcome, solution, rig.checker.last_launch))
         self._look(checked)
         return [[outcome] for outcome in outcomes]
-
-    def _check(self, step: Step, solution: Solution, outcome: Outcome) -> Sample:
-        checker, bounds = self.rig.checker, str(step.bounds_check)
-        _note_verdict(outcome, checker.check(solution, step.probe, step.init, bounds))
-        return checker.last_launch
 
     def _look(self, checked: Sequence[tuple[Outcome, Solution, Sample]]) -> None:
         """Time each after its checked launch. Wrong ones too: the report lists the faster ones."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from kernelsweep.data.modes import Init
 from kernelsweep.devices.base import Device, Sample, Tally
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena
+from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena, changes_in
 from kernelsweep.driver.locate import locate
 from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
-from kernelsweep.driver.together import launch_together
+from kernelsweep.driver.together import Seen, launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
@@ -20,7 +20,6 @@ from kernelsweep.store.words import CASE, REPEAT, Status
 
 _LEAST_REPEATS, _MOST_REPEATS, _REPEAT_BUDGET_S = 20, 200, 0.1
 _LONE_REPEATS = 3
-UNSTEADY = "it was not exact when queued behind other launches, though it was when run alone"
 
 
 class Verdict(NamedTuple):
@@ -28,12 +27,6 @@ class Verdict(NamedTuple):
     detail: str = ""
     max_error: float | None = None
     wrong_map: str | None = None
-
-
-class Glance(NamedTuple):
-    verdict: Verdict | None
-    """None if the output was not as expected, which takes a check of its own to explain."""
-    launch: Sample
 
 
 class _Station:
@@ -98,20 +91,36 @@ class Checker:
             verdicts.append(verdict)
         return max(verdicts, key=lambda v: (v.status == Status.LESS_PRECISE, v.max_error or 0))
 
-    def check_together(self, solutions: Sequence[Solution]) -> list[Glance | None]:
-        """The screen's check on a GPU, with one wait. None where it cannot speak for a solution."""
-        assert isinstance(self._device, Gpu)
+    def launch_together(self, solutions: Sequence[Solution]) -> list[Seen | None]:
+        """The screen's launches on a GPU, with one wait. Each then needs `settle`."""
         staged = self._main.hold((EXACT, None), lambda: self._data(EXACT, None))
-        self.arena, self.mode = self._main.arena, SCREEN_BOUNDS
-        seen = launch_together(
-            self._device, self.arena, staged, solutions, self._watch, self._timeout_s
+        return self._together(self._main.arena, staged, solutions, loose=True)
+
+    def _together(
+        self, arena: Arena, staged: Staged, solutions: Sequence[Solution], *, loose: bool
+    ) -> list[Seen | None]:
+        assert isinstance(self._device, Gpu)
+        self.arena, self.mode = arena, SCREEN_BOUNDS
+        return launch_together(
+            self._device, arena, staged, solutions, self._watch, self._timeout_s, loose=loose
         )
-        if not any(seen):
-            self.arena.spoil()  # Or the first to be checked alone would be blamed for what changed.
-        return [
-            each and Glance(_passed(staged, each[1]) if _clean(each[1]) else None, each[0])
-            for each in seen
-        ]
+
+    def settle(self, solution: Solution, seen: Seen | None) -> Verdict:
+        """A lone launch says where an output is wrong. It cannot undo what the first one showed."""
+        staged = self._main.hold((EXACT, None), lambda: self._data(EXACT, None))
+        if seen and (seen.change or (seen.is_whole and _clean(seen.tallies))):
+            self.last_launch = seen.launch
+            if seen.change:
+                return Verdict(*seen.change, _relative_error(staged, seen.tallies))
+            return _passed(staged, seen.tallies)
+        alone = self.check(solution, EXACT, None, SCREEN_BOUNDS)
+        if alone.status.failed or seen is None or _clean(seen.tallies):
+            return alone
+        if not _clean(seen.loose_tallies):
+            return _unsteady(staged, seen)
+        if alone.status == Status.LESS_PRECISE:
+            return alone
+        return self._earn_less_precise(staged, solution, SCREEN_BOUNDS, seen.tallies)
 
     def _data(self, probe: str, init: str | None) -> Data:
         if probe == CASE:
@@ -129,26 +138,25 @@ class Checker:
     def _repeat(self, solution: Solution, mode: str) -> Verdict:
         """On the narrow probe, where rounding can be no excuse for a launch that differs."""
         scalars = self._problem.scalars(self._seed)
-        self._narrow_data(scalars)
+        staged = self._narrow_data(scalars)
         start, launch = time.monotonic(), 0
         while launch < _MOST_REPEATS:
-            differed = False
+            first = None
             if launch >= _LONE_REPEATS and mode == SCREEN_BOUNDS and isinstance(self._device, Gpu):
-                arena, staged = self._narrow.arena, self._narrow_data(scalars)
                 many = [solution] * (_LEAST_REPEATS - _LONE_REPEATS)
-                seen = launch_together(
-                    self._device, arena, staged, many, self._watch, self._timeout_s
-                )
-                launch += len(many)
-                differed = not all(each and _clean(each[1]) for each in seen)
+                for seen in self._together(self._narrow.arena, staged, many, loose=False):
+                    # One that says nothing is no repeat; what ails it shows in the lone launches.
+                    launch += seen is not None
+                    if seen and (seen.change or not _clean(seen.tallies)):
+                        first = Verdict(*seen.change) if seen.change else _unsteady(staged, seen)
+                        break
             # Once as a caller may place them: with round sizes, every other mode aligns them well.
-            launch += 1
+            launch += first is None
             verdict = self._check_narrow(solution, scalars, LEAST_ALIGNED if launch == 2 else mode)
+            verdict = first if first and not verdict.status.failed else verdict
             if verdict.status.failed:
                 note = f", {ALIGNMENT_NOTE}" * (launch == 2)
                 return verdict._replace(detail=f"on repeat {launch}{note}: {verdict.detail}")
-            if differed:
-                return Verdict(Status.WRONG, f"on a repeat before {launch}: {UNSTEADY}")
             if launch >= _LEAST_REPEATS and time.monotonic() - start > _REPEAT_BUDGET_S:
                 break
         return verdict
@@ -164,7 +172,7 @@ class Checker:
             launch = solution.bind(addresses, staged.scalars)
         # Other data can send a library to another kernel, so any checked launch may be a first.
         launch = launch if self._device.is_host else self._watch.loading(launch)
-        tight = staged.comparisons(addresses, loose=False)
+        tight = staged.comparisons(addresses)
         try:
             with self._watch.allow(self._timeout_s):
                 self.last_launch = self._device.queue_timed([launch])()
@@ -174,16 +182,9 @@ class Checker:
             raise
 
         error = _relative_error(staged, tallies)
-        changed = [(w, at) for w, at in zip(watched, changes, strict=True) if at is not None]
-        if changed:
+        if change := arena.explain(changes_in(watched, changes), solution.workspace):
             arena.spoil()
-            where, offset = max(changed, key=lambda pair: pair[0].is_slack)
-            if where.is_slack:
-                place = arena.describe(where.range.address + offset)
-                return Verdict(Status.OUT_OF_BOUNDS, f"wrote to {place}", error)
-            return Verdict(
-                Status.WRONG, f"changed its input {where.tensor} at byte {offset:,}", error
-            )
+            return Verdict(*change, error)
 
         broken = [i for i, tally in enumerate(tallies) if tally.wrong or tally.gaps_written]
         if not broken:
@@ -216,6 +217,14 @@ class Checker:
 
 def _clean(tallies: list[Tally]) -> bool:
     return not any(tally.wrong or tally.gaps_written for tally in tallies)
+
+
+def _unsteady(staged: Staged, seen: Seen) -> Verdict:
+    wrong, gaps = (sum(tally[field] for tally in seen.tallies) for field in (0, 1))
+    what = "wrote into the gaps of its output" if gaps else f"had {wrong:,} wrong elements"
+    detail = f"{what} when queued with other launches, though not when run alone"
+    status = Status.OUT_OF_BOUNDS if gaps else Status.WRONG
+    return Verdict(status, detail, _relative_error(staged, seen.tallies))
 
 
 def _passed(staged: Staged, tallies: list[Tally]) -> Verdict:

@@ -27,7 +27,7 @@ class Contest:
     ) -> None:
         self.problem, self.cases, self.evidence, self.method = problem, cases, evidence, method
         self.default: str | None = None
-        self.looks = 0
+        self.looks = self.planned_looks = 0
         self.listed: int | None = None
         self.cut_short = False
         """Whether a budget ended its screen."""

@@ -37,6 +37,8 @@ class Crew:
         self._owned = ExitStack()
         self._members = [self._owned.enter_context(supervisor()) for _ in range(size)]
         self.leader = self._members[0]
+        for member in self._members[1:]:
+            member.acquitted = self.leader.acquitted
         self._loaded: set[str] = set()
 
     def __enter__(self) -> Self:

@@ -187,7 +187,10 @@ class Measurement:
     def _run(self, crew: Crew, contest: Contest, recorder: Recorder, steps: Sequence[Step]) -> None:
         for done, (step, outcomes) in enumerate(crew.run(steps), 1):
             self._keep(contest, recorder, step, outcomes)
-            self.progress.step(done, len(steps))
+            if step.stage == Stage.SCREEN:  # A search comes in batches.
+                self.progress.step(len(contest.evidence.screened), contest.planned_looks)
+            else:
+                self.progress.step(done, len(steps))
 
     def _round(self, supervisor: Supervisor, owners: dict[Step, Entry]) -> Iterator[Step]:
         for step, outcomes in supervisor.run(list(owners)):

@@ -24,7 +24,7 @@ class Progress:
     def step(self, done: int, total: int) -> None:
         if time.monotonic() - self._last >= _EVERY_S:
             self._last = time.monotonic()
-            fraction = self._start + self._width * done / max(1, total)
+            fraction = self._start + self._width * min(1, done / max(1, total))
             self._say(f"{self._text}, {done:,} of {total:,}" if total else self._text, fraction)
 
 

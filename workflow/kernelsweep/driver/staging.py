@@ -53,7 +53,7 @@ class Staged:
             self._device.upload(self.originals[tensor.name], image)
         return self._uploaded(expected)
 
-    def comparisons(self, addresses: Mapping[str, int], *, loose: bool) -> list[Comparison]:
+    def comparisons(self, addresses: Mapping[str, int], *, loose: bool = False) -> list[Comparison]:
         """One per output."""
         if loose not in self._expected:
             if self._on_device:

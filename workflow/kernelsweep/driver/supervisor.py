@@ -29,7 +29,7 @@ class Supervisor:
         self._start = functools.partial(WorkerProcess, setup, lease=lease, echo=echo)
         self._workers: list[WorkerProcess] = []
         """The one in use, then any spare."""
-        self._acquitted: set[tuple[str, str]] = set()
+        self.acquitted: set[tuple[str, str]] = set()
         """Problems and solutions whose fault did not repeat. That excuse serves once."""
         self._deaths = 0
 
@@ -102,7 +102,8 @@ class Supervisor:
             note = (
                 f"a batch of {len(batch)} with it ended with {death.detail}, which did not repeat"
             )
-            for _, [outcome] in results:
+            for step, [outcome] in results:
+                self.acquitted.add((step.problem, step.solutions[0]))
                 outcome.detail = "; ".join(filter(None, [outcome.detail, note]))
         return results
 
@@ -117,10 +118,10 @@ class Supervisor:
                 except WorkerDiedError as again:
                     blamed.append(Outcome(name, again.status, again.detail))
                 else:
-                    if (step.problem, name) in self._acquitted:
+                    if (step.problem, name) in self.acquitted:
                         detail = f"{death.detail}, for the second time, though not when run alone"
                         blamed.append(Outcome(name, death.status, detail))
-                    self._acquitted.add((step.problem, name))
+                    self.acquitted.add((step.problem, name))
                     if len(step.solutions) == 1 and not blamed:
                         note = f"a first try ended with {death.detail}, but it did not repeat"
                         outcomes[0].detail = "; ".join(filter(None, [outcomes[0].detail, note]))

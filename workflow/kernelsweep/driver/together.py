@@ -1,18 +1,29 @@
 """Checked launches of many solutions on a GPU, queued behind each other."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from kernelsweep.devices.base import Sample, Tally
-from kernelsweep.devices.gpu import Gpu
-from kernelsweep.driver.arena import Arena
+from kernelsweep.devices.gpu import Gpu, inspection_bytes, read_inspection
+from kernelsweep.driver.arena import Arena, Change, Watched, changes_in
 from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import SURVIVABLE
 from kernelsweep.libraries.base import Solution
 
-Seen = tuple[Sample, list[Tally]]
+MOST_TOGETHER = 128
+
+
+class Seen(NamedTuple):
+    launch: Sample
+    tallies: list[Tally]
+    loose_tallies: list[Tally]
+    change: Change | None
+    """What it changed besides its outputs."""
+    is_whole: bool
+    """False behind a solution that wrote into the slack, which would hide a like write."""
 
 
 def launch_together(
@@ -22,38 +33,59 @@ def launch_together(
     solutions: Sequence[Solution],
     watch: Watch,
     timeout_s: float,
+    *,
+    loose: bool,
 ) -> list[Seen | None]:
-    """Each starts on poisoned outputs and workspace, and has every element of its outputs compared.
+    """Each launch is prepared and inspected as a lone one is. Only the waits are left out.
 
-    Inputs and slack are scanned once, at the end. If they changed, all get None and the change
-    is left in place. None is also for one whose call fails, or that overruns its time while the
-    host is busy with the others.
+    None is for one whose call fails, that overruns its time while the host is busy with the
+    others, or that runs after another has changed an input.
     """
+    # The largest workspace first, so that no buffer is replaced while work is queued on it.
     order = sorted(range(len(solutions)), key=lambda index: -solutions[index].workspace)
-    outputs = len(staged.outputs)
-    waiting: dict[int, Callable[[], Sample]] = {}
-    addresses = arena.load(staged, solutions[order[0]], SCREEN_BOUNDS)
-    comparisons = tuple(staged.comparisons(addresses, loose=False))
-    gpu.clear_tallies()
-    samples = {}
-    with watch.allow(timeout_s):
-        for index in order:
+    tight = staged.comparisons(addresses := arena.load(staged, solutions[order[0]], SCREEN_BOUNDS))
+    comparisons = (*tight, *(staged.comparisons(addresses, loose=True) if loose else ()))
+    watched: dict[int, list[Watched]] = {}
+    waiting: list[Callable[[], Sample] | None] = []
+    with ExitStack() as owned, watch.allow(timeout_s):
+        # The slack after a workspace can be empty, hence one more range.
+        stride = inspection_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
+        results = gpu.borrow(MOST_TOGETHER * stride)
+        owned.callback(results.free)
+        gpu.fill(results.address, 0, len(order) * stride)
+        for place, solution in enumerate(solutions[index] for index in order):
             watch.renew()
-            if index != order[0]:
-                arena.reload(staged, solutions[index].workspace)
+            if place:
+                arena.reload(staged, solution.workspace)
+            if solution.workspace not in watched:
+                watched[solution.workspace] = arena.watched(SCREEN_BOUNDS)
+                ranges = tuple(each.range for each in watched[solution.workspace])
+            waiting.append(None)
             with suppress(*SURVIVABLE):
-                waiting[index] = gpu.queue_timed([solutions[index].bind(addresses, staged.scalars)])
-            gpu.queue_comparisons(comparisons, index * outputs)
-        for index, wait in waiting.items():
+                waiting[-1] = gpu.queue_timed([solution.bind(addresses, staged.scalars)])
+            gpu.queue_inspection(comparisons, ranges, results.address + place * stride)
+        samples = []
+        for wait in waiting:
             watch.renew()
-            samples[index] = wait()
-        _, changes = gpu.inspect([], [each.range for each in arena.watched(SCREEN_BOUNDS)])
-        tallies = gpu.read_tallies(len(solutions) * outputs)
+            samples.append(wait() if wait else None)
+        rows = gpu.download(results.address, len(order) * stride).reshape(-1, stride)
 
     seen: list[Seen | None] = [None] * len(solutions)
-    if any(change is not None for change in changes):
-        return seen
-    for index, sample in samples.items():
-        if sample.time_us < 1e6 * timeout_s:
-            seen[index] = sample, tallies[index * outputs : (index + 1) * outputs]
+    spotless, is_whole = [Tally(0, 0, 0.0)] * len(comparisons), True
+    for index, sample, row, marked in zip(order, samples, rows, rows.max(1), strict=True):
+        tallies, changes, workspace = spotless, [], solutions[index].workspace
+        if marked:
+            ranges = tuple(each.range for each in watched[workspace])
+            tallies, offsets = read_inspection(row, len(comparisons), ranges)
+            changes = changes_in(watched[workspace], offsets)
+        if sample and sample.time_us < 1e6 * timeout_s:
+            change = arena.explain(changes, workspace) if is_whole else None
+            seen[index] = Seen(
+                sample, tallies[: len(tight)], tallies[len(tight) :], change, is_whole
+            )
+        if changes:
+            arena.spoil()
+            is_whole = False
+            if not all(where.is_slack for where, _ in changes):
+                break
     return seen

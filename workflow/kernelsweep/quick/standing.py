@@ -17,6 +17,8 @@ class Standing:
         self._ran: set[str | None] = set()
         self.failures: dict[str | None, Record] = {}
         """Each solution's first. None stands for the problem as a whole."""
+        self.unseen = 0
+        """The solutions that a search passed by."""
         self.declined = ""
         """The first reason that was given for not running something."""
 

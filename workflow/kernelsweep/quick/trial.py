@@ -79,7 +79,10 @@ class _Screen:
         method, progress = replace(self.method, rounds=0), Progress(lambda text, _: say(text))
         tasks = [Task(key, each.cases, labels) for key, each in wanted.items()]
         measurement = Measurement("", self.device, self.lease, method, write, progress)
-        measurement.measure(tasks, libraries, lambda *_: [])
+        for problem, label, looks, listed, _ in measurement.measure(
+            tasks, libraries, lambda *_: []
+        ):
+            standings[problem, label].unseen = max(0, (listed or 0) - looks)
         return standings
 
     def figures(

@@ -65,10 +65,10 @@ class Screen:
         answer = self._ask(Exploring(key, known) if setting == "search" else Listing(key, setting))
         contest.cut_short = False
         if not isinstance(answer, Exploration):
-            contest.listed = len(answer)
+            contest.listed = contest.planned_looks = len(answer)
             self._look_at(answer)
             return list(answer)
-        contest.listed = len(answer.candidates.names)
+        contest.listed, contest.planned_looks = len(answer.candidates.names), SEARCH_SAMPLE
         self._look_at(answer.heuristic)
         # It ends by the count of looks alone, so a finished search has nothing to do on resuming.
         if len(screened) < SEARCH_SAMPLE and not contest.cut_short:
