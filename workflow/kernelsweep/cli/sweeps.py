@@ -12,12 +12,12 @@ from typing import NoReturn
 
 from kernelsweep import devices
 from kernelsweep.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
+from kernelsweep.collector import uncollected
 from kernelsweep.errors import BadInputError, shown, unknown
 from kernelsweep.exports import format_named
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
 from kernelsweep.store.run import Run
-from kernelsweep.sweep.collector import uncollected
 from kernelsweep.sweep.duration import estimated_seconds
 from kernelsweep.sweep.shards import budgeted_shard_count, shard_count
 from kernelsweep.sweep.sweep import Sweep

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from kernelsweep.analysis.collector import collector_paused
 from kernelsweep.analysis.tables import Results
+from kernelsweep.collector import collector_paused
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports import FORMATS, exporter
 from kernelsweep.exports.base import Export

@@ -11,6 +11,7 @@ from typing import IO
 
 from kernelsweep.bundle import COMMAND
 from kernelsweep.cache import digest
+from kernelsweep.collector import uncollected
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.command import library_options
 from kernelsweep.driver.survey import FoundLibrary
@@ -30,7 +31,6 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.store.shard import Kept
-from kernelsweep.sweep.collector import uncollected
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say

@@ -5,11 +5,11 @@ from dataclasses import replace
 import polars as pl
 
 from kernelsweep.analysis import coverage, ranking
-from kernelsweep.analysis.collector import collector_paused
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.analysis.upgrade import upgrade
+from kernelsweep.collector import collector_paused
 from kernelsweep.driver.command import command
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.files import write_atomically

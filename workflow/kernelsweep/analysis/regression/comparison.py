@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Protocol
 
-from kernelsweep.analysis.collector import collector_paused
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
 from kernelsweep.analysis.regression.unverified import judge_unverified
 from kernelsweep.analysis.tables import Tables, analyse, results
+from kernelsweep.collector import collector_paused
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run

@@ -1,4 +1,4 @@
-"""Pausing Python's collector of cycles while a row's worth of objects is made for each row."""
+"""Keeping Python's collector of cycles away from the objects of a large plan or report."""
 
 import gc
 from collections.abc import Iterator
@@ -15,3 +15,13 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """All that exists at the end is exempt from later collections too: for whole commands."""
+    with collector_paused():
+        try:
+            yield
+        finally:
+            gc.freeze()
