@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from kernelsweep.ops import problem_from_key
+from kernelsweep.store.coverage import Coverage, Explored
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
@@ -120,6 +121,11 @@ def _write_run(run, day, shape, numbers):
         table = records.with_columns(**{k: pl.lit(v) for k, v in constant.items()}).to_arrow()
         table = with_columns(table).cast(SCHEMA)
         pq.write_table(table, run.parquet(shard), compression="zstd")
+        explored = [
+            Explored(key_of(number), label, shape.screened, shape.screened, cut_short=False)
+            for number in part.tolist()
+        ]
+        Coverage(explored).write(run, shard)
 
 
 def _solutions(shape, numbers, names, *, changed):

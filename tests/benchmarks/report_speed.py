@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import polars as pl
 from large_runs import RUN, SHAPES, SLOWDOWN, planted, write_pair
+from stopwatch import timed
 
 from kernelsweep.store.run import Run
 
@@ -28,12 +28,7 @@ CORES = 2
 
 
 def job(name):
-    """Wall seconds, CPU seconds and peak MB."""
-    start = time.monotonic()
-    child = subprocess.Popen([sys.executable, "-P", "-m", "kernelsweep.flow", name, RUN, "log"])
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, f"{name} failed"
-    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    return timed([sys.executable, "-P", "-m", "kernelsweep.flow", name, RUN, "log"])
 
 
 def check(report, problems):
@@ -86,14 +81,15 @@ def measure(name, records):
         # In another process, since a child's peak memory starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(write_pair, (shape, records))
-    walls, cpus, peaks = zip(job("analyse"), job("write"), strict=True)
+    walls, cpus, peaks, _ = zip(job("analyse"), job("write"), strict=True)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(check, (run.report, shape.problems(records)))
+    peak_mb = max(peaks) * 2**20 / 1e6  # The stopwatch counts in MiB, and the target does not.
     page = run.report / "index.html"
     usable, cpu, drawn = open_page(page)
     print(
         f"{name:9}{records:>11,} records {shape.problems(records):>7,} problems "
-        f"{sum(walls):6.1f} s {sum(cpus):6.1f} CPU s {max(peaks):5.0f} MB peak; page "
+        f"{sum(walls):6.1f} s {sum(cpus):6.1f} CPU s {peak_mb:5.0f} MB peak; page "
         f"{page.stat().st_size / 1e6:.1f} MB, usable in {usable:.1f} s ({cpu:.1f} CPU s), "
         f"a chart in {drawn:.1f} s",
         flush=True,
