@@ -31,19 +31,17 @@ def make(source: Source, name: str) -> Export:
 
 def write_exports(run: Run, tables: Results) -> None:
     """exports.txt says how to use each, or why it is not there."""
-    sections = []
+    sections, plain = [], Source(run, tables)
     for name, form in FORMATS.items():
         path = run.report / form.file_name
         # An earlier report's file may hold a pick that has failed since.
         for old in (path, *run.report.glob(f"{path.stem}[0-9]*{path.suffix}")):
             old.unlink(missing_ok=True)
         try:
-            source = Source(run, tables)
-            names = {spec["name"] for spec in source.specs.values()}
+            names = {spec["name"] for spec in plain.specs.values()}
             if form.libraries and names.isdisjoint(form.libraries):
                 continue
-            if form.libraries:
-                source = replace(source, target=Target.read(run))
+            source = replace(plain, target=Target.read(run)) if form.libraries else plain
             export = make(source, name)
             files = ", ".join(each.name for each in export.write(path))
             lines = [f"# {name}: {files}", *export.notes, *export.environment_lines(path)]

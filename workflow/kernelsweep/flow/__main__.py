@@ -42,13 +42,11 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
             from kernelsweep.analysis.tables import Tables
             from kernelsweep.flow.gate import stored_comparison
             from kernelsweep.report.build import build_report
-            from kernelsweep.report.regression_text import gate_ending
 
             tables, settle = Tables.read(run), job == "settle"
-            comparison = stored_comparison(run, tables, settle=settle)
-            build_report(run, tables, comparison)
-            if comparison and settle:
-                gate_ending(run, comparison).write(run)
+            digest = build_report(run, tables, stored_comparison(run, tables, settle=settle))
+            if digest and settle:
+                digest.ending.write(run)
 
 
 if __name__ == "__main__":

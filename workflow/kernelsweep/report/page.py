@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
 from typing import Any
@@ -12,27 +11,23 @@ import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
-from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.margins import LEAST_GAIN
-from kernelsweep.report import regression_rows
 from kernelsweep.report.charts.axes import speed_along_axes
 from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
 from kernelsweep.report.charts.statuses import status_map
 from kernelsweep.report.charts.trends import trends
 from kernelsweep.report.findings import MOST_GROUPS, Findings
-from kernelsweep.report.regression_rows import RegressionRow
+from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
 from kernelsweep.text import counted, duration
 
 # Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
 MOST_PLAIN_BYTES = 1_500_000
-_TONES = {GREEN: "good", RED: "bad", CANNOT_JUDGE: "unclear"}
 
 
 def write_pages(
@@ -41,8 +36,7 @@ def write_pages(
     tables: Tables,
     findings: Findings,
     history: History,
-    comparison: Comparison | None,
-    rows: Sequence[RegressionRow],
+    comparison: Digest | None,
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
     along = axes.along(described, tables.ranking)
@@ -69,7 +63,7 @@ def write_pages(
         "run": run.name,
         "description": Description.read(run),
         "request": request,
-        "comparison": _comparison(comparison, rows) if comparison else None,
+        "comparison": comparison,
         "least_gain": LEAST_GAIN,
         "cliff_count": cliffs.height,
         "history": {
@@ -108,17 +102,6 @@ def write_pages(
     write_atomically(run.report / "tables.html", page)
     drawn = [chart for chart in charts if chart]
     write_atomically(run.report / "index.html", render(drawn, MOST_GROUPS, plain=False))
-
-
-def _comparison(comparison: Comparison, rows: Sequence[RegressionRow]) -> dict[str, Any]:
-    return {
-        **vars(comparison),
-        "tone": _TONES[comparison.status] if comparison.is_gate else "",
-        "headline": regression_rows.headline(comparison),
-        "tally": regression_rows.tally(comparison),
-        "cautions": regression_rows.cautions(comparison),
-        "rows": regression_rows.merged(rows),
-    }
 
 
 def _templates() -> jinja2.Environment:

@@ -1,7 +1,8 @@
 """A comparison as the rows and the sentences that all of its outputs share."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -15,6 +16,8 @@ from kernelsweep.text import counted
 
 _ROWS_AT_ONCE = 10_000
 _URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}
+# A default that is the best has two rows, one after the other.
+_command = functools.lru_cache(1)(command)
 
 
 class RegressionRow(NamedTuple):
@@ -55,7 +58,7 @@ class RegressionRow(NamedTuple):
         return f"{self.verdict}, accepted" if self.accepted else self.verdict
 
 
-def regression_rows(findings: Sequence[Finding]) -> list[RegressionRow]:
+def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
     """The red ones first, wrong answers before slowdowns, then by the size of the change."""
 
     def urgency(finding: Finding) -> tuple[bool, int, bool, float]:
@@ -63,15 +66,15 @@ def regression_rows(findings: Sequence[Finding]) -> list[RegressionRow]:
         verdict = _URGENCY[finding.verdict]
         return not finding.is_red, verdict, finding.by_time, -max(ratio, 1 / ratio)
 
-    return [_row(finding) for finding in sorted(findings, key=urgency)]
+    return sorted(findings, key=urgency)
 
 
-def _row(finding: Finding) -> RegressionRow:
+def row_of(finding: Finding) -> RegressionRow:
     cell, ratio = finding.cell, finding.ratio
     solution, repeat = finding.solution(cell.new), finding.command
     if cell.new and not repeat:
         options = cell.new.side.request.commands[cell.new.label]
-        repeat = command(cell.key.problem, options, solution=solution, init=cell.key.init)
+        repeat = _command(cell.key.problem, options, solution=solution, init=cell.key.init)
     interval = ratio if ratio and math.isfinite(ratio.high) else None
     return RegressionRow(
         *cell.key,
@@ -91,21 +94,37 @@ def _row(finding: Finding) -> RegressionRow:
     )
 
 
-def regression_table(rows: Sequence[RegressionRow]) -> pl.DataFrame:
-    # Polars holds all the rows that it is given in a third form, many times their size.
-    parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows) or 1, _ROWS_AT_ONCE))
-    return pl.concat(pl.DataFrame(x, RegressionRow.__annotations__, orient="row") for x in parts)
+def regression_tables(findings: Sequence[Finding]) -> Iterator[pl.DataFrame]:
+    """regressions.csv in parts, of which there is at least one."""
+    for start in range(0, len(findings) or 1, _ROWS_AT_ONCE):
+        rows = [row_of(each) for each in findings[start : start + _ROWS_AT_ONCE]]
+        yield pl.DataFrame(rows, RegressionRow.__annotations__, orient="row")
 
 
-def merged(rows: Sequence[RegressionRow]) -> list[RegressionRow]:
-    """For a reader: one row where the default is the best, and both say the same."""
-    found: dict[tuple[object, ...], RegressionRow] = {}
-    for row in rows:
-        timed = row.ratio, row.baseline_solution, row.run_solution
-        key = *row[:3], row.verdict, row.accepted, row.reason if row.cause == Cause.WRONG else timed
-        first = found.get(key)
-        found[key] = first._replace(subject=f"{first.subject}, {row.subject}") if first else row
-    return list(found.values())
+def merged(findings: Iterable[Finding], most: int) -> tuple[list[RegressionRow], int]:
+    """For a reader: one row where the default is the best, and both say the same.
+
+    Only the first `most` rows are made. The number of the others comes with them.
+    """
+    shown: dict[tuple[object, ...], RegressionRow] = {}
+    others = set()
+    for finding in findings:
+        if first := shown.get(said := _statement(finding)):
+            shown[said] = first._replace(subject=f"{first.subject}, {finding.cell.key.subject}")
+        elif len(shown) < most:
+            shown[said] = row_of(finding)
+        else:
+            others.add(said)
+    return list(shown.values()), len(others)
+
+
+def _statement(finding: Finding) -> tuple[object, ...]:
+    cell = finding.cell
+    judged = *cell.key[:3], finding.verdict, finding.accepted
+    if finding.cause == Cause.WRONG:
+        return *judged, finding.reason
+    ratio = finding.ratio.value if finding.ratio else None
+    return *judged, ratio, finding.solution(cell.old), finding.solution(cell.new)
 
 
 def headline(comparison: Comparison) -> str:

@@ -8,10 +8,10 @@ from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.report.regression_rows import (
     RegressionRow,
     advice,
+    by_urgency,
     cautions,
     headline,
     merged,
-    regression_rows,
     tally,
 )
 from kernelsweep.store.gate_ending import GateEnding
@@ -44,20 +44,22 @@ def gate_ending(run: Run, comparison: Comparison) -> GateEnding:
 
 
 def findings_lines(findings: Sequence[Finding], most: int = _MOST_IN_TERMINAL) -> list[str]:
-    rows, lines = merged(regression_rows(findings)), []
-    for row in rows[:most]:
+    rows, rest = merged(by_urgency(findings), most)
+    lines = []
+    for row in rows:
         times = f": {duration(row.baseline_us)} to {duration(row.run_us)}, {row.ratio_text}"
         where = f"{row.problem}, {row.init}, {row.library} {row.subject}"
         lines += [
             f"{row.verdict_text:10} {where}{times * bool(row.ratio)}",
             f"{'':10} {row.reason_text}",
         ]
-    if rest := len(rows[most:]):
+    if rest:
         lines.append(f"... and {counted(rest, 'more row')}")
     return [printable(line) for line in lines]
 
 
-def markdown(comparison: Comparison | None, rows: Sequence[RegressionRow]) -> str:
+def markdown(comparison: Comparison | None, findings: Sequence[Finding]) -> str:
+    """`findings` are the comparison's, by urgency."""
     if comparison is None:
         return "### kernelsweep: no baseline\n\nThis run was compared with no other.\n"
     lines = [f"### kernelsweep: {headline(comparison)}", ""]
@@ -67,14 +69,14 @@ def markdown(comparison: Comparison | None, rows: Sequence[RegressionRow]) -> st
     ]
     warnings = [*map(_code, comparison.obstacles), *advice(comparison)]
     lines += [line for text in warnings for line in (f"> {text}", "")]
-    rows = merged([row for row in rows if row.verdict != Verdict.SAME])
+    rows, rest = merged((x for x in findings if x.verdict != Verdict.SAME), _MOST_IN_MARKDOWN)
     if rows:
         lines += [
             "| Verdict | Problem | Data | Library | Subject | Baseline | Run | Ratio | Reason |"
         ]
         lines += ["|---|---|---|---|---|--:|--:|--:|---|"]
-        lines += [*map(_table_row, rows[:_MOST_IN_MARKDOWN]), ""]
-    if rest := len(rows[_MOST_IN_MARKDOWN:]):
+        lines += [*map(_table_row, rows), ""]
+    if rest:
         lines += [f"regressions.csv has {counted(rest, 'more row')} that are not `same`.", ""]
     changes = [f"- {_code(text)}" for text in comparison.differences[:_MOST_IN_MARKDOWN]]
     lines += ["What differs:", "", *changes] if changes else ["The environments are the same."]

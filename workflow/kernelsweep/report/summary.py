@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.report.author import author_table
 from kernelsweep.report.findings import Findings
-from kernelsweep.report.regression_text import comparison_lines
+from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.run import Run
 from kernelsweep.text import counted, duration, printable, text_table
 
@@ -17,7 +16,7 @@ def summary(
     run: Run,
     tables: Tables,
     findings: Findings,
-    comparison: Comparison | None,
+    comparison: Digest | None,
     upgraded: pl.DataFrame | None,
 ) -> str:
     query = (
@@ -31,7 +30,7 @@ def summary(
         *map(printable, findings.cautions),
         *([] if findings.reported else _failures(findings)),
         *([] if upgraded is None else [_upgrade(upgraded)]),
-        *(["", *comparison_lines(comparison, whole=False)] if comparison else []),
+        *(["", *comparison.summary_lines] if comparison else []),
         "",
         f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",
         "Next:",

@@ -1,5 +1,6 @@
 """A run against its baseline: pairing their rows and their second looks, and judging them."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Protocol
@@ -41,6 +42,7 @@ class Sides:
         self.labels: Mapping[str, str] = dict([pairing.labels[::-1]]) if pairing.labels else own
         """The baseline's label for each of the run's."""
         self._looks: dict[Run, Side] = {}
+        self._rows = functools.cache(Side.rows)
         self._unverified = [x.run for x in dict.fromkeys([self.old, self.new]) if x.unverified]
 
     @collector_paused()
@@ -76,13 +78,13 @@ class Sides:
         """With a look's rows. The baseline's stays the stored one unless the look bore it out."""
         key = finding.cell.key
         label = self.labels[key.library]
-        stored = self.old.rows.get((key.problem, key.init, label))
-        old = look.rows.get((key.problem, key.init, BASELINE_SIDE + label))
+        stored = self._rows(self.old).get((key.problem, key.init, label))
+        old = self._rows(look).get((key.problem, key.init, BASELINE_SIDE + label))
         pick = stored.pick(key.subject) if stored else None
         if not (old and pick and pick.solution in old.entrants) or _new_failures(stored, old):
             old = stored
         return Cell(
-            key, old, look.rows.get((key.problem, key.init, RUN_SIDE + key.library)), finding
+            key, old, self._rows(look).get((key.problem, key.init, RUN_SIDE + key.library)), finding
         )
 
     def _with_second_look(self, finding: Finding, looks: Sequence[Side]) -> Cell:
@@ -96,30 +98,27 @@ class Sides:
         return finding.cell
 
     def _cells(self) -> list[Cell]:
+        before, now = self._rows(self.old), self._rows(self.new)
         own = {old: new for new, old in self.labels.items()}
-        keys = [key for key in self.new.rows if key[2] in self.labels]
-        keys += [
-            (problem, init, own[label]) for problem, init, label in self.old.rows if label in own
-        ]
-        return [
-            Cell(
-                Key(problem, init, label, subject),
-                self.old.rows.get((problem, init, self.labels[label])),
-                self.new.rows.get((problem, init, label)),
-            )
-            for problem, init, label in dict.fromkeys(keys)
-            for subject in SUBJECTS
-        ]
+        keys = dict.fromkeys(key for key in now if key[2] in self.labels)
+        keys.update(((problem, init, own[x]), None) for problem, init, x in before if x in own)
+        cells = []
+        for problem, init, label in keys:
+            rows = before.get((problem, init, self.labels[label])), now.get((problem, init, label))
+            cells += [Cell(Key(problem, init, label, subject), *rows) for subject in SUBJECTS]
+        return cells
 
     def _obstacles(self, findings: Sequence[Finding]) -> list[str]:
         sides = dict.fromkeys([self.old, self.new])
         found = [f"run {side.run.name} is not finished" for side in sides if not side.complete]
         found += [f"run {run.name} is unverified" for run in self._unverified]
         for label in self.labels:
-            rows = [row for row in self.new.rows.values() if row.label == label]
+            rows = [row for row in self._rows(self.new).values() if row.label == label]
             if not rows:
                 found.append(f"the baseline's library {label} is missing")
-            before = [row for row in self.old.rows.values() if row.label == self.labels[label]]
+            before = [
+                row for row in self._rows(self.old).values() if row.label == self.labels[label]
+            ]
             for whose, own in (
                 (f"library {label}", rows),
                 (f"the baseline's {self.labels[label]}", before),

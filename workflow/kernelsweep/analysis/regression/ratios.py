@@ -5,6 +5,7 @@ could not pass a correction for many rows. Each row's variance is therefore draw
 all the rows.
 """
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -31,8 +32,8 @@ _LEAST_ROWS_FOR_DRIFT = 8
 class Times(NamedTuple):
     """Two entrants' log times on one clock."""
 
-    old: list[float]
-    new: list[float]
+    old: Sequence[float]
+    new: Sequence[float]
     alternating: bool
     slowdown: float
     """How much slower the machine ran for `new`, by its calibration or its clocks."""
@@ -49,7 +50,7 @@ class Times(NamedTuple):
         if not like_devices:
             return cls(old.wall, new.wall, alternating, 1, calibrated=False)
         if old.cpu and new.cpu and old.calibration and new.calibration:
-            speed = fmean(old.calibration + new.calibration)
+            speed = fmean([*old.calibration, *new.calibration])
             before, now = (
                 [time - kernel + speed for time, kernel in zip(cpu, kernels, strict=True)]
                 for cpu, kernels in ((old.cpu, old.calibration), (new.cpu, new.calibration))
@@ -83,9 +84,8 @@ def ratios(times: Sequence[Times], pools: Sequence[Hashable], floor: float) -> l
     freedom = old.len() + new.len() - 2
     table = pl.DataFrame(
         {
-            # Polars would make a Series of each list on the way.
-            "old": pa.array([each.old for each in times]),
-            "new": pa.array([each.new for each in times]),
+            "old": _lists([each.old for each in times]),
+            "new": _lists([each.new for each in times]),
             "separate": [not each.alternating for each in times],
             "pool": [numbers[pool] for pool in pools],
         }
@@ -105,6 +105,13 @@ def ratios(times: Sequence[Times], pools: Sequence[Hashable], floor: float) -> l
     columns = np.exp([before, before + change, change, change - margin, change + margin])
     rows = zip(times, *columns.tolist(), significant.tolist(), strict=True)
     return [Ratio(*row) for row in rows]
+
+
+def _lists(rounds: Sequence[Sequence[float]]) -> pa.Array:
+    # Polars would make a Series of each on the way.
+    ends = np.cumsum([0, *map(len, rounds)])
+    reals = np.fromiter(itertools.chain.from_iterable(rounds), float)
+    return pa.LargeListArray.from_arrays(ends, reals)
 
 
 def _with_errors(table: pl.DataFrame, floor: float) -> pl.DataFrame:

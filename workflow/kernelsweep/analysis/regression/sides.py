@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from kernelsweep.analysis.entrants import log_time
+from kernelsweep.analysis.lean_rows import lean_rows
 from kernelsweep.analysis.planned import PlannedRecords
 from kernelsweep.analysis.ranking import FAILED, ROW
 from kernelsweep.analysis.regression.identity import spellings
@@ -25,10 +26,10 @@ class Entrant(NamedTuple):
     """A confirmed solution. Its lists hold a logarithm per round."""
 
     solution: str
-    wall: list[float]
-    cpu: list[float] | None
+    wall: Sequence[float]
+    cpu: Sequence[float] | None
     """None on a GPU, and where the thread slept, which CPU time would hide."""
-    calibration: list[float] | None
+    calibration: Sequence[float] | None
     core_mhz: float | None
     memory_mhz: float | None
     device_id: str | None
@@ -73,7 +74,7 @@ class Row:
     def entrants(self) -> dict[str, Entrant]:
         """Made on each call: as objects, all those of a large run would take gigabytes."""
         own = self.side.entrants.slice(self._start, self._count)
-        return {each.solution: each for each in map(Entrant._make, own.iter_rows())}
+        return {each.solution: each for each in map(Entrant._make, lean_rows(own))}
 
     @property
     def has_entrants(self) -> bool:
@@ -114,8 +115,7 @@ class Side:
         self.unverified = self.description.environment.unverified
         entrants = _reported(results.reported) if self.unverified else results.ranking
         self.entrants = entrants.select(Entrant._fields)
-        self.rows = {(x.problem, x.init, x.label): x for x in self._rows(results.best, entrants)}
-        """By problem, init mode and label, in the sweep's order."""
+        self._places = _places(results.best, entrants)
         self.impossible: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         untimed = results.reported.filter(pl.col("time_us").is_null())
         for *key, name, why in untimed.select(*ROW, "solution", "impossible").iter_rows():
@@ -132,26 +132,16 @@ class Side:
         self._looked_up: set[object] = set()
         self._likes: dict[Run, bool] = {}
 
-    def _rows(self, best: pl.DataFrame, entrants: pl.DataFrame) -> Iterable[Row]:
-        # Sorted, so that the same times in another order tie.
-        speed = pl.coalesce("cpu", "wall").list.sort().list.mean()
-        placed = entrants.select(*ROW, "solution", "admitted", speed=speed).with_row_index("place")
-        place = pl.col("place")
-        spans = placed.group_by(ROW).agg(start=place.min(), count=pl.len())
-        rivals = placed.filter("admitted").sort("speed", "solution").unique(ROW, keep="first")
-        defaults = placed.select(*ROW, default_solution="solution", default=place)
-        columns = [*ROW, "default_solution", "default_status", "declined"]
-        rows = best.select(columns)
-        for table in (spans, defaults, rivals.select(*ROW, best=place)):
-            shared = [name for name in columns if name in table.columns]
-            rows = rows.join(table, on=shared, how="left", maintain_order="left")
-        picked = pl.concat([rows["default"], rows["best"]]).drop_nulls().unique()
-        picks = dict(
-            zip(picked, map(Entrant._make, self.entrants[picked].iter_rows()), strict=True)
-        )
-        rows = rows.with_columns(pl.col("start", "count").fill_null(0))
-        for values in rows.iter_rows():
-            yield Row(self, *values[:-2], *map(picks.get, values[-2:]))
+    def rows(self) -> dict[tuple[str, str, str], Row]:
+        """By problem, init mode and label, in the sweep's order.
+
+        Rows point to their side. If it kept them, only a collection of cycles could free them.
+        """
+        places = self._places
+        picked = pl.concat([places["default"], places["best"]]).drop_nulls().unique()
+        entrants = map(Entrant._make, lean_rows(self.entrants[picked]))
+        picks = dict(zip(picked, entrants, strict=True))
+        return {x[:3]: Row(self, *x[:-2], *map(picks.get, x[-2:])) for x in lean_rows(places)}
 
     @functools.cached_property
     def device_ids(self) -> set[str | None]:
@@ -195,6 +185,23 @@ class Side:
     @functools.cached_property
     def _records(self) -> PlannedRecords:
         return PlannedRecords(self.run, self.request)
+
+
+def _places(best: pl.DataFrame, entrants: pl.DataFrame) -> pl.DataFrame:
+    """The fields of each `Row`, with places in `entrants` for its default and its best."""
+    # Sorted, so that the same times in another order tie.
+    speed = pl.coalesce("cpu", "wall").list.sort().list.mean()
+    placed = entrants.select(*ROW, "solution", "admitted", speed=speed).with_row_index("place")
+    place = pl.col("place")
+    spans = placed.group_by(ROW).agg(start=place.min(), count=pl.len())
+    rivals = placed.filter("admitted").sort("speed", "solution").unique(ROW, keep="first")
+    defaults = placed.select(*ROW, default_solution="solution", default=place)
+    columns = [*ROW, "default_solution", "default_status", "declined"]
+    rows = best.select(columns)
+    for table in (spans, defaults, rivals.select(*ROW, best=place)):
+        shared = [name for name in columns if name in table.columns]
+        rows = rows.join(table, on=shared, how="left", maintain_order="left")
+    return rows.with_columns(pl.col("start", "count").fill_null(0))
 
 
 def _reported(reported: pl.DataFrame) -> pl.DataFrame:
