@@ -27,11 +27,13 @@ def test_cliffs_and_changes_of_kernel():
     points[2072] = ("c", 400)
     entrants = [Entrant(f"gemm {m}x64x64 NN f32", *point) for m, point in points.items()]
     described = describe(each.problem for each in entrants)
-    found = along(described, analyse(write_run("calm", entrants)).ranking).filter(subject="default")
+    [found] = along(described, analyse(write_run("calm", entrants)).ranking)
+    found = found.filter(subject="default")
     assert found.filter("switched")["size"].to_list() == [1024, 2056]
     cliffs = found.drop_nulls("cliff").select("size", "neighbour", "cliff").rows()
     assert [(*row[:2], round(row[2], 1)) for row in cliffs] == [(1023, 1024, 3), (2056, 2040, 1.7)]
 
     flat = [Entrant(f"gemm {m}x64x64 NN f32", "a", 100) for m in range(1000, 1020)]
     noisy = analyse(write_run("noisy", flat, round_noise=0.4)).ranking
-    assert along(describe(each.problem for each in flat), noisy)["cliff"].count() == 0
+    [found] = along(describe(each.problem for each in flat), noisy)
+    assert found["cliff"].count() == 0

@@ -4,7 +4,7 @@ Only an op's `parameters` and `read_key` are used, so that any op has axes.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
@@ -16,6 +16,7 @@ CLIFF = 1.25
 """A fall of a fifth in speed."""
 _MOST_TIED = 3
 _SIZE = "size."
+_POINTS_AT_ONCE = 100_000
 
 
 def describe(problems: Iterable[str]) -> pl.DataFrame:
@@ -82,22 +83,30 @@ def lines(described: pl.DataFrame) -> pl.DataFrame:
     return points.with_columns(pl.col("line").min().over("axis", "first")).drop("first")
 
 
-def along(described: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
+def along(described: pl.DataFrame, ranking: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The default and the best at each point of each line, with `switched` and `cliff`.
 
     `cliff` is how many times slower a point is than `neighbour` leads one to expect. Either it
     has lost speed against the next smaller problem, or it takes longer than the next larger one.
+    They come some whole lines at a time, at least once: a grid has six points for each problem.
     """
-    curve = ["line", "init", "library", "subject"]
-    timed = ranking.filter(pl.col("time_us") > 0, pl.col("flops") > 0).select(
+    timed = ranking.lazy().filter(pl.col("time_us") > 0, pl.col("flops") > 0).select(
         *ROW, "solution", "status", "time_us", "flops", "fastest_round_us", "slowest_round_us",
         "is_default", "is_best",
     )  # fmt: skip
+    every = lines(described).sort("line")
+    part = pl.col("line").rank("min") // _POINTS_AT_ONCE
+    parts = every.with_columns(part=part).partition_by("part", include_key=False)
+    return (_curves(each, timed) for each in parts or [every])
+
+
+def _curves(places: pl.DataFrame, timed: pl.LazyFrame) -> pl.DataFrame:
+    curve = ["line", "init", "library", "subject"]
+    found = places.lazy().join(timed, on="problem").collect()
     subjects = (
-        timed.filter(f"is_{x}").with_columns(subject=pl.lit(x)) for x in ("default", "best")
+        found.filter(f"is_{x}").with_columns(subject=pl.lit(x)) for x in ("default", "best")
     )
-    points = lines(described).join(pl.concat(subjects), on="problem").sort(*curve, "size")
-    points = points.filter(pl.len().over(curve) >= LEAST_POINTS)
+    points = pl.concat(subjects).sort(*curve, "size").filter(pl.len().over(curve) >= LEAST_POINTS)
 
     def at(offset: int, column: str) -> pl.Expr:
         return pl.col(column).shift(-offset).over(curve)

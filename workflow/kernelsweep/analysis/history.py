@@ -9,7 +9,7 @@ import polars as pl
 
 from kernelsweep.analysis.lineage import Member, lineage
 from kernelsweep.analysis.ranking import FAILED, ROW
-from kernelsweep.analysis.steps import LEAST_STEP, find_steps
+from kernelsweep.analysis.steps import LEAST_RUNS, LEAST_STEP, find_steps
 from kernelsweep.analysis.trend_points import read_points
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.run import Run
@@ -42,20 +42,36 @@ def history(run: Run, best: pl.DataFrame) -> History:
     notes += left_out
     if points.is_empty() or points["run"].n_unique() < 2:
         return History(_NO_POINTS, notes)
-    defaults = points.filter(FAILED, subject="default").select(
-        "run", *ROW, default_failure="status"
+    order = _order(points, best)
+    # Column by column, so that the points are never in memory twice.
+    points = order.drop("place").hstack(
+        [points.drop_in_place(name).gather(order["place"]) for name in points.columns]
     )
-    points = (
-        points.join(best.select(ROW).with_row_index("position"), on=ROW)
-        .join(defaults, on=["run", *ROW], how="left")
+    points = _beside(points, _levels(points))
+    points = _beside(points, _changes(points, {member.run.name: member for member in members}))
+    return History(points.rename({"began": "measured_at"}).select(COLUMNS), notes)
+
+
+def _order(points: pl.DataFrame, best: pl.DataFrame) -> pl.DataFrame:
+    """Each series from its oldest run, with each point's old `place` and its new `index`."""
+    rows = best.lazy().select(ROW).with_row_index("position")
+    placed = points.lazy().with_row_index("place")
+    failed = placed.filter(FAILED, subject="default").select("run", *ROW, default_failure="status")
+    return (
+        placed.join(rows, on=ROW)
+        .join(failed, on=["run", *ROW], how="left")
         .with_columns(series=2 * pl.col("position") + (pl.col("subject") == "best"))
         .sort("series", "began", "run")
+        .select("place", "series", "default_failure")
         .with_row_index()
+        .collect()
     )
-    points = points.join(_levels(points), on="index", how="left", maintain_order="left")
-    changes = _changes(points, {member.run.name: member for member in members})
-    points = points.join(changes, on="index", how="left", maintain_order="left")
-    return History(points.rename({"began": "measured_at"}).select(COLUMNS), notes)
+
+
+def _beside(points: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    """A left join by `index` that does not copy the points."""
+    aligned = points.select("index").join(more, on="index", how="left", maintain_order="left")
+    return points.hstack(aligned.drop("index"))
 
 
 def _levels(points: pl.DataFrame) -> pl.DataFrame:
@@ -63,17 +79,25 @@ def _levels(points: pl.DataFrame) -> pl.DataFrame:
     on_cpu = ((pl.col("calibrated") > 0) & pl.col("calibrated").is_finite()).fill_null(False)
     on_cpu = on_cpu.all().over("series")
     calibrated = pl.col("calibrated") * pl.col("calibration_us").median().over("series")
-    timed = points.filter(pl.col("time_us") > 0).select(
-        "index",
-        "series",
-        trend_us=pl.when(on_cpu).then(calibrated).otherwise("time_us"),
-        plain_us=pl.when(on_cpu).then("cpu_us").otherwise("time_us"),
+    timed = (
+        points.lazy()
+        .filter(pl.col("time_us") > 0)
+        .select(
+            "index",
+            "series",
+            trend_us=pl.when(on_cpu).then(calibrated).otherwise("time_us"),
+            plain_us=pl.when(on_cpu).then("cpu_us").otherwise("time_us"),
+        )
+        .collect()
     )
-    firsts = timed["series"].is_first_distinct().arg_true().to_numpy()
-    series = np.split(timed["trend_us"].log().to_numpy(), firsts[1:])
-    opens = np.zeros(timed.height, bool)
-    opens[firsts] = True
-    for first, cuts in zip(firsts, find_steps(series), strict=False):
+    opens = timed["series"].is_first_distinct().to_numpy(writable=True)
+    bounds, logs = (
+        np.append(np.flatnonzero(opens), timed.height),
+        timed["trend_us"].log().to_numpy(),
+    )
+    long = np.flatnonzero(np.diff(bounds) >= 2 * LEAST_RUNS)
+    series = [logs[bounds[each] : bounds[each + 1]] for each in long]
+    for first, cuts in zip(bounds[long], find_steps(series), strict=True):
         opens[[first + cut for cut in cuts]] = True
     timed = timed.with_columns(piece=pl.Series(opens).cum_sum())
 

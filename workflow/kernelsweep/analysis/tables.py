@@ -41,6 +41,10 @@ class Results:
     reported: pl.DataFrame
     """Empty unless the run is unverified. Then `best` has these times, and `ranking` is empty."""
 
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        return cls(*(pl.read_parquet(run.analysis / f"{f.name}.parquet") for f in fields(cls)))
+
 
 @dataclass(frozen=True)
 class Tables(Results):
@@ -52,10 +56,6 @@ class Tables(Results):
     cases: pl.DataFrame
     unmatched: pl.DataFrame
     """Names under `solutions` that no library could run on any problem: most likely mistyped."""
-
-    @classmethod
-    def read(cls, run: Run) -> Self:
-        return cls(*(pl.read_parquet(run.analysis / f"{f.name}.parquet") for f in fields(cls)))
 
     def write(self, run: Run) -> None:
         for name, table in vars(self).items():

@@ -39,7 +39,8 @@ def read_points(members: Sequence[Member], rows: pl.DataFrame) -> tuple[pl.DataF
     if not reader.joined:
         return pl.DataFrame(), reader.notes
     starts = pl.DataFrame({"run": reader.joined.values(), "began": [x for _, x in reader.joined]})
-    return pl.concat(tables).join(starts, on="run"), reader.notes
+    # Part by part, since a join copies. The points of a large run are hundreds of megabytes.
+    return pl.concat(tables.pop().join(starts, on="run") for _ in range(len(tables))), reader.notes
 
 
 class _Reader:

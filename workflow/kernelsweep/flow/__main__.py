@@ -1,5 +1,6 @@
 """The rules' shell lines: `python -m kernelsweep.flow JOB RUN LOG [SHARD]`. Not public."""
 
+import gc
 import sys
 from contextlib import redirect_stderr, suppress
 from io import StringIO
@@ -39,14 +40,28 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
 
             analyse(run).write(run)
         else:
-            from kernelsweep.analysis.tables import Tables
-            from kernelsweep.flow.gate import stored_comparison
-            from kernelsweep.report.build import build_report
+            _report(run, settle=job == "settle")
 
-            tables, settle = Tables.read(run), job == "settle"
-            digest = build_report(run, tables, stored_comparison(run, tables, settle=settle))
-            if digest and settle:
-                digest.ending.write(run)
+
+def _report(run: Run, *, settle: bool) -> None:
+    """As `build_report`, in the order that takes least memory.
+
+    The history, the comparison and the whole tables are each large, so no two are held together.
+    """
+    from kernelsweep.analysis.regression.sides import compared
+    from kernelsweep.analysis.tables import Results, Tables
+    from kernelsweep.flow.gate import stored_comparison
+    from kernelsweep.report.build import write_history, write_rest
+    from kernelsweep.report.regression_files import write_comparison
+
+    results = compared(Results.read(run))
+    past = write_history(run, results.best)
+    digest = write_comparison(run, stored_comparison(run, results, settle=settle))
+    del results
+    gc.collect()  # It empties Python's free lists, whose entries pin the comparison's pages.
+    write_rest(run, Tables.read(run), past, digest)
+    if digest and settle:
+        digest.ending.write(run)
 
 
 if __name__ == "__main__":

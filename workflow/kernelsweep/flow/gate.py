@@ -2,7 +2,7 @@
 
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.tables import Results
 from kernelsweep.errors import BadInputError, RunError
 from kernelsweep.flow.again import Order, measure_again
 from kernelsweep.flow.orders import order_for
@@ -15,14 +15,14 @@ from kernelsweep.text import counted, printable
 _PROBLEMS_PER_LOOK = 50
 
 
-def stored_comparison(run: Run, tables: Tables, *, settle: bool = False) -> Comparison | None:
+def stored_comparison(run: Run, tables: Results, *, settle: bool = False) -> Comparison | None:
     pairing = Pairing.read(run)
     if not (pairing and pairing.baseline):
         return None
     return comparison_for(run, pairing, tables, settle=settle)
 
 
-def comparison_for(run: Run, pairing: Pairing, tables: Tables, *, settle: bool) -> Comparison:
+def comparison_for(run: Run, pairing: Pairing, tables: Results, *, settle: bool) -> Comparison:
     """A baseline that cannot be read is an obstacle, so that the report still says so."""
     gate_file = GateFile.load()
     try:

@@ -14,8 +14,8 @@ from kernelsweep.driver.command import command
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import slices, write_parts, write_table
-from kernelsweep.report.findings import Findings, gather
-from kernelsweep.report.page import write_pages
+from kernelsweep.report.findings import gather
+from kernelsweep.report.page import Past, write_pages
 from kernelsweep.report.regression_files import Digest, write_comparison
 from kernelsweep.report.summary import summary
 from kernelsweep.report.unexplored import budget_cautions
@@ -33,17 +33,16 @@ FAILURE_COLUMNS = [
 ]
 
 
-def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> Digest | None:
-    """A large comparison is over a gigabyte. It is freed early, unless the caller holds it too."""
-    # Not as a decorator, which would hold the arguments.
-    with collector_paused():
-        digest = write_comparison(run, comparison)
-        del comparison
-        _write_rest(run, tables, digest)
-    return digest
+def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> None:
+    past = write_history(run, tables.best)
+    digest = write_comparison(run, comparison)
+    del comparison  # A large one is over a gigabyte.
+    write_rest(run, tables, past, digest)
 
 
-def _write_rest(run: Run, tables: Tables, digest: Digest | None) -> None:
+@collector_paused()
+def write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> None:
+    """All but history.csv and the comparison's own files."""
     plan = Plan.read(run)
     tables = replace(tables, best=coverage.with_coverage(run, tables.best))
     findings = gather(tables, complete=plan.is_complete(run))
@@ -55,7 +54,7 @@ def _write_rest(run: Run, tables: Tables, digest: Digest | None) -> None:
     (run.report / "upgrade.csv").unlink(missing_ok=True)
     if upgraded is not None:
         write_table(run.report / "upgrade.csv", upgraded)
-    _write_history_and_pages(run, plan.request, tables, findings, digest)
+    write_pages(run, plan.request, tables, findings, past, digest)
     write_exports(run, tables)
     write_atomically(run.summary, summary(run, tables, findings, digest, upgraded))
     if run.is_latest or not (REPORTS / LATEST).exists():
@@ -72,10 +71,9 @@ def _with_commands(request: Request, best: pl.DataFrame) -> pl.DataFrame:
     return best.with_columns(command=pl.Series(commands)).select(BEST_COLUMNS)
 
 
-def _write_history_and_pages(
-    run: Run, request: Request, tables: Tables, findings: Findings, digest: Digest | None
-) -> None:
-    """In a large run each step's data is hundreds of megabytes, so none outlives its use."""
-    past = history(run, tables.best)
-    write_table(run.report / "history.csv", past.points)
-    write_pages(run, request, tables, findings, past, digest)
+@collector_paused()
+def write_history(run: Run, best: pl.DataFrame) -> Past:
+    """In a large run the points are hundreds of megabytes, so they do not outlive this."""
+    whole = history(run, best)
+    write_table(run.report / "history.csv", whole.points)
+    return Past.of(whole, run)

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from dataclasses import replace
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jinja2
 import polars as pl
@@ -14,7 +14,7 @@ from kernelsweep.analysis.history import History
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.margins import LEAST_GAIN
-from kernelsweep.report.charts.axes import speed_along_axes
+from kernelsweep.report.charts.axes import shortlist, speed_along_axes
 from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
 from kernelsweep.report.charts.statuses import status_map
@@ -30,35 +30,59 @@ from kernelsweep.text import counted, duration
 MOST_PLAIN_BYTES = 1_500_000
 
 
+class Past(NamedTuple):
+    """What the page shows of a history."""
+
+    chart: Chart | None
+    events: pl.DataFrame
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, history: History, run: Run) -> Self:
+        points = history.points
+        events = points.drop_nulls("change").with_columns(size=pl.col("step").log().abs())
+        events = events.sort("measured_at", "size", descending=True, maintain_order=True)
+        facts = {
+            "runs": points["run"].n_unique(),
+            "steps": points["step"].count(),
+            "event_count": events.height,
+            "notes": history.notes,
+            "least_runs": steps.LEAST_RUNS,
+            "least_step": steps.LEAST_STEP,
+        }
+        return cls(trends(points, run.name), events, facts)
+
+
 def write_pages(
     run: Run,
     request: Request,
     tables: Tables,
     findings: Findings,
-    history: History,
+    past: Past,
     comparison: Digest | None,
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
-    along = axes.along(described, tables.ranking)
+    shortlists, steep = [], []
+    for points in axes.along(described, tables.ranking):
+        shortlists.append(shortlist(points))
+        steep.append(points.drop_nulls("cliff"))
     charts = []
     if not findings.reported:  # They draw winners and checks, and an unverified run has neither.
         inits = best["init"].unique(maintain_order=True).to_list()
         charts = [
             default_against_best(best),
             roofline(best, described),
-            speed_along_axes(along),
+            speed_along_axes(shortlists),
             init_modes(best),
             status_map(tables.cases, described, inits),
-            trends(history.points, run.name),
+            past.chart,
         ]
-    cliffs = along.drop_nulls("cliff").sort("cliff", descending=True, maintain_order=True)
+    cliffs = pl.concat(steep).sort("cliff", descending=True, maintain_order=True)
     # Where the default is the best, its cliff is one finding.
     cliffs = cliffs.group_by(*ranking.ROW, "axis", "solution", maintain_order=True).agg(
         pl.col("cliff", "neighbour", "tflops", "switched").first(),
         pl.col("subject").sort(descending=True).str.join(" and "),
     )
-    events = history.points.drop_nulls("change").with_columns(size=pl.col("step").log().abs())
-    events = events.sort("measured_at", "size", descending=True, maintain_order=True)
     context = {
         "run": run.name,
         "description": Description.read(run),
@@ -66,14 +90,7 @@ def write_pages(
         "comparison": comparison,
         "least_gain": LEAST_GAIN,
         "cliff_count": cliffs.height,
-        "history": {
-            "runs": history.points["run"].n_unique(),
-            "steps": history.points["step"].count(),
-            "event_count": events.height,
-            "notes": history.notes,
-            "least_runs": steps.LEAST_RUNS,
-            "least_step": steps.LEAST_STEP,
-        },
+        "history": past.facts,
     }
     template = _templates().get_template("index.html")
 
@@ -91,7 +108,7 @@ def write_pages(
             findings=shown,
             anchors={problem["key"]: f"p{index}" for index, problem in enumerate(shown.problems)},
             cliffs=cliffs.head(most).to_dicts(),
-            events=events.head(most).to_dicts(),
+            events=past.events.head(most).to_dicts(),
             charts=drawn,
             charts_left_out=plain and any(charts),
         ).encode()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.collector import collector_paused
 from kernelsweep.files import replacing, write_atomically
 from kernelsweep.report.csv_text import write_parts
 from kernelsweep.report.findings import MOST_GROUPS
@@ -42,6 +43,7 @@ class Digest:
     ending: GateEnding
 
 
+@collector_paused()
 def write_comparison(run: Run, comparison: Comparison | None) -> Digest | None:
     findings = by_urgency(comparison.findings if comparison else [])
     write_parts(run.report / "regressions.csv", regression_tables(findings))

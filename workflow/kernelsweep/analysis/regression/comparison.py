@@ -8,9 +8,9 @@ from typing import Protocol
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side
+from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side, compared
 from kernelsweep.analysis.regression.unverified import judge_unverified
-from kernelsweep.analysis.tables import Tables, analyse, results
+from kernelsweep.analysis.tables import Results, analyse, results
 from kernelsweep.collector import collector_paused
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
@@ -32,12 +32,12 @@ class Sides:
     """Both runs, read once, however often they are compared."""
 
     @collector_paused()
-    def __init__(self, run: Run, pairing: Pairing, tables: Tables | None = None) -> None:
+    def __init__(self, run: Run, pairing: Pairing, tables: Results | None = None) -> None:
         """`tables` are the run's, if it has been analysed."""
         self.run, self.pairing = run, pairing
         baseline = Run.existing(str(pairing.baseline))
         self.new = Side(run, tables or analyse(run))
-        self.old = self.new if baseline == run else Side(baseline, results(baseline))
+        self.old = self.new if baseline == run else Side(baseline, compared(results(baseline)))
         own = {label: label for label in (*self.new.request.libraries, *self.old.request.libraries)}
         self.labels: Mapping[str, str] = dict([pairing.labels[::-1]]) if pairing.labels else own
         """The baseline's label for each of the run's."""

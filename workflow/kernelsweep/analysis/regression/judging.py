@@ -12,6 +12,7 @@ from kernelsweep.analysis.regression.sides import Failure, Side
 
 
 def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
+    """The default and the best of a row must be neighbours in `cells`."""
     found = _ratios(cells, floor)
     _look_up(cells, found, floor)
     findings = []
@@ -28,17 +29,18 @@ def _ratios(cells: Sequence[Cell], floor: float) -> list[Ratio | None]:
     tests: list[Times] = []
     pools: list[object] = []
     places: list[int | None] = []
-    of_row: dict[tuple[str, ...], int] = {}
+    last_row = None
     for cell in cells:
         if (times := _times(cell)) is None:
             places.append(None)
             continue
         # Where the default is the best, two rows hold the same rounds, which must count once.
-        place = of_row.setdefault(cell.key[:3], len(tests))
-        if place < len(tests) and tests[place][:2] != times[:2]:
-            place = len(tests)
-        tests[place : place + 1], pools[place : place + 1] = [times], [_pool(cell, times)]
-        places.append(place)
+        if cell.key[:3] == last_row and tests[-1][:2] == times[:2]:
+            del tests[-1], pools[-1]
+        last_row = cell.key[:3]
+        places.append(len(tests))
+        tests.append(times)
+        pools.append(_pool(cell, times))
     found = ratios(tests, pools, floor)
     return [None if place is None else found[place] for place in places]
 

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -20,6 +20,7 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.words import Status
 
 DEFAULT, BEST = SUBJECTS = ("default", "best")
+_OF_BEST = [*ROW, "default_solution", "default_status", "declined"]
 
 
 class Entrant(NamedTuple):
@@ -187,6 +188,16 @@ class Side:
         return PlannedRecords(self.run, self.request)
 
 
+def compared(results: Results) -> Results:
+    """Only the columns that a `Side` reads."""
+    return replace(
+        results,
+        best=results.best.select(_OF_BEST),
+        ranking=results.ranking.select(*ROW, "admitted", *Entrant._fields),
+        failures=results.failures.select(*Failure._fields, "measured_at"),
+    )
+
+
 def _places(best: pl.DataFrame, entrants: pl.DataFrame) -> pl.DataFrame:
     """The fields of each `Row`, with places in `entrants` for its default and its best."""
     # Sorted, so that the same times in another order tie.
@@ -196,10 +207,9 @@ def _places(best: pl.DataFrame, entrants: pl.DataFrame) -> pl.DataFrame:
     spans = placed.group_by(ROW).agg(start=place.min(), count=pl.len())
     rivals = placed.filter("admitted").sort("speed", "solution").unique(ROW, keep="first")
     defaults = placed.select(*ROW, default_solution="solution", default=place)
-    columns = [*ROW, "default_solution", "default_status", "declined"]
-    rows = best.select(columns)
+    rows = best.select(_OF_BEST)
     for table in (spans, defaults, rivals.select(*ROW, best=place)):
-        shared = [name for name in columns if name in table.columns]
+        shared = [name for name in _OF_BEST if name in table.columns]
         rows = rows.join(table, on=shared, how="left", maintain_order="left")
     return rows.with_columns(pl.col("start", "count").fill_null(0))
 

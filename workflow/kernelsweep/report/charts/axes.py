@@ -1,6 +1,7 @@
 """Speed along each swept axis, with cliffs and changes of kernel marked."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,25 +26,43 @@ _MOST_POINTS_IN_ALL = 4 * MOST_POINTS
 _MOST_TICKS = 14
 
 
-def speed_along_axes(points: pl.DataFrame) -> Chart | None:
-    """`points` are those of `analysis.axes.along`."""
-    if points.is_empty():
-        return None
+class Shortlist(NamedTuple):
+    points: pl.DataFrame
+    """Of the curves that the chart may show."""
+    curves: int
+    """How many there were to choose from."""
+
+
+def shortlist(points: pl.DataFrame) -> Shortlist:
+    """Of one part from `analysis.axes.along`."""
+    every = _worst_first(points)
+    kept = points.join(every.head(MOST_CHOICES), on=_CURVES, how="semi", maintain_order="left")
+    return Shortlist(kept, every.height)
+
+
+def _worst_first(points: pl.DataFrame) -> pl.DataFrame:
     gap = (pl.col("time_us") / pl.col("time_us").min()).over(*_CURVES, "size")
-    every = (
+    return (
         points.with_columns(gap=gap)
         .group_by(_CURVES, maintain_order=True)
         .agg(pl.col("cliff", "gap").max(), points=pl.len().clip(upper_bound=MOST_POINTS))
         .sort("cliff", "gap", descending=True, nulls_last=True, maintain_order=True)
     )
-    chosen = every.head(MOST_CHOICES).filter(pl.col("points").cum_sum() <= _MOST_POINTS_IN_ALL)
+
+
+def speed_along_axes(shortlists: Sequence[Shortlist]) -> Chart | None:
+    points = pl.concat(each.points for each in shortlists)
+    if points.is_empty():
+        return None
+    fits = pl.col("points").cum_sum() <= _MOST_POINTS_IN_ALL
+    chosen = _worst_first(points).head(MOST_CHOICES).filter(fits)
     shown = chosen.select(_CURVES).join(points, on=_CURVES, maintain_order="left_right")
     figures = [_line(part) for part in shown.partition_by(_CURVES)]
     caption = (
         "Problems that differ in one size, the worst cliff first. A diamond is another solution "
         "than at the size before."
     )
-    caption += capped(len(figures), every.height, "lines")
+    caption += capped(len(figures), sum(each.curves for each in shortlists), "lines")
     return Chart("axes", "Speed along an axis", caption, figures, wide=True)
 
 
