@@ -1,4 +1,4 @@
-"""A report is the same however a run's records are spread over shards and batches."""
+"""A report is the same however its records and rows are spread over shards, batches and parts."""
 
 import shutil
 from dataclasses import replace
@@ -7,15 +7,17 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from kernelsweep.analysis import batches, trend_points
+from kernelsweep.analysis import axes, batches, lean_rows, trend_points
 from kernelsweep.cli.results import report_run
 from kernelsweep.errors import BadInputError
+from kernelsweep.report import csv_text, regression_rows
+from kernelsweep.selection import export
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.shard import Method
 from stored_runs import SHARD, Entrant, write_run
 
-KEYS = [f"gemm {m}x8x8 NN f32" for m in (4, 1, 5, 2, 6, 3)]
+KEYS = [f"gemm {sizes}x8 NN f32" for sizes in ("4x8", "1x8", "4x2", "2x8", "4x5", "3x8")]
 NAMED = Method(solutions=("y", "late", "mistyped"))
 
 
@@ -57,6 +59,10 @@ def test_batches_change_no_file_of_a_report(monkeypatch):
         spread(each)
     monkeypatch.setattr(batches, "RECORDS_AT_ONCE", 20)
     monkeypatch.setattr(trend_points, "_ROUNDS_AT_ONCE", 20)
+    monkeypatch.setattr(axes, "_POINTS_AT_ONCE", 2)
+    monkeypatch.setattr(export, "_ENTRIES_AT_ONCE", 4)
+    for module in (csv_text, lean_rows, regression_rows):
+        monkeypatch.setattr(module, "_ROWS_AT_ONCE", 5)
     assert files_of(run) == whole
 
 

@@ -1,6 +1,7 @@
 """compare's arguments and files, and the choice of a baseline, on planted runs."""
 
 import shutil
+import weakref
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -8,16 +9,21 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import read_csv
+from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.cli.compare import compare_runs
 from kernelsweep.cli.results import report_run
+from kernelsweep.collector import collector_paused
 from kernelsweep.errors import BadInputError
 from kernelsweep.flow.baseline import choose_pairing
+from kernelsweep.report.regression_files import write_comparison
 from kernelsweep.store.environment import Description
+from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
+from kernelsweep.sweep.gate_file import GateFile
 from stored_runs import Entrant, write_run
 
 P = "gemm 8x8x8 NN f32"
-LABEL, SOLUTION = "=a|b `c` <i>@me", "<script>\x01]]>&#1"
+LABEL, SOLUTION = "=a|b `c` <i>@me", "<script>\x01]]>&#1\"'\u00e9"
 
 
 def compare(*names, floor=None, unlike_devices=False):
@@ -44,6 +50,9 @@ def test_a_regression_reaches_every_file_and_text_stays_text(capsys):
     root = ElementTree.parse("reports/b/junit.xml").getroot()
     assert [root.get(count) for count in ("tests", "failures", "errors")] == ["3", "2", "0"]
     assert root.find(".//failure/..").get("classname") == LABEL
+    assert root.find(".//failure").get("message").endswith(SOLUTION.replace("\x01", " "))
+    written = ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"
+    assert Path("reports/b/junit.xml").read_bytes() == written
     text = Path("reports/b/regressions.md").read_text()
     assert "| `` =a\\|b `c` <i>@me `` | default, best |" in text
     assert "Not measured again: 2 rows" in text
@@ -55,6 +64,22 @@ def test_a_regression_reaches_every_file_and_text_stays_text(capsys):
     report_run("b")
     assert "The baseline cannot be used" in capsys.readouterr().out
     assert ElementTree.parse("reports/b/junit.xml").getroot().get("errors") == "1"
+
+
+def test_a_written_comparison_is_freed_without_the_collector():
+    write_run("a", [Entrant(P, "x", 10)])
+    run = write_run("b", [Entrant(P, "x", 20)], day=1)
+    with collector_paused():
+        sides = Sides(run, Pairing("a"))
+        held = [weakref.ref(sides.old), weakref.ref(sides.new)]
+        digest = write_comparison(run, sides.compare(GateFile()))
+        del sides
+        assert [side() for side in held] == [None, None]
+    assert (digest.row_count, digest.rows[0].subject, digest.ending.status) == (
+        1,
+        "default, best",
+        1,
+    )
 
 
 def test_unlike_devices_are_compared_on_request_and_never_fail():

@@ -13,9 +13,11 @@ from kernelsweep.exports import FORMATS
 from kernelsweep.formats.base import Call
 from kernelsweep.formats.imported import Imported
 from kernelsweep.formats.results_run import store_results
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.report.build import build_report
 from kernelsweep.selection.export import table_of
+from kernelsweep.selection.table_file import Entry, LibraryTable, TableFile
 
 
 def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
@@ -75,3 +77,20 @@ def test_coverage_goes_by_the_formats_own_key(rocm):
     picks, rest = ["1", "2", "40.0%", "20.0%"], ["2", "2", "40.0%", "60.0%"]
     assert covered("table") == [picks, default, rest]
     assert "absent.log" in export("table", "--coverage", "absent.log", expect=2).stderr
+
+
+def test_a_table_that_is_written_in_parts_is_laid_out_as_one_document():
+    entry = Entry(
+        problem="p", solution='\n   "entries": []', time_us=1.5, default_failed=False,
+        default_us=None, rivals=[],
+    )  # fmt: skip
+    libraries = [
+        LibraryTable(spec=LibrarySpec(name="onednn", label=x), identity={}, entries=[])
+        for x in "abc"
+    ]
+    table = TableFile(run="r", device_kind="cpu", device_model="m", libraries=libraries)
+    text = table.text_with([[[entry, entry], [], [entry]], [], [[entry]]])
+    content = json.loads(text)
+    assert text == json.dumps(content, indent=1) + "\n"
+    found = [each.entries for each in TableFile.model_validate(content).libraries]
+    assert found == [[entry] * 3, [], [entry]]

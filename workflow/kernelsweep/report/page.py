@@ -19,7 +19,7 @@ from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
 from kernelsweep.report.charts.statuses import status_map
 from kernelsweep.report.charts.trends import trends
-from kernelsweep.report.findings import MOST_GROUPS, Findings
+from kernelsweep.report.findings import MOST_GROUPS, Findings, Row
 from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
@@ -34,7 +34,8 @@ class Past(NamedTuple):
     """What the page shows of a history."""
 
     chart: Chart | None
-    events: pl.DataFrame
+    events: list[Row]
+    """The latest."""
     facts: dict[str, Any]
 
     @classmethod
@@ -50,7 +51,7 @@ class Past(NamedTuple):
             "least_runs": steps.LEAST_RUNS,
             "least_step": steps.LEAST_STEP,
         }
-        return cls(trends(points, run.name), events, facts)
+        return cls(trends(points, run.name), events.head(MOST_GROUPS).to_dicts(), facts)
 
 
 def write_pages(
@@ -108,7 +109,7 @@ def write_pages(
             findings=shown,
             anchors={problem["key"]: f"p{index}" for index, problem in enumerate(shown.problems)},
             cliffs=cliffs.head(most).to_dicts(),
-            events=past.events.head(most).to_dicts(),
+            events=past.events[:most],
             charts=drawn,
             charts_left_out=plain and any(charts),
         ).encode()
