@@ -2,37 +2,56 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jinja2
 import polars as pl
 
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
-from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.files import write_atomically
 from kernelsweep.margins import LEAST_GAIN
-from kernelsweep.report import regression_rows
-from kernelsweep.report.charts.axes import speed_along_axes
+from kernelsweep.report.charts.axes import shortlist, speed_along_axes
 from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
 from kernelsweep.report.charts.statuses import status_map
 from kernelsweep.report.charts.trends import trends
-from kernelsweep.report.findings import MOST_GROUPS, Findings
-from kernelsweep.report.regression_rows import RegressionRow
+from kernelsweep.report.findings import MOST_GROUPS, Findings, Row
+from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
 from kernelsweep.text import counted, duration
 
 # Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
 MOST_PLAIN_BYTES = 1_500_000
-_TONES = {GREEN: "good", RED: "bad", CANNOT_JUDGE: "unclear"}
+
+
+class Past(NamedTuple):
+    """What the page shows of a history."""
+
+    chart: Chart | None
+    events: list[Row]
+    """The latest."""
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, history: History, run: Run) -> Self:
+        points = history.points
+        events = points.drop_nulls("change").with_columns(size=pl.col("step").log().abs())
+        events = events.sort("measured_at", "size", descending=True, maintain_order=True)
+        facts = {
+            "runs": points["run"].n_unique(),
+            "steps": points["step"].count(),
+            "event_count": events.height,
+            "notes": history.notes,
+            "least_runs": steps.LEAST_RUNS,
+            "least_step": steps.LEAST_STEP,
+        }
+        return cls(trends(points, run.name), events.head(MOST_GROUPS).to_dicts(), facts)
 
 
 def write_pages(
@@ -40,46 +59,39 @@ def write_pages(
     request: Request,
     tables: Tables,
     findings: Findings,
-    history: History,
-    comparison: Comparison | None,
-    rows: Sequence[RegressionRow],
+    past: Past,
+    comparison: Digest | None,
 ) -> None:
     best, described = tables.best, axes.describe(tables.best["problem"].unique(maintain_order=True))
-    along = axes.along(described, tables.ranking)
+    shortlists, steep = [], []
+    for points in axes.along(described, tables.ranking):
+        shortlists.append(shortlist(points))
+        steep.append(points.drop_nulls("cliff"))
     charts = []
     if not findings.reported:  # They draw winners and checks, and an unverified run has neither.
         inits = best["init"].unique(maintain_order=True).to_list()
         charts = [
             default_against_best(best),
             roofline(best, described),
-            speed_along_axes(along),
+            speed_along_axes(shortlists),
             init_modes(best),
             status_map(tables.cases, described, inits),
-            trends(history.points, run.name),
+            past.chart,
         ]
-    cliffs = along.drop_nulls("cliff").sort("cliff", descending=True, maintain_order=True)
+    cliffs = pl.concat(steep).sort("cliff", descending=True, maintain_order=True)
     # Where the default is the best, its cliff is one finding.
     cliffs = cliffs.group_by(*ranking.ROW, "axis", "solution", maintain_order=True).agg(
         pl.col("cliff", "neighbour", "tflops", "switched").first(),
         pl.col("subject").sort(descending=True).str.join(" and "),
     )
-    events = history.points.drop_nulls("change").with_columns(size=pl.col("step").log().abs())
-    events = events.sort("measured_at", "size", descending=True, maintain_order=True)
     context = {
         "run": run.name,
         "description": Description.read(run),
         "request": request,
-        "comparison": _comparison(comparison, rows) if comparison else None,
+        "comparison": comparison,
         "least_gain": LEAST_GAIN,
         "cliff_count": cliffs.height,
-        "history": {
-            "runs": history.points["run"].n_unique(),
-            "steps": history.points["step"].count(),
-            "event_count": events.height,
-            "notes": history.notes,
-            "least_runs": steps.LEAST_RUNS,
-            "least_step": steps.LEAST_STEP,
-        },
+        "history": past.facts,
     }
     template = _templates().get_template("index.html")
 
@@ -97,7 +109,7 @@ def write_pages(
             findings=shown,
             anchors={problem["key"]: f"p{index}" for index, problem in enumerate(shown.problems)},
             cliffs=cliffs.head(most).to_dicts(),
-            events=events.head(most).to_dicts(),
+            events=past.events[:most],
             charts=drawn,
             charts_left_out=plain and any(charts),
         ).encode()
@@ -108,17 +120,6 @@ def write_pages(
     write_atomically(run.report / "tables.html", page)
     drawn = [chart for chart in charts if chart]
     write_atomically(run.report / "index.html", render(drawn, MOST_GROUPS, plain=False))
-
-
-def _comparison(comparison: Comparison, rows: Sequence[RegressionRow]) -> dict[str, Any]:
-    return {
-        **vars(comparison),
-        "tone": _TONES[comparison.status] if comparison.is_gate else "",
-        "headline": regression_rows.headline(comparison),
-        "tally": regression_rows.tally(comparison),
-        "cautions": regression_rows.cautions(comparison),
-        "rows": regression_rows.merged(rows),
-    }
 
 
 def _templates() -> jinja2.Environment:
