@@ -7,7 +7,6 @@ from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
 from kernelsweep.flow.gate import comparison_for
 from kernelsweep.report.build import build_report
-from kernelsweep.report.regression_text import gate_ending
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description
 from kernelsweep.store.pairing import Pairing
@@ -42,13 +41,13 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
             tables = analyse(run)
             comparison = comparison_for(run, pairing, tables, settle=True)
             pairing.write(run)
-            build_report(run, tables, comparison)
+            digest = build_report(run, tables, comparison)
     except OSError as error:
         say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
         return CANNOT_JUDGE
-    ending = gate_ending(run, comparison)
-    print(ending.text)
-    return ending.status
+    assert digest is not None
+    print(digest.ending.text)
+    return digest.ending.status
 
 
 def _side(given: str) -> tuple[Run, str | None]:

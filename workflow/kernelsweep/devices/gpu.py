@@ -101,7 +101,9 @@ class Gpu(Device):
         """The starts of the latest samples since the last wait."""
         self._results = self.allocate(8 * _RESULT_WORDS).address
         # A screen repeats one inspection thousands of times; packing it again would dominate.
-        self._inspection = functools.lru_cache(2048)(self._plan_inspection)
+        # The scans are kept apart, since their ranges change with each size of workspace.
+        self._comparisons = functools.lru_cache(512)(self._plan_comparisons)
+        self._scans = functools.lru_cache(2048)(self._plan_scans)
         self._spin = functools.lru_cache(64)(self._plan_spin)
 
     def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
@@ -138,9 +140,7 @@ class Gpu(Device):
         blocks = max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors))
         return Geometry((blocks, rows, 1), (_BLOCK, 1, 1))
 
-    def _plan_inspection(
-        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...], result: int
-    ) -> list[Launch]:
+    def _plan_comparisons(self, comparisons: tuple[Comparison, ...], result: int) -> list[Launch]:
         launches = []
         for job in comparisons:
             kernel = self.kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
@@ -148,6 +148,10 @@ class Gpu(Device):
             arguments = [words(*addresses, job.span, job.dtype.parts), words(result)]
             launches.append(self.launcher(kernel, self._spread(job.span), arguments))
             result += _TALLY_BYTES
+        return launches
+
+    def _plan_scans(self, ranges: tuple[Unchanged, ...], result: int) -> list[Launch]:
+        launches = []
         for start in range(0, len(ranges), _RANGES_PER_SCAN):
             group = ranges[start : start + _RANGES_PER_SCAN]
             table = words(*(word for job in group for word in job)).ljust(
@@ -170,9 +174,8 @@ class Gpu(Device):
         self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...], results: int
     ) -> None:
         """Into `inspection_bytes` of zeros at `results`, for `read_inspection`."""
-        # Planned apart, since the ranges change with each size of workspace.
-        scans = self._inspection((), ranges, results + inspection_bytes(len(comparisons), 0))
-        for launch in (*self._inspection(comparisons, (), results), *scans):
+        scans = self._scans(ranges, results + inspection_bytes(len(comparisons), 0))
+        for launch in (*self._comparisons(comparisons, results), *scans):
             launch()
 
     def tally(self, kernel: Kernel, job: bytes, items: int) -> Tally:

@@ -84,7 +84,7 @@ class Checker:
             if probe == REPEAT:
                 verdict = self._repeat(solution, mode)
             else:
-                staged = self._main.hold((probe, init), lambda: self._data(probe, init))
+                staged = self._main_data(probe, init)
                 verdict = self._judge(self._main.arena, staged, solution, mode, strict=False)
             if verdict.status.failed:
                 return verdict
@@ -93,7 +93,7 @@ class Checker:
 
     def launch_together(self, solutions: Sequence[Solution]) -> list[Seen | None]:
         """The screen's launches on a GPU, with one wait. Each then needs `settle`."""
-        staged = self._main.hold((EXACT, None), lambda: self._data(EXACT, None))
+        staged = self._main_data(EXACT)
         return self._together(self._main.arena, staged, solutions, loose=True)
 
     def _together(
@@ -107,7 +107,7 @@ class Checker:
 
     def settle(self, solution: Solution, seen: Seen | None) -> Verdict:
         """A lone launch says where an output is wrong. It cannot undo what the first one showed."""
-        staged = self._main.hold((EXACT, None), lambda: self._data(EXACT, None))
+        staged = self._main_data(EXACT)
         if seen and (seen.change or (seen.is_whole and _clean(seen.tallies))):
             self.last_launch = seen.launch
             if seen.change:
@@ -121,6 +121,9 @@ class Checker:
         if alone.status == Status.LESS_PRECISE:
             return alone
         return self._earn_less_precise(staged, solution, SCREEN_BOUNDS, seen.tallies)
+
+    def _main_data(self, probe: str, init: str | None = None) -> Staged:
+        return self._main.hold((probe, init), lambda: self._data(probe, init))
 
     def _data(self, probe: str, init: str | None) -> Data:
         if probe == CASE:

@@ -104,7 +104,7 @@ class Supervisor:
             )
             for step, [outcome] in results:
                 self.acquitted.add((step.problem, step.solutions[0]))
-                outcome.detail = "; ".join(filter(None, [outcome.detail, note]))
+                _remark(outcome, note)
         return results
 
     def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
@@ -124,7 +124,7 @@ class Supervisor:
                     self.acquitted.add((step.problem, name))
                     if len(step.solutions) == 1 and not blamed:
                         note = f"a first try ended with {death.detail}, but it did not repeat"
-                        outcomes[0].detail = "; ".join(filter(None, [outcomes[0].detail, note]))
+                        _remark(outcomes[0], note)
                         return outcomes
                 guilty = {outcome.solution for outcome in blamed}
                 step = step._replace(solutions=tuple(s for s in step.solutions if s not in guilty))
@@ -175,3 +175,7 @@ class Supervisor:
             raise RunError(f"library {label} no longer loads: {error}") from None
         if identity != self._identity:
             raise RunError(f"library {label} changed during the run; run again to start a new one")
+
+
+def _remark(outcome: Outcome, note: str) -> None:
+    outcome.detail = "; ".join(filter(None, [outcome.detail, note]))

@@ -33,11 +33,12 @@ FAILURE_COLUMNS = [
 ]
 
 
-def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> None:
+def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> Digest | None:
     past = write_history(run, tables.best)
     digest = write_comparison(run, comparison)
     del comparison  # A large one is over a gigabyte.
     write_rest(run, tables, past, digest)
+    return digest
 
 
 @collector_paused()
