@@ -61,7 +61,8 @@ def our_times(keys):
     times = defaultdict(list)
     with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
         for number in range(Method.rounds):
-            with supervisor.fresh_worker(min(Method.rounds - number, affordable_workers(device))):
+            ahead = min(Method.rounds - number, affordable_workers(device))
+            with supervisor.fresh_worker(ahead, keys):
                 for key in keys:
                     names = tuple(supervisor.list_solutions(Listing(key, "default")))
                     step = Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number)

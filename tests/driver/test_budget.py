@@ -39,7 +39,7 @@ class Worker(AbstractContextManager):
     def __exit__(self, *_):
         pass
 
-    def fresh_worker(self, _ahead):
+    def fresh_worker(self, _ahead, _problems):
         self._start_s = 1
         return nullcontext()
 

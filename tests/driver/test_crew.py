@@ -1,14 +1,18 @@
 """Several workers on one pretend GPU."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import gemm, measure, planted, where, write_sweep
 from kernelsweep import devices
 from kernelsweep.driver import crew
 from kernelsweep.driver import measure as measuring
-from kernelsweep.driver.messages import Codes, Load, Setup, Step
+from kernelsweep.driver.messages import Codes, Listing, Load, Setup, Step
+from kernelsweep.driver.process import WorkerProcess
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import find_libraries
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Stage
 from kernelsweep.sweep.sweep import Sweep
 
@@ -55,3 +59,28 @@ def test_loading_runs_nothing():
         assert list(supervisor._ask([Load(key, names, names)])) == [None]
         [(_, [outcome])] = supervisor.run([Step(key, Stage.ADMIT, names, "exact", None, "NaN")])
     assert outcome.status == "crashed"
+
+
+def test_workers_that_start_together_end_together_and_one_that_dies_is_passed_over(monkeypatch):
+    device = devices.discover("hip")[0]
+    [library] = find_libraries(device, [("", LibrarySpec("rocblas", "rocblas"))])
+    key, ask, rehearsed = "gemm 3x3x3 NN f32", WorkerProcess.ask, []
+
+    def killing_the_second(self, requests):
+        if Listing(key, "default") in requests:
+            rehearsed.append(self._process.pid)
+            if len(rehearsed) == 2:
+                self.kill()
+        return ask(self, requests)
+
+    monkeypatch.setattr(WorkerProcess, "ask", killing_the_second)
+    served, alive = [], []
+    with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+        for ahead in (3, 2):
+            with supervisor.fresh_worker(ahead, [key]):
+                step = Step(key, Stage.CONFIRM, ("default",), "time", "Uniform", None, 0)
+                [(_, [outcome])] = supervisor.run([step])
+            served.append((outcome.status, outcome.process))
+            alive.append([Path(f"/proc/{pid}").exists() for pid in rehearsed])
+    assert served == [("ok", rehearsed[0]), ("ok", rehearsed[2])]
+    assert alive == [[True, False, True], [False, False, False]]

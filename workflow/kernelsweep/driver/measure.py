@@ -144,7 +144,8 @@ class Measurement:
                 start = min(1 - width, _FIRST_PASS + (turn * len(supervisors) + place) * width)
                 self.progress.section(f"confirming {label}, round {turn + 1}", start, width)
                 if owners := {step: x for x in entries[label] for step in x[0].round_steps()}:
-                    with supervisor.fresh_worker(max(1, min(ahead, left))):
+                    problems = [step.problem for step in owners]
+                    with supervisor.fresh_worker(max(1, min(ahead, left)), problems):
                         for done, _ in enumerate(self._round(supervisor, owners), 1):
                             self.progress.step(done, len(owners))
 

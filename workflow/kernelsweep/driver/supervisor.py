@@ -14,6 +14,8 @@ from kernelsweep.store.words import Status
 
 _STEPS_PER_MESSAGE = 2048
 _MOST_KILLS_IN_A_ROW = 5
+# A library sets itself up once for each kind of problem, and a shard has few kinds.
+_MOST_REHEARSED = 32
 
 
 class Supervisor:
@@ -29,6 +31,7 @@ class Supervisor:
         self._start = functools.partial(WorkerProcess, setup, lease=lease, echo=echo)
         self._workers: list[WorkerProcess] = []
         """The one in use, then any spare."""
+        self._spent: list[WorkerProcess] = []
         self.acquitted: set[tuple[str, str]] = set()
         """Problems and solutions whose fault did not repeat. That excuse serves once."""
         self._deaths = 0
@@ -37,8 +40,8 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._workers:
-            self._workers.pop().close()
+        _close_all(self._workers)
+        _close_all(self._spent)
 
     def kill(self) -> None:
         for worker in self._workers:
@@ -49,12 +52,36 @@ class Supervisor:
         self._workers = self._workers or [self._start() for _ in range(count)]
 
     @contextmanager
-    def fresh_worker(self, ahead: int) -> Iterator[None]:
-        """One that ends with the block. Up to `ahead` start together, for this and later blocks."""
-        self.start(ahead)
+    def fresh_worker(self, ahead: int, problems: Sequence[str]) -> Iterator[None]:
+        """One that serves this block alone. Up to `ahead` start together, for later blocks too."""
+        if not self._workers and ahead > 1:
+            self.start(ahead)
+            self._rehearse(problems)
         yield
         if self._workers:
-            self._workers.pop(0).close()
+            self._spent.append(self._workers.pop(0))
+        if self._workers:
+            # It stays, without its tensors. Workers that start together take their memory in no
+            # fixed order, and the next one's tensors would fall into the holes that it left.
+            # Where they lie decides how much of them an H100's cache keeps.
+            with suppress(WorkerDiedError):
+                list(self._spent[-1].ask([Rest()]))
+        else:
+            _close_all(self._spent)
+
+    def _rehearse(self, problems: Sequence[str]) -> None:
+        """All workers ask for the defaults of some problems, side by side, and run nothing."""
+        some = problems[:: max(1, -(-len(problems) // _MOST_REHEARSED))]
+        requests = [Rest(), *(Listing(problem, "default") for problem in some), Rest()]
+        answers = {worker: worker.ask(requests) for worker in self._workers}
+        for count in (1, None):
+            for worker in list(self._workers):
+                try:
+                    self._require_same_library(worker)
+                    list(itertools.islice(answers[worker], count))
+                except WorkerDiedError:  # A step will meet the cause, and pin it.
+                    self._workers.remove(worker)
+                    worker.close()
 
     def begin(self, *requests: Load) -> Callable[[], None]:
         """After a `Rest`. Returns what waits for the end. A death here loses nothing but time."""
@@ -154,27 +181,34 @@ class Supervisor:
         self.start()
         try:
             # A spare must be past its start-up before anything is timed.
-            for index in range(len(self._workers)):
-                self._require_same_library(index)
-            index = 0
-            yield from self._workers[0].ask(requests)
+            for worker in self._workers:
+                self._require_same_library(worker)
+            worker = self._workers[0]
+            yield from worker.ask(requests)
         except WorkerDiedError as death:
-            dead = self._workers.pop(index)
+            self._workers.remove(worker)
             self._deaths += 1
             # The repeat will most likely kill another, so start its successor at the same time.
             if not self._workers and not death.from_outside:
                 self._workers = [self._start(), self._start()]
-            dead.close()
+            worker.close()
             raise
 
-    def _require_same_library(self, index: int) -> None:
+    def _require_same_library(self, worker: WorkerProcess) -> None:
         label = self._setup.library.label if self._setup.library else ""
         try:
-            identity = self._workers[index].wait_until_ready()
+            identity = worker.wait_until_ready()
         except UnsupportedError as error:
             raise RunError(f"library {label} no longer loads: {error}") from None
         if identity != self._identity:
             raise RunError(f"library {label} changed during the run; run again to start a new one")
+
+
+def _close_all(workers: list[WorkerProcess]) -> None:
+    for worker in workers:
+        worker.kill()  # Each takes a while to end.
+    while workers:
+        workers.pop().close()
 
 
 def _remark(outcome: Outcome, note: str) -> None:
