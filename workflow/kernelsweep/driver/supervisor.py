@@ -63,7 +63,7 @@ class Supervisor:
         if self._workers:
             # It stays, without its tensors. Workers that start together take their memory in no
             # fixed order, and the next one's tensors would fall into the holes that it left.
-            # Where they lie decides how much of them an H100's cache keeps.
+            # Where they lie can change a kernel's time by a fifth (docs/measurements.md).
             with suppress(WorkerDiedError):
                 list(self._spent[-1].ask([Rest()]))
         else:
