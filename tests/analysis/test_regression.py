@@ -9,12 +9,13 @@ import pytest
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.errors import BadInputError
 from kernelsweep.flow.gate import next_order
+from kernelsweep.store.coverage import Coverage, Explored
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.sweep.gate_file import GateFile
-from stored_runs import Entrant, write_run
+from stored_runs import SHARD, Entrant, write_run
 
 ALL = Method(solutions="all")
 P = "gemm 8x8x8 NN f32"
@@ -110,6 +111,27 @@ def test_a_check_that_the_baseline_never_made_is_no_change():
 def test_a_search_that_missed_the_old_best_is_unclear():
     comparison = compare(row(P, "x=10 y=5"), row(P, "x=10"), method=Method())
     assert verdicts(comparison) == ["same none", "unclear untried"]
+
+
+@pytest.mark.parametrize(
+    ("solutions", "listed", "cut_short", "kept", "verdict"),
+    [
+        ("search", 1, False, False, "regressed vanished"),
+        ("search", 900, False, False, "unclear untried"),
+        ("search", 1, False, True, "unclear untried"),
+        ("all", 1, False, False, "regressed vanished"),
+        ("all", 900, True, False, "unclear untried"),
+        ("heuristic", 1, False, False, "unclear untried"),
+    ],
+)
+def test_a_solution_is_gone_only_if_all_were_screened(solutions, listed, cut_short, kept, verdict):
+    method, [now] = Method(solutions=solutions), row(P, "x=10")
+    write_run("old", row(P, "x=10 y=5"), method=method)
+    run = write_run("new", [now], day=1, method=method)
+    Coverage([Explored(P, now.library, 1, listed, cut_short)]).write(run, SHARD)
+    plan = Plan.read(run)
+    replace(plan, request=replace(plan.request, kept=[[P, now.library, "x"]] * kept)).write(run)
+    assert verdicts(Sides(run, Pairing("old")).compare(GateFile())) == ["same none", verdict]
 
 
 CPU = {"cpu_us": 100.0, "calibration_us": 50.0}

@@ -1,7 +1,8 @@
 # Real changes on the CPU. First: micromamba create -p dnnl-3.13 -c conda-forge onednn=3.13.4=omp*
 #   kernelsweep run onednn_changes.yaml --run changes
-#   kernelsweep compare changes:3.2 changes:avx2     # needs AVX-512; without it, take sse41
+#   kernelsweep compare changes:3.2 changes:avx2
 #   kernelsweep compare changes:3.2 changes:3.13
+# Both changes need a processor with AVX-512.
 device: cpu
 problems:
   - {op: gemm, m: [264, 512], n: 264, k: 264}

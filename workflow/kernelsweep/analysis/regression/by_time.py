@@ -90,7 +90,7 @@ def _why(cell: Cell, floor: float, change: str) -> tuple[Cause, str]:
 def _fate(old: Row, new: Row, before: Entrant, floor: float) -> tuple[Cause, str]:
     """What became of the baseline's solution."""
     found = new.status_of(before.solution)
-    if found is None and new.side.request.method.solutions != "all":
+    if found is None and (new.problem, new.label) not in new.side.screened_whole:
         return Cause.UNTRIED, "was not tried"
     if found is None or found[1] == Status.UNSUPPORTED:
         return Cause.VANISHED, "is gone"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from kernelsweep.analysis.coverage import screened_whole
 from kernelsweep.analysis.entrants import log_time
 from kernelsweep.analysis.lean_rows import lean_rows
 from kernelsweep.analysis.planned import PlannedRecords
@@ -147,6 +148,11 @@ class Side:
     @functools.cached_property
     def device_ids(self) -> set[str | None]:
         return set(self.entrants["device_id"].unique())
+
+    @functools.cached_property
+    def screened_whole(self) -> set[tuple[str, str]]:
+        """The problems and labels for which a solution that was not screened does not exist."""
+        return screened_whole(self.run, self.request, self._places.select("problem", "library"))
 
     def is_like(self, other: "Side") -> bool:
         if other.run not in self._likes:
