@@ -7,6 +7,7 @@ for that one solution. NVBench's is its cold GPU time. Start-up is charged to bo
 The cost is from the first run. Later runs, for the spread, take every EVERY-th problem.
 """
 
+import itertools
 import json
 import math
 import statistics
@@ -58,16 +59,20 @@ def nvbench_times(keys):
 
 
 def our_times(keys):
-    times = defaultdict(list)
+    times, marks = defaultdict(list), [time.monotonic()]
     with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
         for number in range(Method.rounds):
             ahead = min(Method.rounds - number, affordable_workers(device))
             with supervisor.fresh_worker(ahead, keys):
+                marks += [time.monotonic()] * (number == 0)
                 for key in keys:
                     names = tuple(supervisor.list_solutions(Listing(key, "default")))
                     step = Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number)
                     [(_, [outcome])] = supervisor.run([step])
                     times[key].append(outcome.time_us)
+                marks.append(time.monotonic())
+    spans = itertools.pairwise([*marks, time.monotonic()])
+    print("start, each round, and end:", *(f"{end - start:.2f} s" for start, end in spans))
     return [statistics.median(times[key]) for key in keys]
 
 

@@ -1,10 +1,13 @@
 """What the GPU speed benchmarks share. They need neither DuckDB nor Polars."""
 
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections import Counter
 from pathlib import Path
 
 import yaml
@@ -14,6 +17,8 @@ from kernelsweep.data.modes import Init
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.store.records import read_records
+from kernelsweep.store.run import Run
 from kernelsweep.sweep.sweep import Sweep
 
 SHORT, LONG = (Path(__file__).with_name(f"speed_{x}.yaml") for x in ("short", "long"))
@@ -38,7 +43,30 @@ def measure_from_nothing(sweep, run):
     with tempfile.TemporaryDirectory() as cache:
         start = time.monotonic()
         subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": cache}, check=True)
-        return time.monotonic() - start
+        seconds = time.monotonic() - start
+    print_phases(run, seconds)
+    return seconds
+
+
+def print_phases(run, seconds):
+    """Where the time went. Each record is charged with the time since the one before it."""
+    columns = ["measured_at", "problem", "stage", "probe"]
+    table = read_records(Run.existing(run), columns=columns).sort_by("measured_at")
+    phases, rows = Counter(), zip(*table.to_pydict().values(), strict=True)
+    for (then, *before), (now, problem, stage, probe) in itertools.pairwise(rows):
+        phase = {"admit": "admission", "confirm": "rounds"}.get(stage, "screens")
+        if stage == "screen" and probe == "time":
+            phase = "heats"
+        elif stage == "screen" and before[0] != problem:
+            phase = "listing and loading"
+        elif stage == "confirm" and before[1] != stage:
+            phase = "starting the rounds"
+        phases[phase] += (now - then).total_seconds()
+    phases["before the first record and after the last"] = seconds - phases.total()
+    print(*(f"{phase}: {spent:.1f} s" for phase, spent in phases.items()), sep="; ")
+    # The host limits most phases, and the hosts of one model of GPU differ.
+    loop_s = min(timeit.repeat("sum(x * x for x in range(10**6))", number=1, repeat=5))
+    print(f"this host sums a million squares in {1000 * loop_s:.0f} ms")
 
 
 def open_cublaslt():

@@ -73,6 +73,23 @@ def test_scan_finds_the_first_changed_byte(device):
     assert device.inspect([], ranges)[1] == [first for *_, first in cases for _ in range(2)]
 
 
+@pytest.mark.parametrize(("comparisons", "ranges"), [(2, 3), (9, 3), (1, 40), (6, 20)])
+def test_each_of_many_jobs_gets_its_own_result(device, comparisons, ranges):
+    """Job number n has n wrong elements, or its first change at byte n."""
+    size, jobs = 50, []
+    claims = upload(device, np.full(size, Claim.BETWEEN, np.uint8))
+    for number, dtype in zip(range(comparisons), DTYPES.values(), strict=False):
+        got, zeros = (
+            upload(device, dtype.round_parts(np.repeat(np.arange(size) < n, dtype.parts) * 1.0))
+            for n in (number, 0)
+        )
+        jobs.append(Comparison(got, dtype, size, zeros, zeros, zeros, claims))
+    scans = [Unchanged(upload(device, np.arange(size) >= n), size) for n in range(ranges)]
+    tallies, offsets = device.inspect(jobs, scans)
+    assert [tally.wrong for tally in tallies] == list(range(comparisons))
+    assert offsets == list(range(ranges))
+
+
 def test_guard_pages_pass_their_self_test(device):
     assert require_guard_pages(device.info) is None
 

@@ -73,7 +73,7 @@ def test_every_device_kernel_compiles(architecture, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         inspection, reference, existing, *tiles = pool.map(lambda x: compiler.compile(*x), requests)
 
-    assert all(name in inspection.image for name in (b"compare_bf16", b"scan", b"spin"))
+    assert all(name in inspection.image for name in (b"inspect", b"write_pattern", b"spin"))
     assert all(name in reference.image for name in (b"multiply_4", b"multiply_8", b"finish"))
     assert existing.symbols["mine::sgemm<4>"].startswith("_ZN4mine5sgemmILi4EE")
     assert [each.symbols for each in tiles] == [{"gemm": "gemm", "reduce": "reduce"}] * 4

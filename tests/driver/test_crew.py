@@ -19,19 +19,49 @@ from kernelsweep.sweep.sweep import Sweep
 pytestmark = pytest.mark.rocm_double
 
 
-def test_each_solution_is_screened_once_by_the_worker_that_loaded_it(monkeypatch):
+@pytest.fixture
+def crew_of_two(monkeypatch):
+    """Returns the problems that its leader has listed alone."""
     monkeypatch.setattr(crew, "LEAST_SHARED", 2)
     monkeypatch.setattr(measuring, "affordable_workers", lambda _: 2)
-    listing, begin, loaded = Supervisor.list_solutions, Supervisor.begin, []
+    listing, alone = Supervisor.list_solutions, []
 
     def with_codes(self, asked):
+        alone.extend([asked.problem] * (asked.solutions == "all"))
         return list(asked.solutions) if isinstance(asked, Codes) else listing(self, asked)
 
-    def noting(self, *loads):
-        loaded.extend({*load.new} for load in loads if load.new)
-        return begin(self, *loads)
-
     monkeypatch.setattr(Supervisor, "list_solutions", with_codes)
+    return alone
+
+
+def test_later_problems_are_listed_side_by_side_and_a_death_there_loses_none(
+    crew_of_two, monkeypatch
+):
+    keys, ask = [f"gemm {m}x{m}x{m} NN f32" for m in range(2, 7)], WorkerProcess.ask
+
+    def killing_at_the_third(self, requests):
+        if Listing(keys[2], "all") in requests and len(requests) > 1:
+            self.kill()
+        return ask(self, requests)
+
+    monkeypatch.setattr(WorkerProcess, "ask", killing_at_the_third)
+    library = planted("sound", "sound_backwards", device="hip")
+    problems = [gemm(m, m, m) for m in range(2, 7)]
+    records = measure(0, device="hip", problems=problems, libraries=[library], solutions="all")
+    assert [(r["problem"], r["status"]) for r in where(records, stage="screen")] == [
+        (key, "ok") for key in keys for _ in range(2)
+    ]
+    assert crew_of_two == [keys[0], keys[2]]
+
+
+@pytest.mark.usefixtures("crew_of_two")
+def test_each_solution_is_screened_once_by_the_worker_that_loaded_it(monkeypatch):
+    begin, loaded = Supervisor.begin, []
+
+    def noting(self, *requests):
+        loaded.extend({*x.new} for x in requests if isinstance(x, Load) and x.new)
+        return begin(self, *requests)
+
     monkeypatch.setattr(Supervisor, "begin", noting)
     faults = ["sound", "k_tail", "sound_backwards", "no_alpha"]
     library = planted(*faults, device="hip")

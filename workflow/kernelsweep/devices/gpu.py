@@ -8,11 +8,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from kernelsweep.data.dtypes import Array
 from kernelsweep.data.recipes import Pattern, Recipe
 from kernelsweep.data.tensor import Tensor
+from kernelsweep.devices import inspection
 from kernelsweep.devices.arguments import type_words, words
 from kernelsweep.devices.base import (
     Buffer,
@@ -33,12 +31,9 @@ Kernel = Any
 Event = Any
 Dimensions = tuple[int, int, int]
 
-_RANGES_PER_SCAN = 16
 _BLOCK = 256
 _MOST_AXES = 6
-_RESULT_WORDS, _TALLY_BYTES = 1024, 24
-# Which compare kernel reads each part of a type that has no kernel of its own.
-_PART_NAMES = {"tf32": "f32", "c64": "f32", "c128": "f64", "i8x4": "i8"}
+_RESULT_WORDS = 1024
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
 _QUEUE_US, _MOST_QUEUE_US = 15, 600
 _BACKLOG = 4
@@ -52,7 +47,7 @@ class Geometry(NamedTuple):
 
 def inspection_source() -> str:
     files = "types.h", "elements.h", "inspect.h", "patterns.h"
-    return kernel_source(*files, RANGES_PER_SCAN=_RANGES_PER_SCAN, MOST_AXES=_MOST_AXES)
+    return kernel_source(*files, **inspection.MACROS, MOST_AXES=_MOST_AXES)
 
 
 class Gpu(Device):
@@ -101,9 +96,9 @@ class Gpu(Device):
         """The starts of the latest samples since the last wait."""
         self._results = self.allocate(8 * _RESULT_WORDS).address
         # A screen repeats one inspection thousands of times; packing it again would dominate.
-        # The scans are kept apart, since their ranges change with each size of workspace.
-        self._comparisons = functools.lru_cache(512)(self._plan_comparisons)
-        self._scans = functools.lru_cache(2048)(self._plan_scans)
+        self._inspections = functools.lru_cache(1024)(self._plan_inspection)
+        self._destination = ctypes.c_uint64()
+        """The last argument of them all. A launch copies it, so it may change after each."""
         self._spin = functools.lru_cache(64)(self._plan_spin)
 
     def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
@@ -136,53 +131,43 @@ class Gpu(Device):
         self.launcher(self.kernel("write_pattern"), self._spread(tensor.elements), [job])()
         table.free()
 
-    def _spread(self, items: int, rows: int = 1) -> Geometry:
-        blocks = max(1, min(-(-items // _BLOCK), 8 * self.multiprocessors))
+    def _spread(self, items: int, rows: int = 1, resident: int = 8) -> Geometry:
+        """`resident` is how many blocks a multiprocessor holds at once."""
+        blocks = max(1, min(-(-items // _BLOCK), resident * self.multiprocessors))
         return Geometry((blocks, rows, 1), (_BLOCK, 1, 1))
 
-    def _plan_comparisons(self, comparisons: tuple[Comparison, ...], result: int) -> list[Launch]:
-        launches = []
-        for job in comparisons:
-            kernel = self.kernel(f"compare_{_PART_NAMES.get(job.dtype.name, job.dtype.name)}")
-            addresses = job.address, job.reference, job.low, job.high, job.claims, job.mask
-            arguments = [words(*addresses, job.span, job.dtype.parts), words(result)]
-            launches.append(self.launcher(kernel, self._spread(job.span), arguments))
-            result += _TALLY_BYTES
-        return launches
-
-    def _plan_scans(self, ranges: tuple[Unchanged, ...], result: int) -> list[Launch]:
-        launches = []
-        for start in range(0, len(ranges), _RANGES_PER_SCAN):
-            group = ranges[start : start + _RANGES_PER_SCAN]
-            table = words(*(word for job in group for word in job)).ljust(
-                32 * _RANGES_PER_SCAN, b"\0"
-            )
-            geometry = self._spread(max(job.nbytes for job in group) // 64, len(group))
-            arguments = [table, words(result + 8 * start)]
-            launches.append(self.launcher(self.kernel("scan"), geometry, arguments))
-        return launches
+    def _plan_inspection(
+        self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...]
+    ) -> list[tuple[Geometry, ctypes.Array[ctypes.c_void_p]]]:
+        planned = []
+        for jobs in inspection.launches(comparisons, ranges):
+            pointers = pointers_to([jobs.packed, b""])
+            pointers[1] = ctypes.addressof(self._destination)
+            # At 64 registers a thread, on sm_90. Short rows leave most of their blocks idle.
+            planned.append((self._spread(jobs.threads, jobs.rows, resident=4), pointers))
+        return planned
 
     def inspect(
         self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
     ) -> tuple[list[Tally], list[int | None]]:
-        nbytes = inspection_bytes(len(comparisons), len(ranges))
+        nbytes = inspection.result_bytes(len(comparisons), len(ranges))
         self.fill(self._results, 0, nbytes)
         self.queue_inspection(tuple(comparisons), tuple(ranges), self._results)
-        return read_inspection(self.download(self._results, nbytes), len(comparisons), ranges)
+        return inspection.read(self.download(self._results, nbytes), len(comparisons), ranges)
 
     def queue_inspection(
         self, comparisons: tuple[Comparison, ...], ranges: tuple[Unchanged, ...], results: int
     ) -> None:
-        """Into `inspection_bytes` of zeros at `results`, for `read_inspection`."""
-        scans = self._scans(ranges, results + inspection_bytes(len(comparisons), 0))
-        for launch in (*self._comparisons(comparisons, results), *scans):
-            launch()
+        """Into `inspection.result_bytes` of zeros at `results`, for `inspection.read`."""
+        self._destination.value = results
+        for geometry, pointers in self._inspections(comparisons, ranges):
+            self._launch(self.kernel("inspect"), geometry, ctypes.addressof(pointers))
 
     def tally(self, kernel: Kernel, job: bytes, items: int) -> Tally:
         """Run a kernel that ends with `add_up`."""
-        self.fill(self._results, 0, _TALLY_BYTES)
+        self.fill(self._results, 0, nbytes := inspection.result_bytes(1, 0))
         self.launcher(kernel, self._spread(items), [job, words(self._results)])()
-        return _tallies(self.download(self._results, _TALLY_BYTES))[0]
+        return inspection.read_tallies(self.download(self._results, nbytes))[0]
 
     def _plan_spin(self, microseconds: int) -> Launch:
         cycles = words(int(microseconds * self.spin_clock_mhz))
@@ -213,19 +198,3 @@ class Gpu(Device):
             return Sample(self._elapsed_us(*events), (last - first) / 1000, device_only=device_only)
 
         return wait
-
-
-def inspection_bytes(comparisons: int, ranges: int) -> int:
-    return _TALLY_BYTES * comparisons + 8 * ranges
-
-
-def read_inspection(
-    results: Array, comparisons: int, ranges: Sequence[Unchanged]
-) -> tuple[list[Tally], list[int | None]]:
-    tallied = _TALLY_BYTES * comparisons
-    pairs = zip(ranges, results[tallied:].view(np.uint64).tolist(), strict=False)
-    return _tallies(results[:tallied]), [x.nbytes - left if left else None for x, left in pairs]
-
-
-def _tallies(results: Array) -> list[Tally]:
-    return [Tally(*each) for each in results.view("u8,u8,f8").tolist()]

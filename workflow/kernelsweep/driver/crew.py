@@ -1,14 +1,15 @@
 """Several workers on one GPU, for what only the host makes slow. One at a time runs solutions."""
 
+import itertools
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from kernelsweep.devices import device_class, host
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.messages import Codes, Load, Outcome, Step
+from kernelsweep.driver.messages import Codes, Listing, Load, Outcome, Rest, Step
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.store.words import Stage
 
@@ -33,13 +34,18 @@ class Crew:
     and has 23,000 kernels for one type. Processes can load their shares side by side.
     """
 
-    def __init__(self, supervisor: Callable[[], Supervisor], size: int) -> None:
+    def __init__(
+        self, supervisor: Callable[[], Supervisor], size: int, problems: Sequence[str]
+    ) -> None:
+        """`problems` are in the order in which their screens are expected."""
         self._owned = ExitStack()
         self._members = [self._owned.enter_context(supervisor()) for _ in range(size)]
         self.leader = self._members[0]
         for member in self._members[1:]:
             member.acquitted = self.leader.acquitted
         self._loaded: set[str] = set()
+        self._problems = problems
+        self._listed: dict[str, list[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +54,29 @@ class Crew:
         for member in self._members:
             member.kill()  # Each takes a while to end.
         self._owned.close()
+
+    def list_solutions(self, listing: Listing) -> Any:
+        """As a supervisor's. Members that are there anyway list the next problems meanwhile.
+
+        All of cuBLASLt's solutions for one problem take over a second to list.
+        """
+        problem = listing.problem
+        if listing.solutions != "all" or not self._loaded:
+            return self.leader.list_solutions(listing)
+        if problem not in self._listed:
+            coming = itertools.dropwhile(problem.__ne__, self._problems)
+            waits = {
+                each: member.begin(Listing(each, "all"), Rest())
+                for member, each in zip(self._members, coming, strict=False)
+            }
+            self._listed = {
+                each: names
+                for each, wait in waits.items()
+                for names in wait()
+                if isinstance(names, list)
+            }
+        # A failure is left for the leader, which will meet it again and pin it.
+        return self._listed.pop(problem, None) or self.leader.list_solutions(listing)
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
         codes = self._codes(steps)

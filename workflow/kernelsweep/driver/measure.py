@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import Contest, RunSteps
@@ -47,6 +47,7 @@ class Measurement:
     """The records of one call must be stored together or not at all."""
     progress: Progress
     echo: bool = False
+    _tasks: Sequence[Task] = field(default=(), init=False)
 
     def supervisor(self, library: FoundLibrary) -> Supervisor:
         method = self.method
@@ -62,6 +63,7 @@ class Measurement:
     ) -> list[Explored]:
         """`earlier(problem, label)` gives the records that need not be measured again."""
         trials: Trials = {}
+        self._tasks = tasks
 
         def entering(library: FoundLibrary) -> Iterator[Entry]:
             label = library.spec.label
@@ -115,7 +117,8 @@ class Measurement:
     def _qualifying(self, library: FoundLibrary) -> Iterator[tuple[Crew, Hints]]:
         hints = Hints(hints_file(self.device.model, library.spec))
         workers = affordable_workers(self.device)
-        with Crew(functools.partial(self.supervisor, library), workers) as crew:
+        problems = [task.problem for task in self._tasks if library.spec.label in task.libraries]
+        with Crew(functools.partial(self.supervisor, library), workers, problems) as crew:
             yield crew, hints
         hints.save()
 
@@ -172,7 +175,7 @@ class Measurement:
         run = functools.partial(self._run, crew, contest, recorder)
         self.progress.section(f"screening {name}", start, 0.7 * share)
         near = hints.near(key) if contest.method.solutions == "search" else []
-        names = Screen(contest, crew.leader.list_solutions, run, allowance).hold(near)
+        names = Screen(contest, crew.list_solutions, run, allowance).hold(near)
         if isinstance(names, Outcome):
             for case in contest.cases:
                 if case not in contest.evidence.declined:

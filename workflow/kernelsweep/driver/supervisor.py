@@ -83,13 +83,14 @@ class Supervisor:
                     self._workers.remove(worker)
                     worker.close()
 
-    def begin(self, *requests: Load) -> Callable[[], None]:
-        """After a `Rest`. Returns what waits for the end. A death here loses nothing but time."""
+    def begin(self, *requests: Listing | Load | Rest) -> Callable[[], list[Any]]:
+        """After a `Rest`. Returns what waits for the answers. A death loses those, and no more."""
         answers = self._ask([Rest(), *requests])
 
-        def wait(count: int | None = None) -> None:
+        def wait(count: int | None = None) -> list[Any]:
             with suppress(WorkerDiedError):
-                list(itertools.islice(answers, count))
+                return list(itertools.islice(answers, count))
+            return []
 
         wait(1)
         return wait

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from kernelsweep.devices import inspection
 from kernelsweep.devices.base import Sample, Tally
-from kernelsweep.devices.gpu import Gpu, inspection_bytes, read_inspection
+from kernelsweep.devices.gpu import Gpu
 from kernelsweep.driver.arena import Arena, Change, Watched, changes_in
 from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
@@ -49,7 +50,7 @@ def launch_together(
     waiting: list[Callable[[], Sample] | None] = []
     with ExitStack() as owned, watch.allow(timeout_s):
         # The slack after a workspace can be empty, hence one more range.
-        stride = inspection_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
+        stride = inspection.result_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
         results = gpu.borrow(MOST_TOGETHER * stride)
         owned.callback(results.free)
         gpu.fill(results.address, 0, len(order) * stride)
@@ -76,7 +77,7 @@ def launch_together(
         tallies, changes, workspace = spotless, [], solutions[index].workspace
         if marked:
             ranges = tuple(each.range for each in watched[workspace])
-            tallies, offsets = read_inspection(row, len(comparisons), ranges)
+            tallies, offsets = inspection.read(row, len(comparisons), ranges)
             changes = changes_in(watched[workspace], offsets)
         if sample and sample.time_us < 1e6 * timeout_s:
             change = arena.explain(changes, workspace) if is_whole else None

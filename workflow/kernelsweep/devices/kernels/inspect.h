@@ -1,26 +1,28 @@
 /* The checker's and the timer's device kernels. Header-free; elements.h comes first. */
 
-struct Comparison { u64 got, reference, low, high, claims, mask, span, parts; };
+struct Comparison { u64 got, reference, low, high, claims, mask, span, parts; Type type; };
 
 /* tally: wrong elements, written gaps, and the largest error. */
-template <typename Bits, typename Decode>
-static __device__ void compare(Comparison job, u64 *tally, Decode decode) {
-    const Bits *got = (const Bits *)job.got, *reference = (const Bits *)job.reference;
-    const Bits *low = (const Bits *)job.low, *high = (const Bits *)job.high;
-    u64 wrong = 0, gaps = 0;
+static __device__ inline void compare(Comparison job, u64 *tally) {
+    u64 wrong = 0, gaps = 0, size = job.type.size;
     double error = 0;
     EACH(i, job.span) {
         unsigned char claim = ((const unsigned char *)job.claims)[i];
         bool broken = false;
         for (u64 at = i * job.parts; at < (i + 1) * job.parts; at++) {
-            double value = decode(got[at]);
+            u64 got = read_bits(job.got, size, at), reference = read_bits(job.reference, size, at);
+            if (claim == GAP) broken |= got != reference;
+            if (claim != NOT_FINITE && (claim != BETWEEN || got == reference)) continue;
+            double value = number<double>(got, job.type);
             bool finite = value - value == 0;
-            if (claim == GAP) broken |= got[at] != reference[at];
-            if (claim == NOT_FINITE) broken |= finite;
-            if (claim == BETWEEN && got[at] != reference[at]) {
-                broken |= !(decode(low[at]) <= value && value <= decode(high[at]));
-                if (finite) error = fmax(error, fabs(value - decode(reference[at])));
+            if (claim == NOT_FINITE) {
+                broken |= finite;
+                continue;
             }
+            double low = number<double>(read_bits(job.low, size, at), job.type);
+            double high = number<double>(read_bits(job.high, size, at), job.type);
+            broken |= !(low <= value && value <= high);
+            if (finite) error = fmax(error, fabs(value - number<double>(reference, job.type)));
         }
         gaps += broken && claim == GAP;
         wrong += broken && claim != GAP;
@@ -29,29 +31,12 @@ static __device__ void compare(Comparison job, u64 *tally, Decode decode) {
     add_up(tally, wrong, gaps, error);
 }
 
-#define COMPARE(name, Bits, value)                                            \
-    extern "C" __global__ void compare_##name(Comparison job, u64 *tally) {   \
-        compare<Bits>(job, tally, [](Bits bits) { return (double)(value); }); \
-    }
-COMPARE(f64, u64, __longlong_as_double(bits))
-COMPARE(f32, unsigned, ks_float(bits))
-COMPARE(i32, int, bits)
-COMPARE(i8, signed char, bits)
-COMPARE(f16, unsigned short, ks_decode(bits, KS_FORMAT_f16))
-COMPARE(bf16, unsigned short, ks_decode(bits, KS_FORMAT_bf16))
-COMPARE(f8_e4m3, unsigned char, ks_decode(bits, KS_FORMAT_f8_e4m3))
-COMPARE(f8_e5m2, unsigned char, ks_decode(bits, KS_FORMAT_f8_e5m2))
-COMPARE(f8_e4m3_fnuz, unsigned char, ks_decode(bits, KS_FORMAT_f8_e4m3_fnuz))
-COMPARE(f8_e5m2_fnuz, unsigned char, ks_decode(bits, KS_FORMAT_f8_e5m2_fnuz))
-
 struct Unchanged { u64 address, nbytes, original, byte; };
-struct Ranges { Unchanged range[RANGES_PER_SCAN]; };
 struct alignas(16) Chunk { u64 low, high; };
 
-/* One range per blockIdx.y. Its result is the number of bytes from the first changed one to the
- * end, so that 0 means unchanged and the maximum finds the first. */
-extern "C" __global__ void scan(Ranges ranges, u64 *results) {
-    Unchanged job = ranges.range[blockIdx.y];
+/* The result is the number of bytes from the first changed one to the end, so that 0 means
+ * unchanged and the maximum finds the first. */
+static __device__ inline void scan(Unchanged job, u64 *result) {
     const unsigned char *now = (const unsigned char *)job.address;
     const unsigned char *original = (const unsigned char *)job.original;
     bool aligned = (job.address | job.original) % 16 == 0;
@@ -65,10 +50,26 @@ extern "C" __global__ void scan(Ranges ranges, u64 *results) {
         }
         for (u64 at = start; at < start + 16 && at < job.nbytes; at++)
             if (now[at] != (original ? original[at] : job.byte)) {
-                atomicMax(&results[blockIdx.y], job.nbytes - at);
+                atomicMax(result, job.nbytes - at);
                 return;
             }
     }
+}
+
+/* The two offsets say where among the results, in words, the first of each kind of job goes. */
+struct Inspection {
+    u64 comparisons, tallies_offset, ranges_offset;
+    Comparison comparison[COMPARISONS_PER_LAUNCH];
+    Unchanged range[RANGES_PER_LAUNCH];
+};
+
+/* One job per blockIdx.y. They share a launch because the host's calls limit a screen. */
+extern "C" __global__ void inspect(Inspection jobs, u64 *results) {
+    u64 row = blockIdx.y, range = row - jobs.comparisons;
+    if (row < jobs.comparisons)
+        compare(jobs.comparison[row], results + jobs.tallies_offset + 3 * row);
+    else
+        scan(jobs.range[range], results + jobs.ranges_offset + range);
 }
 
 /* On RDNA 2 and 3, clock64() wraps at 20 bits, so a loop on it might never end. */
