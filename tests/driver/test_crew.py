@@ -1,5 +1,6 @@
 """Several workers on one pretend GPU."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from harness import gemm, measure, planted, where, write_sweep
 from kernelsweep import devices
 from kernelsweep.driver import crew
 from kernelsweep.driver import measure as measuring
-from kernelsweep.driver.messages import Codes, Listing, Load, Setup, Step
+from kernelsweep.driver.messages import Codes, Listing, Load, Rest, Setup, Step
 from kernelsweep.driver.process import WorkerProcess
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import find_libraries
@@ -114,3 +115,15 @@ def test_workers_that_start_together_end_together_and_one_that_dies_is_passed_ov
             alive.append([Path(f"/proc/{pid}").exists() for pid in rehearsed])
     assert served == [("ok", rehearsed[0]), ("ok", rehearsed[2])]
     assert alive == [[True, False, True], [False, False, False]]
+
+
+def test_a_rounds_worker_learns_when_the_one_before_it_last_loaded_the_device():
+    device = devices.discover("hip")[0]
+    [library] = find_libraries(device, [("", LibrarySpec("rocblas", "rocblas"))])
+    step = Step("gemm 3x3x3 NN f32", Stage.CONFIRM, ("default",), "time", "Uniform", None, 0)
+    with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
+        with supervisor.fresh_worker(2, []):
+            [never], start = supervisor.begin(Rest())(), time.monotonic()
+            list(supervisor.run([step]))
+        [loaded_at] = supervisor.begin(Rest())()
+    assert never < 0 < start < loaded_at < time.monotonic()

@@ -1,5 +1,6 @@
 """What a supervisor and its worker say to each other."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,7 +68,10 @@ class Load(NamedTuple):
 
 
 class Rest(NamedTuple):
-    """Asks the worker to give up its problem's memory."""
+    """Asks the worker to give up its problem's memory. The answer is its device's `loaded_at`."""
+
+    loaded_at: float = -math.inf
+    """Another worker's: the clocks that it raised are still up for this one."""
 
 
 class Touch(NamedTuple):

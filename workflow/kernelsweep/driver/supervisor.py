@@ -65,7 +65,8 @@ class Supervisor:
             # fixed order, and the next one's tensors would fall into the holes that it left.
             # Where they lie can change a kernel's time by a fifth (docs/measurements.md).
             with suppress(WorkerDiedError):
-                list(self._spent[-1].ask([Rest()]))
+                [loaded_at] = self._spent[-1].ask([Rest()])
+                list(self._ask([Rest(loaded_at)]))
         else:
             _close_all(self._spent)
 

@@ -79,7 +79,8 @@ class Worker:
             self._bench.rig.close()
             self._bench = None
         if isinstance(request, Rest):
-            return [None]
+            self._device.loaded_at = max(self._device.loaded_at, request.loaded_at)
+            return [self._device.loaded_at]
         if self._bench is None:
             assert self._library is not None
             problem = problem_from_key(request.problem)
