@@ -25,7 +25,7 @@ def test_a_report_has_the_exports_that_apply_and_no_stale_one(capsys):
     run.report.mkdir(parents=True)
     (run.report / "tunableop_results0.csv").write_text("of an earlier report")
     (run.folder / "target.json").write_text("{")
-    build_report(run, analyse(run))
+    build_report(run)
     [library] = json.loads((run.report / "table.json").read_text())["libraries"]
     assert library["entries"][0]["solution"] == "b"
     assert list(run.report.glob("tunableop*")) == []
@@ -49,7 +49,7 @@ def test_an_imported_run_exports_nothing():
         assert "unverified" in export(form, run="theirs", expect=2).stderr
     with pytest.raises(BadInputError, match="no confirmed result"):
         table_of(run, analyse(run), None)
-    build_report(run, analyse(run))
+    build_report(run)
     assert not (run.report / "table.json").exists()
 
 

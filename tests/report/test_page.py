@@ -15,7 +15,6 @@ from selenium.webdriver.support.ui import Select
 from browser import CHROMIUM, DRIVER, chromium, draw_charts, requests, wait
 from harness import ROOT, read_csv, require
 from kernelsweep.analysis.history import COLUMNS
-from kernelsweep.analysis.tables import analyse
 from kernelsweep.report import page
 from kernelsweep.report.build import build_report
 from kernelsweep.report.csv_text import write_csv, write_table
@@ -46,7 +45,7 @@ def write_history():
     for day in range(8):
         version, bounds = f"<u>{day // 4}</u>", ("Disable", "NaN")
         run = write_run(f"n{day}", list(entrants(day)), day=day, version=version, bounds=bounds)
-    build_report(run, analyse(run))
+    build_report(run)
     return run
 
 
@@ -168,12 +167,12 @@ def test_a_table_is_written_as_a_query_is():
 def test_a_page_with_nothing_to_draw_has_no_plotly_and_the_plain_one_shrinks_to_fit(monkeypatch):
     monkeypatch.setattr(page, "MOST_PLAIN_BYTES", 30_000)
     run = write_run("one", [Entrant("gemm 1x1x1 NN f32", f"s{n}", 1.0 + n) for n in range(3)])
-    build_report(run, analyse(run))
+    build_report(run)
     assert (run.report / "index.html").stat().st_size < 30_000
     assert read_csv(run.report / "history.csv") == []
 
     run = write_run("many", [Entrant(f"gemm {m}x1x1 NN f32", "s", m) for m in range(1, 41)])
-    build_report(run, analyse(run))
+    build_report(run)
     plain = (run.report / "tables.html").read_text()
     assert len(plain) < 30_000
     assert re.search(r"Only \d+ problems are shown", plain)

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from harness import gemm, read_csv, write_sweep
-from kernelsweep.analysis.tables import analyse
 from kernelsweep.errors import BadInputError
 from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries.base import LibrarySpec
@@ -69,7 +68,7 @@ def test_the_report_says_what_was_left():
     run = write_run("r", [Entrant(x, "d", t) for x, t in zip(keys, (60, 25, 15), strict=True)])
     rows = [Explored(keys[0], "lib", 360, 9000, False), Explored(keys[1], "lib", 1, None, True)]
     Coverage(rows, 4).write(run, SHARD)
-    build_report(run, analyse(run))
+    build_report(run)
     assert [
         (x["screened"], x["listed"], x["cut_short"]) for x in read_csv("reports/r/best.csv")
     ] == [*(("360", "9000", "false"), ("1", "", "true"), ("", "", ""))]

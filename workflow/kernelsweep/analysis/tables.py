@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Self
 
 import duckdb
@@ -42,8 +43,8 @@ class Results:
     """Empty unless the run is unverified. Then `best` has these times, and `ranking` is empty."""
 
     @classmethod
-    def read(cls, run: Run) -> Self:
-        return cls(*(pl.read_parquet(run.analysis / f"{f.name}.parquet") for f in fields(cls)))
+    def read(cls, folder: Path) -> Self:
+        return cls(*(pl.read_parquet(folder / f"{f.name}.parquet") for f in fields(cls)))
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class Tables(Results):
     unmatched: pl.DataFrame
     """Names under `solutions` that no library could run on any problem: most likely mistyped."""
 
-    def write(self, run: Run) -> None:
+    def write(self, folder: Path) -> None:
         for name, table in vars(self).items():
-            with replacing(run.analysis / f"{name}.parquet") as scratch:
+            with replacing(folder / f"{name}.parquet") as scratch:
                 table.write_parquet(scratch, compression="lz4", statistics=False)
 
 

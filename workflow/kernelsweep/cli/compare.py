@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from kernelsweep.analysis.tables import analyse
+from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.analysis.tables import Results
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
 from kernelsweep.flow.gate import comparison_for
@@ -36,12 +37,14 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
     if baseline.description.exists() and not unlike_devices:
         require_like(baseline, run, description)
 
+    def settled(results: Results) -> Comparison:
+        comparison = comparison_for(run, pairing, results, settle=True)
+        pairing.write(run)
+        return comparison
+
     try:
         with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
-            tables = analyse(run)
-            comparison = comparison_for(run, pairing, tables, settle=True)
-            pairing.write(run)
-            digest = build_report(run, tables, comparison)
+            digest = build_report(run, settled)
     except OSError as error:
         say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
         return CANNOT_JUDGE

@@ -11,13 +11,11 @@ from kernelsweep.store.run import Run
 
 
 def report_run(name: str) -> None:
-    from kernelsweep.analysis.tables import analyse
     from kernelsweep.flow.gate import stored_comparison
     from kernelsweep.report.build import build_report
 
     run = Run.existing(name)
-    tables = analyse(run)
-    build_report(run, tables, stored_comparison(run, tables))
+    build_report(run, lambda results: stored_comparison(run, results))
     print(run.summary.read_text(), end="")
 
 

@@ -1,6 +1,6 @@
 """The rules' shell lines: `python -m kernelsweep.flow JOB RUN LOG [SHARD]`. Not public."""
 
-import gc
+import functools
 import sys
 from contextlib import redirect_stderr, suppress
 from io import StringIO
@@ -38,28 +38,17 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
         elif job == "analyse":
             from kernelsweep.analysis.tables import analyse
 
-            analyse(run).write(run)
+            analyse(run).write(run.analysis)
         else:
             _report(run, settle=job == "settle")
 
 
 def _report(run: Run, *, settle: bool) -> None:
-    """As `build_report`, in the order that takes least memory.
-
-    The history, the comparison and the whole tables are each large, so no two are held together.
-    """
-    from kernelsweep.analysis.regression.sides import compared
-    from kernelsweep.analysis.tables import Results, Tables
     from kernelsweep.flow.gate import stored_comparison
-    from kernelsweep.report.build import write_history, write_rest
-    from kernelsweep.report.regression_files import write_comparison
+    from kernelsweep.report.build import report_analysis
 
-    results = compared(Results.read(run))
-    past = write_history(run, results.best)
-    digest = write_comparison(run, stored_comparison(run, results, settle=settle))
-    del results
-    gc.collect()  # It empties Python's free lists, whose entries pin the comparison's pages.
-    write_rest(run, Tables.read(run), past, digest)
+    compare = functools.partial(stored_comparison, run, settle=settle)
+    digest = report_analysis(run, run.analysis, compare)
     if digest and settle:
         digest.ending.write(run)
 

@@ -1,13 +1,18 @@
 """The report stage: a run's analysis in, reports/<run>/ out."""
 
+import gc
+import tempfile
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from kernelsweep.analysis import coverage, ranking
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.analysis.tables import Tables
+from kernelsweep.analysis.regression.sides import compared
+from kernelsweep.analysis.tables import Results, Tables, analyse
 from kernelsweep.analysis.upgrade import upgrade
 from kernelsweep.collector import collector_paused
 from kernelsweep.driver.command import command
@@ -32,17 +37,29 @@ FAILURE_COLUMNS = [
     *("is_default", "stage", "probe", "max_error"),
 ]
 
+Comparing = Callable[[Results], Comparison | None]
 
-def build_report(run: Run, tables: Tables, comparison: Comparison | None = None) -> Digest | None:
-    past = write_history(run, tables.best)
-    digest = write_comparison(run, comparison)
-    del comparison  # A large one is over a gigabyte.
-    write_rest(run, tables, past, digest)
+
+def build_report(run: Run, compare: Comparing = lambda _: None) -> Digest | None:
+    """From the records, outside the workflow, whose own files it leaves alone."""
+    with tempfile.TemporaryDirectory() as scratch:
+        analyse(run).write(Path(scratch))
+        return report_analysis(run, Path(scratch), compare)
+
+
+def report_analysis(run: Run, analysis: Path, compare: Comparing) -> Digest | None:
+    """The history, the comparison and the whole tables are each large, so no two are held."""
+    results = compared(Results.read(analysis))
+    past = _write_history(run, results.best)
+    digest = write_comparison(run, compare(results))
+    del results
+    gc.collect()  # It empties Python's free lists, whose entries pin the comparison's pages.
+    _write_rest(run, Tables.read(analysis), past, digest)
     return digest
 
 
 @collector_paused()
-def write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> None:
+def _write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> None:
     """All but history.csv and the comparison's own files."""
     plan = Plan.read(run)
     tables = replace(tables, best=coverage.with_coverage(run, tables.best))
@@ -73,7 +90,7 @@ def _with_commands(request: Request, best: pl.DataFrame) -> pl.DataFrame:
 
 
 @collector_paused()
-def write_history(run: Run, best: pl.DataFrame) -> Past:
+def _write_history(run: Run, best: pl.DataFrame) -> Past:
     """In a large run the points are hundreds of megabytes, so they do not outlive this."""
     whole = history(run, best)
     write_table(run.report / "history.csv", whole.points)
