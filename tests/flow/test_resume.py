@@ -90,13 +90,16 @@ def test_a_killed_worker_blames_no_solution():
 
 
 def test_the_same_command_finishes_after_a_full_disk():
+    # A fast machine's first batch can hold all the checks, 85 kB. With the rounds it is over 112.
+    room = 100_000
+
     def files_stop_growing():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     sweep()
     result = kernelsweep(*COMMAND, expect=1, preexec_fn=files_stop_growing)
     assert "make room and run the same command again" in result.stderr
-    assert [path.stat().st_size for path in Path("results/latest/journals").iterdir()] == [40_000]
+    assert [path.stat().st_size for path in Path("results/latest/journals").iterdir()] == [room]
     before = records()
     assert before
     kernelsweep(*COMMAND)
