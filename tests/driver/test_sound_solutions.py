@@ -165,7 +165,9 @@ def test_tensiles_nine_fixed_problems_are_exact(device):
     checks = [record for record in records if record["stage"] != "confirm"]
     assert len({record["problem"] for record in checks}) == 9
     # A real fault of oneDNN's, on some processors (docs/libraries.md).
-    checks = [x for x in checks if (x["solution"], x["probe"]) != ("gemm:jit:f32", "both_zero")]
+    suspects = where(checks, solution="gemm:jit:f32", probe="both_zero", status="wrong")
+    keeps_nan = [record for record in suspects if "got nan" in record["detail"]]
+    checks = [record for record in checks if record not in keeps_nan]
     assert {(record["status"], record["max_error"]) for record in checks} == {("ok", 0)}
 
 
