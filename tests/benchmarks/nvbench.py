@@ -64,7 +64,8 @@ def our_times(keys):
         for number in range(Method.rounds):
             ahead = min(Method.rounds - number, affordable_workers(device))
             with supervisor.fresh_worker(ahead, keys):
-                marks += [time.monotonic()] * (number == 0)
+                if number == 0:
+                    marks.append(time.monotonic())
                 for key in keys:
                     names = tuple(supervisor.list_solutions(Listing(key, "default")))
                     step = Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number)

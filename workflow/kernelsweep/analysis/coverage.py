@@ -11,26 +11,22 @@ _PAIR = {"problem": pl.String, "library": pl.String}
 
 
 def with_coverage(run: Run, best: pl.DataFrame) -> pl.DataFrame:
-    """With `COLUMNS` and `overrun_s`."""
-    return best.join(_explored(run), on=list(_PAIR), how="left", maintain_order="left")
+    """With `COLUMNS` and `overrun_s`, from the last shard that finished each row."""
+    finished = (Coverage.read(run, name) for name in run.started_shards() if run.is_finished(name))
+    latest = {row[:2]: (*row, each.overrun_s) for each in finished for row in each.explored}
+    schema = {**_PAIR, **COLUMNS, "overrun_s": pl.Float64}
+    rows = pl.DataFrame(list(latest.values()), schema, orient="row")
+    return best.join(rows, on=list(_PAIR), how="left", maintain_order="left")
 
 
 def screened_whole(run: Run, request: Request, pairs: pl.DataFrame) -> set[tuple[str, str]]:
     """Those of the problems and libraries of which the run screened every solution."""
-    whole = {
-        "all": ~pl.col("cut_short").fill_null(False),
-        "search": ~pl.col("cut_short") & (pl.col("screened") >= pl.col("listed")),
-    }.get(request.method.solutions if isinstance(request.method.solutions, str) else "")
-    if whole is None:
+    if request.method.solutions == "all":
+        whole = ~pl.col("cut_short").fill_null(False)
+    elif request.method.solutions == "search":
+        whole = ~pl.col("cut_short") & (pl.col("screened") >= pl.col("listed"))
+    else:
         return set()
     # Where a kept solution holds, it and the default are all that was listed.
     kept = {(problem, label) for problem, label, _ in request.kept}
     return set(with_coverage(run, pairs).filter(whole).select(*_PAIR).iter_rows()) - kept
-
-
-def _explored(run: Run) -> pl.DataFrame:
-    """From the last shard that finished each row."""
-    finished = (Coverage.read(run, name) for name in run.started_shards() if run.is_finished(name))
-    latest = {row[:2]: (*row, each.overrun_s) for each in finished for row in each.explored}
-    schema = {**_PAIR, **COLUMNS, "overrun_s": pl.Float64}
-    return pl.DataFrame(list(latest.values()), schema, orient="row")

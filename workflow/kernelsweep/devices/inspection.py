@@ -28,12 +28,10 @@ class Jobs(NamedTuple):
 
 
 def launches(comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]) -> Iterator[Jobs]:
-    starts = range(0, len(comparisons), _COMPARISONS), range(0, len(ranges), _RANGES)
-    for compared_before, scanned_before in itertools.zip_longest(
-        *starts, fillvalue=len(comparisons) + len(ranges)
-    ):
-        compared = comparisons[compared_before:][:_COMPARISONS]
-        scanned = ranges[scanned_before:][:_RANGES]
+    compared_before = scanned_before = 0
+    while compared_before < len(comparisons) or scanned_before < len(ranges):
+        compared = comparisons[compared_before : compared_before + _COMPARISONS]
+        scanned = ranges[scanned_before : scanned_before + _RANGES]
         offsets = _TALLY_WORDS * compared_before, _TALLY_WORDS * len(comparisons) + scanned_before
         parts = [
             words(len(compared), *offsets),
@@ -42,6 +40,8 @@ def launches(comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]) -> 
         ]
         sizes = [x.span for x in compared] + [x.nbytes // _SCANNED_PER_THREAD for x in scanned]
         yield Jobs(b"".join(parts), len(sizes), max(sizes))
+        compared_before += len(compared)
+        scanned_before += len(scanned)
 
 
 def _packed(job: Comparison) -> bytes:

@@ -12,17 +12,18 @@ static __device__ inline void compare(Comparison job, u64 *tally) {
         for (u64 at = i * job.parts; at < (i + 1) * job.parts; at++) {
             u64 got = read_bits(job.got, size, at), reference = read_bits(job.reference, size, at);
             if (claim == GAP) broken |= got != reference;
-            if (claim != NOT_FINITE && (claim != BETWEEN || got == reference)) continue;
-            double value = number<double>(got, job.type);
-            bool finite = value - value == 0;
             if (claim == NOT_FINITE) {
-                broken |= finite;
-                continue;
+                double value = number<double>(got, job.type);
+                broken |= value - value == 0;
             }
-            double low = number<double>(read_bits(job.low, size, at), job.type);
-            double high = number<double>(read_bits(job.high, size, at), job.type);
-            broken |= !(low <= value && value <= high);
-            if (finite) error = fmax(error, fabs(value - number<double>(reference, job.type)));
+            if (claim == BETWEEN && got != reference) {
+                double value = number<double>(got, job.type);
+                double low = number<double>(read_bits(job.low, size, at), job.type);
+                double high = number<double>(read_bits(job.high, size, at), job.type);
+                broken |= !(low <= value && value <= high);
+                if (value - value == 0)
+                    error = fmax(error, fabs(value - number<double>(reference, job.type)));
+            }
         }
         gaps += broken && claim == GAP;
         wrong += broken && claim != GAP;
