@@ -51,7 +51,7 @@ def drive(
         wanted.append(("--library", read_library(document, (), document.data, Path())))
 
     found = devices.discover(device)
-    libraries = find_libraries(found[0], wanted)
+    libraries = find_libraries(found[0], wanted, [problem.op])
     with lease(found, lambda: say("Waiting for a free device.")) as (info, held):
         print(f"{problem.key} on {info.model}")
         info = with_proved_guard(info, held, say)

@@ -14,7 +14,7 @@ from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.together import Seen, launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
-from kernelsweep.libraries.base import Solution
+from kernelsweep.libraries.base import Solution, collect
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
 from kernelsweep.store.words import CASE, REPEAT, Status
 
@@ -172,13 +172,14 @@ class Checker:
         watched = arena.watched(mode)
 
         with self._watch.allow(PREPARE_LIMIT_S):
-            launch = solution.bind(addresses, staged.scalars)
+            bound = solution.bind(addresses, staged.scalars)
         # Other data can send a library to another kernel, so any checked launch may be a first.
-        launch = launch if self._device.is_host else self._watch.loading(launch)
+        launch = bound if self._device.is_host else self._watch.loading(bound)
         tight = staged.comparisons(addresses)
         try:
             with self._watch.allow(self._timeout_s):
                 self.last_launch = self._device.queue_timed([launch])()
+                collect(bound)
                 tallies, changes = self._device.inspect(tight, [each.range for each in watched])
         except Exception:
             arena.spoil()

@@ -1,6 +1,6 @@
 """What is found out before anything is measured: the libraries' identities, and the guard pages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -41,12 +41,14 @@ def identify(device: DeviceInfo, spec: LibrarySpec, lease: int | None = None) ->
 
 
 def find_libraries(
-    device: DeviceInfo, wanted: Sequence[tuple[str, LibrarySpec]] | None
+    device: DeviceInfo,
+    wanted: Sequence[tuple[str, LibrarySpec]] | None,
+    ops: Collection[str] = ("gemm",),
 ) -> list[FoundLibrary]:
-    """Each of `wanted`, which is paired with its place for errors; or all that are present."""
+    """Each of `wanted`, which is paired with its place for errors; or all that have the ops."""
     wanted = wanted or [("libraries", LibrarySpec(VENDOR, VENDOR))]
     named = {spec.label for _, spec in wanted if spec.label == spec.name}
-    vendors = [LibrarySpec(x, x) for x in vendor_libraries(device.kind) if x not in named]
+    vendors = [LibrarySpec(x, x) for x in vendor_libraries(device.kind, ops) if x not in named]
     if VENDOR in named:
         for place, spec in wanted:
             if any(spec.label == vendor.label for vendor in vendors):

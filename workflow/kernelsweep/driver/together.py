@@ -12,7 +12,7 @@ from kernelsweep.driver.messages import SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import SURVIVABLE
-from kernelsweep.libraries.base import Solution
+from kernelsweep.libraries.base import Solution, collect
 
 MOST_TOGETHER = 128
 
@@ -48,6 +48,7 @@ def launch_together(
     comparisons = (*tight, *(staged.comparisons(addresses, loose=True) if loose else ()))
     watched: dict[int, list[Watched]] = {}
     waiting: list[Callable[[], Sample] | None] = []
+    launches = []  # Held to the end, since one may own memory that queued work uses.
     with ExitStack() as owned, watch.allow(timeout_s):
         # The slack after a workspace can be empty, hence one more range.
         stride = inspection.result_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
@@ -63,12 +64,15 @@ def launch_together(
                 ranges = tuple(each.range for each in watched[solution.workspace])
             waiting.append(None)
             with suppress(*SURVIVABLE):
-                waiting[-1] = gpu.queue_timed([solution.bind(addresses, staged.scalars)])
+                launches.append(solution.bind(addresses, staged.scalars))
+                wait = gpu.queue_timed(launches[-1:])
+                collect(launches[-1])
+                waiting[-1] = wait
             gpu.queue_inspection(comparisons, ranges, results.address + place * stride)
         samples = []
-        for wait in waiting:
+        for queued in waiting:
             watch.renew()
-            samples.append(wait() if wait else None)
+            samples.append(queued() if queued else None)
         rows = gpu.download(results.address, len(order) * stride).reshape(-1, stride)
 
     seen: list[Seen | None] = [None] * len(solutions)

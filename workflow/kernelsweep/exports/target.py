@@ -9,7 +9,7 @@ from typing import Self
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports.interpreter import ask, locate
 from kernelsweep.formats.base import SkipError
-from kernelsweep.libraries import VENDOR, vendor_libraries
+from kernelsweep.libraries import VENDOR, named_libraries, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import build_of, chip_in
 from kernelsweep.ops import problem_from_key
@@ -139,7 +139,7 @@ def _aimed_libraries(sweep: Sweep, target: Target) -> list[tuple[str, LibrarySpe
     """One with a path of its own stays as it is, so that another build can be compared."""
     kept = []
     for place, spec in sweep.libraries:
-        if spec.name in vendor_libraries() and spec.name not in target.libraries:
+        if spec.name in named_libraries() and spec.name not in target.libraries:
             say(f"{spec.label} is left out: the target does not load it.")
         elif spec.name != VENDOR:
             kept.append((place, spec))

@@ -1,11 +1,14 @@
 """The registry of libraries. One is imported only in the worker that runs it."""
 
 import pkgutil
+from collections.abc import Collection
 from typing import NamedTuple
 
 from kernelsweep.devices.base import Device
 from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries import cudnn, miopen, onednn
 from kernelsweep.libraries.base import Library, LibrarySpec
+from kernelsweep.ops import OPS
 
 KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
@@ -13,6 +16,7 @@ TABLE = "table"
 """The `name` of a spec for a selection table's picks."""
 VENDOR = "vendor"
 """Stands for every vendor's library that the device has."""
+PYTORCH = "pytorch"
 
 
 class Entry(NamedTuple):
@@ -20,6 +24,7 @@ class Entry(NamedTuple):
     target: str
     how_to_get: str = ""
     takes_path: bool = True
+    ops: Collection[str] = ("gemm",)
 
 
 ROCBLAS_BACKENDS = {
@@ -34,22 +39,50 @@ LIBRARIES = {
     "rocblas": Entry(("hip",), "rocblas.library:RocBlas", _FROM_ROCM),
     "hipblaslt": Entry(("hip",), "hipblaslt.library:HipBlasLt", _FROM_ROCM),
     "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt", "pip install 'kernelsweep[cuda]'"),
+    "miopen": Entry(("hip",), "miopen.library:MiOpen", _FROM_ROCM, ops=miopen.OPS),
+    "cudnn": Entry(
+        ("cuda",),
+        "cudnn.library:CuDnn",
+        "pip install 'kernelsweep[cuda]'",
+        takes_path=False,
+        ops=cudnn.OPS,
+    ),
     "onednn": Entry(
         ("cpu",),
-        "onednn:OneDnn",
+        "onednn.library:OneDnn",
         "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give the path of a libdnnl.so.3",
+        ops=onednn.OPS,
     ),
     "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", "pip install numpy", takes_path=False),
+    PYTORCH: Entry(
+        ("hip", "cuda", "cpu"),
+        "pytorch.library:PyTorch",
+        "pip install 'kernelsweep[torch]'",
+        takes_path=False,
+        ops=OPS,
+    ),
     KERNEL: Entry(("hip", "cuda", "cpu"), "kernel_file.library:KernelFile"),
     TABLE: Entry(("hip", "cuda", "cpu"), "table_picks:TablePicks"),
 }
 
 
-def vendor_libraries(device_kind: str | None = None) -> list[str]:
+def named_libraries(device_kind: str | None = None) -> list[str]:
+    """Those that a sweep can ask for by name."""
     return [
         name
         for name, entry in LIBRARIES.items()
         if name not in (KERNEL, TABLE) and device_kind in (None, *entry.devices)
+    ]
+
+
+def vendor_libraries(device_kind: str, ops: Collection[str] = ("gemm",)) -> list[str]:
+    """What `VENDOR` stands for in a sweep of these ops."""
+    others = set(ops) - {"gemm"}
+    # PyTorch's GEMM is one of the vendors' over again.
+    return [
+        name
+        for name in named_libraries(device_kind)
+        if any(op in LIBRARIES[name].ops for op in (others if name == PYTORCH else ops))
     ]
 
 

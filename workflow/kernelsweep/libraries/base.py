@@ -39,6 +39,23 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Collected:
+    """A launch that leaves its `Solution.unguarded` outputs in the library's own memory."""
+
+    launch: Launch
+    collect: Launch
+    """Queues their copy into our buffers. It is not timed."""
+
+    def __call__(self) -> object:
+        return self.launch()
+
+
+def collect(launch: Launch) -> None:
+    if isinstance(launch, Collected):
+        launch.collect()
+
+
+@dataclass(frozen=True)
 class Solution:
     bind: Callable[[Addresses, Scalars], Launch]
     """Does all that can be done ahead, so that only the library's own call is timed."""
@@ -48,6 +65,8 @@ class Solution:
     capturable: bool = True
     index: int | None = None
     tile: Tile | None = None
+    unguarded: tuple[str, ...] = ()
+    """Outputs that it computes in its own memory, where no bounds check sees a stray write."""
 
 
 class Catalogue(ABC):
@@ -111,7 +130,7 @@ class Library(ABC):
     """A digest of the code, since builds under test often share a version."""
 
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
-        self.spec = spec
+        self.spec, self.device = spec, device
 
     @abstractmethod
     def open(self, problem: Problem) -> Catalogue: ...

@@ -1,11 +1,26 @@
 """The registry of ops."""
 
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.ops import (
+    conv,
+    elementwise,
+    indexing,
+    losses,
+    normalisation,
+    optimisers,
+    recurrent,
+    reductions,
+    windows,
+)
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.parameters import REQUIRED, parse_choice
 
-OPS: dict[str, type[Problem]] = {Gemm.op: Gemm}
+_ALL: tuple[type[Problem], ...] = (
+    *(Gemm, *conv.OPS, *windows.OPS, *normalisation.OPS, *elementwise.OPS, *reductions.OPS),
+    *(*indexing.OPS, *losses.OPS, *optimisers.OPS, *recurrent.OPS),
+)
+OPS = {kind.op: kind for kind in _ALL}
 
 
 def problem_from_key(key: str) -> Problem:

@@ -12,6 +12,7 @@ from kernelsweep.data.fill import fill, generator
 from kernelsweep.data.modes import Init
 from kernelsweep.data.recipes import Recipe
 from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.flags import Command
 from kernelsweep.ops.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class Problem(ABC):
     parameters: ClassVar[Mapping[str, Parameter]]
     operands: ClassVar[tuple[str, ...]]
     """The tensor names that an init mode can be given for."""
+    commands: ClassVar[tuple[Command, ...]] = ()
+    """How MIOpenDriver asks for it."""
 
     workspace: int
     """The most scratch memory that a solution may ask for, in bytes."""

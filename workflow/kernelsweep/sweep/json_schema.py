@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES, TENSILE_INIT_MODES
-from kernelsweep.libraries import VENDOR, vendor_libraries
+from kernelsweep.libraries import VENDOR, named_libraries
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.parameters import REQUIRED, any_case
@@ -90,7 +90,7 @@ def sweep_schema() -> Schema:
         **cases,
         "exclude": axis("exclude", *(_object(op_keys(op) | cases) for op in OPS.values())),
         "problems": axis("problems", *map(entry, OPS.values()), *map(imported, OPS.values())),
-        "libraries": axis("libraries", any_case([*vendor_libraries(), VENDOR]), *libraries),
+        "libraries": axis("libraries", any_case([*named_libraries(), VENDOR]), *libraries),
     }
     schema = SweepFile.model_json_schema()
     for key, detail in detailed.items():

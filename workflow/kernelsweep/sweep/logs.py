@@ -12,7 +12,7 @@ from kernelsweep.cache import cached, digest
 from kernelsweep.driver.survey import identify
 from kernelsweep.errors import BadInputError, UnsupportedError
 from kernelsweep.formats.text import blocks_of
-from kernelsweep.libraries import vendor_libraries
+from kernelsweep.libraries import named_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.document import MOST_BYTES
@@ -91,7 +91,7 @@ def own_libraries(log: Log) -> list[tuple[str, LibrarySpec]]:
     usable, missing = [], []
     for name in log.libraries:
         try:
-            if name not in vendor_libraries(device.kind):
+            if name not in named_libraries(device.kind):
                 raise UnsupportedError(f"it does not run on this machine's device, {device.model}")
             usable.append((log.name, identify(device, LibrarySpec(name, name)).spec))
         except UnsupportedError as error:

@@ -18,7 +18,7 @@ from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.devices import DEVICE_CHOICES
 from kernelsweep.driver.search import SETTINGS
 from kernelsweep.errors import shown, unknown
-from kernelsweep.libraries import ROCBLAS_BACKENDS, VENDOR, vendor_libraries
+from kernelsweep.libraries import ROCBLAS_BACKENDS, VENDOR, named_libraries
 from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
 from kernelsweep.store.shard import Method
 from kernelsweep.store.words import Protocol
@@ -99,7 +99,7 @@ class _Entry(Strict):
 
 
 class VendorEntry(_Entry):
-    name: Annotated[str, *_one_of("library", [*vendor_libraries(), VENDOR])]
+    name: Annotated[str, *_one_of("library", [*named_libraries(), VENDOR])]
     path: Text | None = None
     """The shared library to load, relative to the sweep file."""
     backend: Annotated[str, *_one_of("backend", ROCBLAS_BACKENDS)] | None = None

@@ -1,0 +1,3 @@
+"""cuDNN, through its Python front end."""
+
+OPS = ()

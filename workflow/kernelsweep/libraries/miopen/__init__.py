@@ -1,0 +1,3 @@
+"""MIOpen, through its C API."""
+
+OPS = ()

@@ -1,0 +1,3 @@
+"""oneDNN on the CPU."""
+
+OPS = ("gemm",)

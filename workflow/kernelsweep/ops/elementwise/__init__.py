@@ -1,0 +1,3 @@
+"""Ops that treat each element by itself."""
+
+OPS = ()

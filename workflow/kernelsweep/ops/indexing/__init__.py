@@ -1,0 +1,3 @@
+"""Ops that split, join and pick."""
+
+OPS = ()

@@ -1,0 +1,3 @@
+"""Loss functions."""
+
+OPS = ()

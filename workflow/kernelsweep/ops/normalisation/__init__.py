@@ -1,0 +1,3 @@
+"""Ops that scale by statistics of their input."""
+
+OPS = ()

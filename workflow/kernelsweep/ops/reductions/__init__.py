@@ -1,0 +1,3 @@
+"""Ops that reduce dimensions."""
+
+OPS = ()

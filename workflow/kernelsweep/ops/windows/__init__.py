@@ -1,0 +1,3 @@
+"""Ops over a sliding window."""
+
+OPS = ()
