@@ -2,6 +2,6 @@
 
 from kernelsweep.ops.conv.problem import Conv
 
-OPS = ()
+OPS = (Conv,)
 
 __all__ = ["OPS", "Conv"]

@@ -15,7 +15,7 @@ _EPS = PARAMETERS["eps"].default
 class Fusion:
     """The norm is norm_scale (x - norm_mean) / sqrt(norm_variance + eps) + norm_bias.
 
-    Activations are MIOpen's: tanh is beta tanh(alpha x), power is (alpha + beta x) ** gamma,
+    Activations are MIOpen's: tanh is beta tanh(alpha x), power is max(alpha + beta x, 0)**gamma,
     clipped_relu stops at alpha, and below zero leaky_relu is alpha x and elu alpha (e**x - 1).
     A number that the activation does not take is 0.
     """
@@ -47,6 +47,9 @@ class Fusion:
             name: usual if (given := values[f"activation_{name}"]) is None else given
             for name, usual in ACTIVATIONS[activation].items()
         }
+        if numbers.get("gamma", 1) <= 0:
+            cause = f"activation_gamma {numbers['gamma']} must be above 0"
+            raise ParameterError("activation_gamma", cause)
         eps = _EPS if norm == NONE else values["eps"]
         return cls(values["bias"], norm, eps, values["sum"], activation, **numbers)
 

@@ -7,8 +7,12 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 from kernelsweep.data.dtypes import DTYPES, DType
+from kernelsweep.data.expected import Expected
+from kernelsweep.data.fill import fill, generator
+from kernelsweep.data.modes import Init
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.ops.base import Problem
+from kernelsweep.ops.base import Data, Problem, Scalars
+from kernelsweep.ops.conv import probes, reference
 from kernelsweep.ops.conv.fusion import NORM_TENSORS, Fusion
 from kernelsweep.ops.conv.geometry import Geometry
 from kernelsweep.ops.conv.keys import (
@@ -134,6 +138,24 @@ class Conv(Geometry, Problem):
         """The name of the one output."""
         return _RESULTS[self.direction]
 
+    @property
+    def gathers(self) -> bool:
+        """Whether each element of the result is the sum under one position of the filter."""
+        return self.direction == ("bwd_data" if self.transposed else "fwd")
+
+    @property
+    def terms(self) -> int:
+        """The most products in one element of the result."""
+        if self.direction in ("fwd", "bwd_data"):
+            channels = self.c if self.direction == "fwd" else self.k
+            return channels // self.groups * math.prod(self.filter)
+        return self.n * math.prod(self.output if self.direction == "bwd_bias" else self.positions)
+
+    @property
+    def tiles(self) -> bool:
+        """Whether a library might use Winograd's method with 16-bit or tf32 tiles."""
+        return max(self.filter) > 1 and self.compute.name == "f32" and self.direction != "bwd_bias"
+
     def tensor(self, name: str) -> Tensor:
         """Any of these, even if this direction does not use it. Shapes ignore the layout.
 
@@ -197,3 +219,30 @@ class Conv(Geometry, Problem):
             elements = math.prod(tensor.shape[:2]) * reached if skips else tensor.elements
             total += elements * tensor.dtype.size * (2 if tensor.role == "inout" else 1)
         return total
+
+    def case_data(self, init: Init, seed: int) -> Data:
+        named = dict(init.operands)
+        recipes = {
+            t.name: fill(
+                init.mode(t.name), t.dtype, t.shape, generator(seed, self.data_key, t.name)
+            )
+            for t in self.tensors
+            if t.name not in NORM_TENSORS and (t.role != "out" or t.name in named)
+        }
+        return Data(recipes | probes.norm_recipes(self, seed))
+
+    @property
+    def probes(self) -> tuple[str, ...]:
+        return probes.names(self)
+
+    def probe(self, name: str, seed: int) -> Data:
+        return probes.build(self, name, seed)
+
+    def narrow_scalars(self, scalars: Scalars) -> Scalars:
+        return scalars
+
+    def narrow_probe(self, scalars: Scalars, seed: int) -> Data:
+        return probes.narrow(self, seed)
+
+    def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
+        return {self.result: reference.expected(self, data, loose=loose, blas=blas)}

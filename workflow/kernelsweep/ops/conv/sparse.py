@@ -1,0 +1,99 @@
+"""Factors that are mostly zero, so that each of a convolution's sums has few products."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kernelsweep.data.dtypes import Array
+from kernelsweep.data.recipes import Recipe
+from kernelsweep.data.tensor import Tensor
+
+if TYPE_CHECKING:
+    from kernelsweep.ops.conv.problem import Conv
+
+
+@dataclass(frozen=True)
+class Scattered(Recipe):
+    """Zero but for `signs` at `places`, which count elements in the order of the shape."""
+
+    tensor: Tensor
+    places: Array
+    signs: Array
+
+    def array(self) -> Array:
+        elements = np.zeros(self.tensor.elements, self.tensor.dtype.storage)
+        elements[self.places] = self.tensor.dtype.real_elements(self.signs)
+        return elements.reshape(self.tensor.shape)
+
+    def witnesses(self) -> Array:
+        return self.tensor.dtype.real_elements([-1, 0, 1])
+
+
+class Lines(NamedTuple):
+    """A factor as `count` lines in each group. No sum takes elements from two of its lines."""
+
+    tensor: Tensor
+    groups: int
+    count: int
+    terms: int
+    """The length of a line: a batch or some channels, each with its spatial elements."""
+    steps: tuple[int, int, int]
+    """To the next group, line, and batch or channel, in whole images or filters."""
+
+    def scattered(self, terms: Array, rng: np.random.Generator) -> Scattered:
+        """`terms` is (groups, count, any): the places in each line that are not zero."""
+        spatial = math.prod(self.tensor.shape[2:])
+        group, line, _ = np.indices(terms.shape, sparse=True)
+        outer, inner = np.divmod(terms, spatial)
+        whole = group * self.steps[0] + line * self.steps[1] + outer * self.steps[2]
+        return _signed(self.tensor, whole * spatial + inner, rng)
+
+
+def lines(conv: Conv, name: str) -> Lines:
+    """Of the filter, or of either factor of a gradient that sums over the batch."""
+    tensor, groups = conv.tensor(name), conv.groups
+    first, second = tensor.shape[:2]
+    spatial = math.prod(tensor.shape[2:])
+    if name != "w":
+        count = second // groups
+        return Lines(tensor, groups, count, first * spatial, (count, 1, second))
+    first //= groups
+    if conv.gathers:
+        return Lines(tensor, groups, first, second * spatial, (first * second, second, 1))
+    return Lines(tensor, groups, second, first * spatial, (first * second, 1, second))
+
+
+def covering(lines: Lines, terms: int, rng: np.random.Generator) -> Recipe:
+    """`terms` in each line. Between them, a group's lines take every place if they can.
+
+    If they cannot, they take the first and last places, where kernels have their edge cases, and
+    a sample of the others.
+    """
+    order = rng.permutation(lines.terms)
+    if (taken := lines.count * terms) < lines.terms:
+        ends = np.minimum(order, lines.terms - 1 - order) < max(1, taken // 8)
+        order = rng.permutation(np.concatenate([order[ends], order[~ends]])[:taken])
+    dealt = np.resize(order, (lines.count, terms))
+    return lines.scattered(np.broadcast_to(dealt, (lines.groups, *dealt.shape)), rng)
+
+
+def one_hot(conv: Conv, name: str, rng: np.random.Generator) -> Recipe:
+    """No sum meets two of its elements that are not zero."""
+    if name == "w" or conv.direction == "bwd_weights":
+        each = lines(conv, name)
+        return each.scattered(rng.integers(each.terms, size=(each.groups, each.count, 1)), rng)
+    # One channel of each group, at points that are a whole window apart.
+    tensor, channels = conv.tensor(name), conv.tensor(name).shape[1] // conv.groups
+    sizes = zip(tensor.shape[2:], conv.window, strict=True)
+    points = (np.arange(rng.integers(min(size, step)), size, step) for size, step in sizes)
+    batch, group, *spatial = np.meshgrid(range(conv.n), range(conv.groups), *points, indexing="ij")
+    channel = group * channels + rng.integers(channels, size=group.shape)
+    return _signed(tensor, np.ravel_multi_index((batch, channel, *spatial), tensor.shape), rng)
+
+
+def _signed(tensor: Tensor, places: Array, rng: np.random.Generator) -> Scattered:
+    return Scattered(tensor, places.ravel(), rng.choice([-1, 1], places.size))
