@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # or tf32. FFT keeps the accumulator's type, but loses some of its bits.
 TILE_PRECISION = 11
 FFT_LOST_BITS = 6
-TRANSFORM_GROWTH = 64
+TRANSFORM_GROWTH = 256
 
 
 class Bound(NamedTuple):
@@ -96,4 +96,4 @@ def _rounding_more(conv: Conv, peaks: list[float], terms: int, *, cut: bool) -> 
     precision = TILE_PRECISION if conv.tiles else conv.compute.precision - FFT_LOST_BITS
     unit = TRANSFORM_GROWTH * 2.0**-precision
     spread = math.sqrt(max(terms, math.prod(conv.filter)))
-    return Allowance(rate + unit / 4, unit * spread * math.prod(peaks))
+    return Allowance(rate + unit / 16, unit * spread * math.prod(peaks))

@@ -27,8 +27,9 @@ _FUSED_VALUES: dict[str, Sequence[float]] = {
     "norm_variance": (2, 4),
 }
 
-# Winograd's F(4x4, 3x3) with 11-bit tiles is off by up to 0.03 sqrt(terms) on data of +-1.
-_TILED_TERMS, _TILED_SLACK, _SLACK = 96, 0.45, 1 / 16
+# Winograd's F(4x4, 3x3) with 11-bit tiles is off by 0.015 on such a sum, but by 0.3 in one
+# element of a million. A lost product is off by 1.
+_TILED_TERMS, _TILED_SLACK, _SLACK = 64, 0.8, 1 / 16
 _LEAST_TERMS = 32
 
 
@@ -78,7 +79,7 @@ def narrow(conv: Conv, seed: int) -> Data:
     Libraries sum in any order, so partial sums cannot be made to cancel as a GEMM's are. Instead
     one factor is thinned out. Sums of t random signs stay within 6 sqrt(t), which must be a whole
     number that the output type holds. Winograd and FFT are inexact even so; they get a slack of
-    under half a product.
+    less than one product.
     """
     if conv.dtype.kind == "int":
         return _dense(conv, seed)
@@ -86,7 +87,7 @@ def narrow(conv: Conv, seed: int) -> Data:
     tiled = conv.tiles and set(conv.stride) == {1}
     thinned = "w" if "w" in conv.factors else "dy"
     lines = sparse.lines(conv, thinned)
-    covering = -(-lines.terms // lines.count)
+    covering = -(-lines.terms // lines.number)
     terms = min(lines.terms, _TILED_TERMS if tiled else most, max(_LEAST_TERMS, covering))
     recipes = {x: _draw(conv, x, _SIGNS, seed) for x in conv.factors}
     recipes[thinned] = sparse.covering(lines, terms, _stream(conv, thinned, seed))

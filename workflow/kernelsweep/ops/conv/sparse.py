@@ -34,20 +34,20 @@ class Scattered(Recipe):
 
 
 class Lines(NamedTuple):
-    """A factor as `count` lines in each group. No sum takes elements from two of its lines."""
+    """A factor as `number` lines in each group. No sum takes elements from two of its lines."""
 
     tensor: Tensor
     groups: int
-    count: int
+    number: int
     terms: int
     """The length of a line: a batch or some channels, each with its spatial elements."""
     steps: tuple[int, int, int]
     """To the next group, line, and batch or channel, in whole images or filters."""
 
     def scattered(self, terms: Array, rng: np.random.Generator) -> Scattered:
-        """`terms` is (groups, count, any): the places in each line that are not zero."""
+        """`terms` is (groups, number, any): the places in each line that are not zero."""
         spatial = math.prod(self.tensor.shape[2:])
-        group, line, _ = np.indices(terms.shape, sparse=True)
+        group, line = np.arange(self.groups)[:, None, None], np.arange(self.number)[:, None]
         outer, inner = np.divmod(terms, spatial)
         whole = group * self.steps[0] + line * self.steps[1] + outer * self.steps[2]
         return _signed(self.tensor, whole * spatial + inner, rng)
@@ -74,10 +74,10 @@ def covering(lines: Lines, terms: int, rng: np.random.Generator) -> Recipe:
     a sample of the others.
     """
     order = rng.permutation(lines.terms)
-    if (taken := lines.count * terms) < lines.terms:
+    if (taken := lines.number * terms) < lines.terms:
         ends = np.minimum(order, lines.terms - 1 - order) < max(1, taken // 8)
         order = rng.permutation(np.concatenate([order[ends], order[~ends]])[:taken])
-    dealt = np.resize(order, (lines.count, terms))
+    dealt = np.resize(order, (lines.number, terms))
     return lines.scattered(np.broadcast_to(dealt, (lines.groups, *dealt.shape)), rng)
 
 
@@ -85,7 +85,7 @@ def one_hot(conv: Conv, name: str, rng: np.random.Generator) -> Recipe:
     """No sum meets two of its elements that are not zero."""
     if name == "w" or conv.direction == "bwd_weights":
         each = lines(conv, name)
-        return each.scattered(rng.integers(each.terms, size=(each.groups, each.count, 1)), rng)
+        return each.scattered(rng.integers(each.terms, size=(each.groups, each.number, 1)), rng)
     # One channel of each group, at points that are a whole window apart.
     tensor, channels = conv.tensor(name), conv.tensor(name).shape[1] // conv.groups
     sizes = zip(tensor.shape[2:], conv.window, strict=True)

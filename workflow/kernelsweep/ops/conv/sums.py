@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kernelsweep.ops.conv.geometry import Geometry
     from kernelsweep.ops.conv.problem import Conv
 
-_Index = tuple[slice, ...]
+_Index = tuple[slice | int, ...]
 _ALL = slice(None)
 
 
@@ -37,7 +37,7 @@ def _positions(at: Geometry, image: Array, w: Array, blas: bool) -> Array:
     image, w = _grouped(at, image), w.reshape(at.groups, -1, *w.shape[1:])
     found = np.zeros((at.groups, at.n, *at.positions, w.shape[1]), image.dtype)
     for tap, under, places in _taps(at):
-        part = _product(_rows(image[under]), w[..., *tap], blas)
+        part = _product(_rows(image[under]), w[tap], blas)
         found[places] += part.reshape(found[places].shape)
     return _ungrouped(found)
 
@@ -46,7 +46,7 @@ def _image(at: Geometry, positions: Array, w: Array, blas: bool) -> Array:
     positions, w = _grouped(at, positions), w.reshape(at.groups, -1, *w.shape[1:])
     found = np.zeros((at.groups, at.n, *at.image, w.shape[2]), positions.dtype)
     for tap, under, places in _taps(at):
-        part = _product(_rows(positions[places]), w[..., *tap].swapaxes(1, 2), blas)
+        part = _product(_rows(positions[places]), w[tap].swapaxes(1, 2), blas)
         found[under] += part.reshape(found[under].shape)
     return _ungrouped(found)
 
@@ -56,16 +56,16 @@ def _filter(at: Geometry, image: Array, positions: Array, blas: bool) -> Array:
     found = np.zeros((at.groups, positions.shape[-1], image.shape[-1], *at.filter), image.dtype)
     for tap, under, places in _taps(at):
         left, right = (_rows(x).swapaxes(1, 2) for x in (positions[places], image[under]))
-        found[..., *tap] = _product(left, right, blas)
+        found[tap] = _product(left, right, blas)
     return found.reshape(at.filter_shape)
 
 
-def _taps(at: Geometry) -> Iterator[tuple[tuple[int, ...], _Index, _Index]]:
+def _taps(at: Geometry) -> Iterator[tuple[_Index, _Index, _Index]]:
     """Each tap that ever leaves the padding, the part of the image under it, and its positions."""
     dimensions = zip(at.filter, at.image, at.positions, at.pad, at.stride, at.dilation, strict=True)
     for each in itertools.product(*(list(_taps_along(*sizes)) for sizes in dimensions)):
         tap, under, places = zip(*each, strict=True)
-        yield tap, (_ALL, _ALL, *under), (_ALL, _ALL, *places)
+        yield (_ALL, _ALL, _ALL, *tap), (_ALL, _ALL, *under), (_ALL, _ALL, *places)
 
 
 def _taps_along(
