@@ -1,3 +1,3 @@
 """cuDNN, through its Python front end."""
 
-OPS = ()
+OPS = ("conv",)
