@@ -24,6 +24,7 @@ from kernelsweep.libraries.kernel_file.call import Call
 from kernelsweep.libraries.kernel_file.glue import gpu_request
 from kernelsweep.libraries.kernel_file.source import KernelSource, variants
 from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.conv import device_reference as conv_reference
 from kernelsweep.ops.gemm import device_reference
 from kernelsweep.sweep.sweep import Sweep
 
@@ -79,6 +80,13 @@ def test_every_device_kernel_compiles(architecture, monkeypatch):
     assert [each.symbols for each in tiles] == [{"gemm": "gemm", "reduce": "reduce"}] * 4
     machines = {int.from_bytes(x.image[18:20], "little") for x in (inspection, existing, *tiles)}
     assert machines == {ELF_MACHINES[architecture[:3]]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_convolution_reference_compiles(architecture, monkeypatch):
+    image = real_compiler(architecture, monkeypatch).compile(conv_reference.source()).image
+    assert all(name in image for name in (b"convolve_4", b"convolve_8", b"finish"))
 
 
 @pytest.mark.parametrize("architecture", ["gfx942:sramecc+:xnack-", "sm_90"])

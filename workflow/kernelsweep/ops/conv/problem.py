@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from kernelsweep.data.dtypes import DTYPES, DType
 from kernelsweep.data.expected import Expected
 from kernelsweep.data.fill import fill, generator
 from kernelsweep.data.modes import Init
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.ops.base import Data, Problem, Scalars
+from kernelsweep.ops.base import Data, DeviceReference, Problem, Scalars
 from kernelsweep.ops.conv import probes, reference
 from kernelsweep.ops.conv.fusion import NORM_TENSORS, Fusion
 from kernelsweep.ops.conv.geometry import Geometry
@@ -30,6 +30,9 @@ from kernelsweep.ops.conv.storage import (
     strides_of,
 )
 from kernelsweep.ops.parameters import format_bytes
+
+if TYPE_CHECKING:
+    from kernelsweep.devices.base import Device
 
 _FACTORS = {"fwd": ("x", "w"), "bwd_data": ("dy", "w"), "bwd_weights": ("dy", "x")}
 _RESULTS = {"fwd": "y", "bwd_data": "dx", "bwd_weights": "dw", "bwd_bias": "db"}
@@ -246,3 +249,8 @@ class Conv(Geometry, Problem):
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
         return {self.result: reference.expected(self, data, loose=loose, blas=blas)}
+
+    def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
+        from kernelsweep.ops.conv.device_reference import reference_on  # Not needed to plan.
+
+        return reference_on(self, device, data)
