@@ -1,7 +1,7 @@
 PYTHON ?= python3
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
-SYNC := $(UV) sync --quiet --locked --compile-bytecode --python $(PYTHON)
+SYNC := $(UV) sync --quiet --inexact --locked --compile-bytecode --python $(PYTHON)
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
 EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 

@@ -1,3 +1,5 @@
 """Ops that split, join and pick."""
 
-OPS = ()
+from kernelsweep.ops.indexing.glu import Glu
+
+OPS = (Glu,)

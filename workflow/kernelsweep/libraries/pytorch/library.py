@@ -1,0 +1,130 @@
+"""PyTorch as a library, for the CPU, CUDA and ROCm."""
+
+import functools
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import torch
+
+from kernelsweep.cache import digest
+from kernelsweep.devices.base import Device, Launch
+from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.base import (
+    Addresses,
+    Catalogue,
+    Collected,
+    Library,
+    LibrarySpec,
+    Solution,
+)
+from kernelsweep.libraries.pytorch.adapter import ADAPTERS, Step, Tensors
+from kernelsweep.libraries.pytorch.views import TYPES, view
+from kernelsweep.ops.base import Problem, Scalars
+
+NATIVE, WIDENED = "native", "f32"
+_NARROW = ("f16", "bf16")
+_ALIGNMENT = 16
+"""Its allocator gives at least this, and some of its kernels count on it."""
+_Result = TypeVar("_Result")
+
+
+class PyTorch(Library):
+    variables = ("TORCH_", "PYTORCH_", "ATEN_", "ONEDNN_", "DNNL_", "MKL_", "MIOPEN_", "CUDNN_")
+
+    def __init__(self, spec: LibrarySpec, device: Device) -> None:
+        super().__init__(spec, device)
+        self.version = str(torch.__version__)
+        self.build = digest(torch.version.git_version, torch.__config__.show())
+        # Another thread would not queue its work on our stream, nor count in `cpu_us`.
+        torch.autograd.set_multithreading_enabled(False)
+        if not device.is_host:
+            self._use_gpu()
+
+    def _use_gpu(self) -> None:
+        kind = self.device.info.kind
+        if not getattr(torch.version, kind) or not torch.cuda.is_available():
+            raise UnsupportedError(f"PyTorch {self.version} is not built for device {kind}")
+        torch.cuda.set_device(self.device.info.index)
+        torch.cuda.set_stream(torch.cuda.ExternalStream(self.device.stream))  # type: ignore[no-untyped-call]
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+    def open(self, problem: Problem) -> Catalogue:
+        family = type(problem).__module__.split(".")[2]
+        importlib.import_module(f"{__package__}.{family}")
+        if lacking := {t.dtype.name for t in problem.tensors} - TYPES.keys():
+            raise UnsupportedError(f"PyTorch is not run with {', '.join(sorted(lacking))}")
+        return _Calls(self.device, problem)
+
+
+def _translated(call: Callable[[], _Result]) -> _Result:
+    try:
+        return call()
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(str(error).partition("\n")[0]) from None
+    except (RuntimeError, ValueError) as error:
+        declined = isinstance(error, NotImplementedError) or "not implemented" in str(error)
+        cause = str(error).partition("\n")[0]
+        raise (UnsupportedError if declined else LibraryError)(f"PyTorch: {cause}") from None
+
+
+class _Calls(Catalogue):
+    def __init__(self, device: Device, problem: Problem) -> None:
+        self._device, self._problem, self._adapter = device, problem, ADAPTERS[type(problem)]
+        self._adapter.vet(problem)
+        self._outputs = [tensor.name for tensor in problem.tensors if tensor.role != "in"]
+        self._narrow = [tensor for tensor in problem.tensors if tensor.dtype.name in _NARROW]
+        self._returned = [x for x in self._outputs if x not in self._adapter.in_place(problem)]
+
+    def heuristic(self) -> list[str]:
+        return [NATIVE, WIDENED] if self._narrow else [NATIVE]
+
+    def prepare(self, name: str) -> Solution:
+        if name not in self.heuristic():
+            raise UnsupportedError(f"PyTorch has {' and '.join(self.heuristic())} for this problem")
+        widened = {tensor.name for tensor in self._narrow} if name == WIDENED else set()
+        return Solution(
+            functools.partial(self._bind, name),
+            alignment={tensor.name: _ALIGNMENT for tensor in self._problem.tensors},
+            capturable=False,
+            unguarded=tuple(x for x in self._outputs if x in self._returned or x in widened),
+        )
+
+    def _bind(self, name: str, addresses: Addresses, scalars: Scalars) -> Launch:
+        ours = Tensors(
+            {t.name: view(self._device, t, addresses[t.name]) for t in self._problem.tensors}
+        )
+        ours.scalars = scalars
+        bind = (
+            self._widened
+            if name == WIDENED
+            else functools.partial(self._adapter.bind, self._problem)
+        )
+        step = _translated(lambda: bind(ours))
+        results: Mapping[str, torch.Tensor] = {}
+
+        def launch() -> None:
+            nonlocal results
+            results = _translated(step) or {}
+
+        def collect() -> None:
+            for x, result in results.items():
+                ours[x].copy_(result.detach().reshape(ours[x].shape))
+
+        return Collected(launch, collect)
+
+    def _widened(self, ours: Tensors) -> Step:
+        """What mixed-precision code does. The conversions both ways are part of the time."""
+        wide = Tensors({**ours, **{t.name: ours[t.name].float() for t in self._narrow}})
+        wide.scalars = ours.scalars
+        step = self._adapter.bind(self._problem, wide)
+
+        def widened() -> Mapping[str, torch.Tensor]:
+            for tensor in self._narrow:
+                if tensor.role != "out":
+                    # Through `data`, or autograd would refuse what it has saved as changed.
+                    wide[tensor.name].data.copy_(ours[tensor.name])
+            results = {t.name: wide[t.name] for t in self._narrow if t.role != "in"}
+            return {x: each.to(ours[x].dtype) for x, each in {**results, **(step() or {})}.items()}
+
+        return widened

@@ -1,0 +1,33 @@
+"""Our buffers as PyTorch's tensors, without a copy."""
+
+from types import SimpleNamespace
+
+import torch
+
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.devices.base import Device
+from kernelsweep.devices.cpu import host_array
+
+TYPES = {
+    "f64": torch.float64,
+    "f32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "c64": torch.complex64,
+    "c128": torch.complex128,
+    "i32": torch.int32,
+    "i8": torch.int8,
+}
+
+
+def view(device: Device, tensor: Tensor, address: int) -> torch.Tensor:
+    dtype, where = TYPES[tensor.dtype.name], "cpu" if device.is_host else "cuda"
+    if not tensor.nbytes:
+        return torch.empty(tensor.shape, dtype=dtype, device=where)
+    if device.is_host:
+        raw = torch.from_numpy(host_array(address, tensor.nbytes))
+    else:
+        # As bytes, since the interface has no name for bf16.
+        described = {"shape": (tensor.nbytes,), "typestr": "|u1", "data": (address, False)}
+        raw = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=described | {"version": 2}))
+    return raw.view(dtype).as_strided(tensor.shape, tensor.strides)

@@ -1,0 +1,50 @@
+"""The gated linear unit."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import concatenate
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Formula, Values
+from kernelsweep.ops.keys import Shape, integer, key, sizes
+from kernelsweep.ops.parameters import choice
+
+
+class Glu(Formula):
+    """The first half of `x` times the logistic function of the second half."""
+
+    op: ClassVar = "glu"
+    operands: ClassVar = ("x", "dy")
+    bases: ClassVar = bases("glu", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`."), "-D/dim_lengths=256x512")
+    direction: str = key(
+        choice("The pass.", "direction", ["fwd", "bwd"]),
+        "-F/forw=1",
+        read=codes(["fwd", "bwd"], "fwd", "bwd"),
+    )
+    dim: int = key(integer("The dimension that is halved.", 0), "-R/dim_to_split=0")
+
+    def settle(self) -> None:
+        self.dim = self.axis("dim", self.dim, len(self.shape))
+        if self.shape[self.dim] % 2:
+            raise ParameterError("dim", f"a size of {self.shape[self.dim]} cannot be halved")
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        half = tuple(n // 2 if d == self.dim else n for d, n in enumerate(self.shape))
+        x = self.tensor("x", "in", self.shape)
+        if self.direction == "fwd":
+            return x, self.tensor("y", "out", half)
+        return x, self.tensor("dy", "in", half), self.tensor("dx", "out", self.shape)
+
+    def compute(self, given: Values) -> Values:
+        first = given["x"].moved(lambda x: np.split(x, 2, self.dim)[0])
+        gate = given["x"].moved(lambda x: np.split(x, 2, self.dim)[1]).sigmoid()
+        if self.direction == "fwd":
+            return {"y": first * gate}
+        scaled = given["dy"] * gate
+        return {"dx": concatenate([scaled, scaled * first * (1 - gate)], self.dim)}
