@@ -63,7 +63,7 @@ def planted_library(device, trial):
     built = Path("slow_row.so").absolute()
     if not built.exists():
         if device == "cpu":
-            from kernelsweep.libraries.onednn.library import installed_path
+            from kernelsweep.libraries.onednn.api import installed_path
 
             real = Path(installed_path()).resolve()
         else:

@@ -2,7 +2,7 @@ import pytest
 
 from harness import gemm, measure, needs_onednn, statuses, where
 from kernelsweep.libraries.cublaslt.space import Config, split_counts
-from kernelsweep.libraries.onednn.library import installed_path
+from kernelsweep.libraries.onednn.api import installed_path
 
 
 @needs_onednn

@@ -1,3 +1,3 @@
 """oneDNN on the CPU."""
 
-OPS = ("gemm",)
+OPS = ("gemm", "conv")
