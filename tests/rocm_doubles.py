@@ -22,10 +22,15 @@ def build_hipblaslt(output, rocm, *options):
     build_library(output, rocm, "hipblaslt.c", "gemm.c", *options)
 
 
+def build_miopen(output, rocm, *options):
+    build_library(output, rocm, "-O0", *sorted((SOURCES / "miopen").glob("*.c")), *options)
+
+
 def build_rocm(rocm):
     lib = rocm / "lib"
     build_library(lib / "libamdhip64.so", rocm, "hip_devices.c", "hip_memory.c", "hip_streams.c")
     build_library(lib / "libhiprtc.so", rocm, "hiprtc.c", f'-DHERE="{SOURCES}"')
     build_library(lib / "librocblas.so", rocm, "rocblas.c", "gemm.c")
     build_hipblaslt(lib / "libhipblaslt.so", rocm, "hipblaslt_names.cpp")
+    build_miopen(lib / "libMIOpen.so", rocm)
     shutil.copytree(SOURCES / "include", rocm / "include")

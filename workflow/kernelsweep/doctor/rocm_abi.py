@@ -1,7 +1,7 @@
 """What we assume of ROCm, as C++ assertions, and their check against the installed headers.
 
-rocBLAS's come from our ctypes tables. Those of HIP and hipBLASLt come from hip-python, which was
-generated from one release's headers and is used with the libraries of others.
+rocBLAS's and MIOpen's come from our ctypes tables. Those of HIP and hipBLASLt come from hip-python,
+which was generated from one release's headers and is used with the libraries of others.
 """
 
 import ctypes
@@ -23,6 +23,9 @@ from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import lt
 from kernelsweep.libraries.hipblaslt import api as hipblaslt_api
 from kernelsweep.libraries.hipblaslt import names as hipblaslt_names
+from kernelsweep.libraries.miopen import api as miopen_api
+from kernelsweep.libraries.miopen import enums as miopen_enums
+from kernelsweep.libraries.miopen import signatures as miopen_signatures
 from kernelsweep.libraries.rocblas import api as rocblas_api
 
 HIP_FUNCTIONS = """
@@ -56,10 +59,13 @@ _HIPBLASLT_ATTRIBUTES = {
     "MatmulPreference": "MAX_WORKSPACE_BYTES",
 }
 # Names that only some releases have. Without one, its problems are `unsupported`.
-_OPTIONAL = re.compile("SCALE_MODE|OUTER_VEC|BATCH_MODE|SWISH|HIP_R_8F|NameFromAlgo")
+_OPTIONAL = re.compile(
+    "SCALE_MODE|OUTER_VEC|BATCH_MODE|SWISH|HIP_R_8F|NameFromAlgo|^miopen|^MIOPEN"
+)
 _UNDECLARED = re.compile("not (been )?declared|not a member|undeclared|no member")
 _PREAMBLE = """#define __HIP_PLATFORM_AMD__
 #define ROCBLAS_BETA_FEATURES_API
+#define MIOPEN_BETA_API
 #include <cstddef>
 #include <type_traits>
 template <class R, class A, class B, class C> C third_parameter(R (*)(A, B, C));
@@ -149,11 +155,25 @@ def _hipblaslt() -> Claims:
         yield _function(f"hipblaslt_ext::{name}", "std::string", "void *, _hipblasLtMatmulAlgo_t &")
 
 
+def _miopen() -> Claims:
+    signatures = miopen_signatures.SIGNATURES
+    for name, parameters in signatures.items():
+        yield _function(f"miopen{name}", "miopenStatus_t", ", ".join(parameters))
+    for kind in sorted({x for each in signatures.values() for x in each if "*" not in x}):
+        ours = miopen_api.ctype(kind)
+        pointer = f"std::is_pointer<{kind}>::value == {int(ours is ctypes.c_void_p)}"
+        yield kind, f"sizeof({kind}) == {ctypes.sizeof(ours)} && {pointer}"
+    yield from (_equal(name, value) for name, value in miopen_enums.ENUMS.items())
+    listed = miopen_api.ConvSolution
+    yield from _offsets("miopenConvSolution_t", listed, [field[0] for field in listed._fields_])
+
+
 HEADERS = {
     "hip/hip_runtime_api.h": _hip,
     "hip/hiprtc.h": _hiprtc,
     "rocblas/rocblas.h": _rocblas,
     "hipblaslt/hipblaslt-ext.hpp": _hipblaslt,
+    "miopen/miopen.h": _miopen,
 }
 
 

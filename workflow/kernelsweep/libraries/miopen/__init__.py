@@ -1,3 +1,3 @@
 """MIOpen, through its C API."""
 
-OPS = ()
+OPS = ("conv",)

@@ -1,0 +1,42 @@
+"""Checking MIOpen's path over its double, in this process."""
+
+import functools
+import os
+from contextlib import closing, contextmanager
+from unittest import mock
+
+from kernelsweep import devices
+from kernelsweep.driver.check import Checker
+from kernelsweep.driver.watch import Watch
+from kernelsweep.libraries import open_library
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.ops import problem_from_key
+
+
+@functools.cache
+def _device():
+    return devices.device_class("hip")(devices.discover("hip")[0])
+
+
+@contextmanager
+def miopen(**spec):
+    """The library sets variables, as it may in a worker of its own."""
+    with mock.patch.dict(os.environ, spec.get("env", {})):
+        yield open_library(LibrarySpec("miopen", "miopen", **spec), _device())
+
+
+def listed(library, key, how):
+    with closing(library.open(problem_from_key(key))) as catalogue:
+        return getattr(catalogue, how)()
+
+
+def statuses(library, key):
+    """By solution, over all probes."""
+    problem = problem_from_key(key)
+    checker = Checker(library.device, problem, Watch(), seed=1, timeout_s=60, blas=True)
+    with closing(checker), closing(library.open(problem)) as catalogue:
+        solutions = {name: catalogue.prepare(name) for name in catalogue.all()}
+        return {
+            name: {str(checker.check(each, x, None, "NaN").status) for x in problem.probes}
+            for name, each in solutions.items()
+        }

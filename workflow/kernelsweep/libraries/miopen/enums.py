@@ -1,0 +1,56 @@
+"""The values in miopen.h that are used here, under the header's own names for the ABI check."""
+
+
+def _numbered(prefix: str, names: str, first: int = 0) -> dict[str, int]:
+    return {prefix + name: number for number, name in enumerate(names.split(), first)}
+
+
+STATUSES = _numbered(
+    "miopenStatus",
+    "Success NotInitialized InvalidValue BadParm AllocFailed InternalError NotImplemented "
+    "UnknownError UnsupportedOp GpuOperationsSkipped VersionMismatch",
+)
+ENUMS = {
+    **STATUSES,
+    **_numbered("miopen", "Half Float Int32 Int8"),
+    **_numbered("miopen", "BFloat16 Double", 5),
+    "miopenInt64": 9,
+    **_numbered("miopenTensor", "NCHW NHWC CHWN NCHWc4 NCHWc8 CHWNc4 CHWNc8 NCDHW NDHWC"),
+    **_numbered("miopen", "Convolution Transpose"),
+    **_numbered("miopenProblemDirection", "Forward Backward BackwardWeights"),
+    **_numbered("miopenTensorConvolution", "X W Y", 1),
+    "miopenConvolutionFwdAlgoImplicitGEMM": 5,
+    "miopenVerticalFusion": 0,
+    **_numbered("miopenBN", "PerActivation Spatial"),
+    **_numbered(
+        "miopenActivation",
+        "PASTHRU LOGISTIC TANH RELU SOFTRELU ABS POWER CLIPPEDRELU LEAKYRELU ELU",
+    ),
+}
+
+TYPES = {
+    "f16": ENUMS["miopenHalf"],
+    "f32": ENUMS["miopenFloat"],
+    "f64": ENUMS["miopenDouble"],
+    "bf16": ENUMS["miopenBFloat16"],
+    "i8": ENUMS["miopenInt8"],
+    "i32": ENUMS["miopenInt32"],
+}
+ACTIVATIONS = {
+    "none": ENUMS["miopenActivationPASTHRU"],
+    "softplus": ENUMS["miopenActivationSOFTRELU"],
+    **{
+        name: ENUMS["miopenActivation" + name.replace("_", "").upper()]
+        for name in (
+            "logistic",
+            "tanh",
+            "relu",
+            "abs",
+            "power",
+            "clipped_relu",
+            "leaky_relu",
+            "elu",
+        )
+    },
+}
+NORM_MODES = {"per_activation": ENUMS["miopenBNPerActivation"], "spatial": ENUMS["miopenBNSpatial"]}
