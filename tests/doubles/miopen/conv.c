@@ -1,14 +1,13 @@
-/* The double of MIOpen: convolution, its solvers, and the find-db. */
+/* The double of MIOpen: convolution and its solvers. */
 #include <stdio.h>
 
 #include "state.h"
 
-enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS };
 typedef enum { SOUND, DROPS_LAST_CHANNEL, WRITES_PAST_WORKSPACE } Fault;
 typedef struct { float time; size_t workspace; uint64_t id; int algorithm; } Listed;
-typedef struct { Conv conv; int direction; Tensor x, w, y; } Problem;
 typedef struct {
     uint64_t id[3];
+    const char *name[3];
     int algorithm;
     double time_us;
     size_t workspace;
@@ -17,14 +16,16 @@ typedef struct {
 } Solver;
 
 /* Without a find-db, immediate mode knows only the dynamic ones. Each faulty one would win. */
+#define BY_DIRECTION(before, after) {before "Fwd" after, before "Bwd" after, before "Wrw" after}
+#define ALWAYS(x) {x, x, x}
 static const Solver SOLVERS[] = {
-    {{91, 97, 102}, 0, 400, 4096, .dynamic = true},
-    {{85, 86, 87}, 1, 900, .dynamic = true},
-    {{2, 2, 17}, 1, 100, .only_1x1 = true},
-    {{107, 108, 110}, 5, 200, 512},
-    {{900, 900, 900}, 5, 300},
-    {{84, 84, 84}, 3, 50, .fault = DROPS_LAST_CHANNEL},
-    {{34, 34, 34}, 2, 50, 256, .fault = WRITES_PAST_WORKSPACE},
+    {{91, 97, 102}, {"GemmFwdRest", "GemmBwdRest", "GemmWrwUniversal"}, 0, 400, 4096, true},
+    {{85, 86, 87}, BY_DIRECTION("ConvDirectNaiveConv", ""), 1, 900, .dynamic = true},
+    {{2, 2, 17}, {"ConvAsm1x1U", "ConvAsm1x1U", "ConvAsmBwdWrW1x1"}, 1, 100, .only_1x1 = true},
+    {{107, 108, 110}, BY_DIRECTION("ConvAsmImplicitGemmGTCDynamic", "XdlopsNHWC"), 5, 200, 512},
+    {ALWAYS(900), ALWAYS("ConvOfALaterRelease"), 5, 300},
+    {ALWAYS(84), ALWAYS("ConvBinWinogradRxSf2x3g1"), 3, 50, .fault = DROPS_LAST_CHANNEL},
+    {ALWAYS(34), ALWAYS("fft"), 2, 50, 256, .fault = WRITES_PAST_WORKSPACE},
 };
 #define EACH(s) for (const Solver *s = SOLVERS; s < (&SOLVERS)[1]; s++)
 
@@ -101,18 +102,6 @@ static bool applies(const Solver *s, const Problem *p) {
            (!s->only_1x1 || extent(&p->w, 2, p->w.rank) == 1);
 }
 
-/* A record is a problem's key alone, and stands for all the solvers that apply to it. */
-static bool in_find_db(const Problem *p, bool add) {
-    char path[4096], key[200], line[200];
-    snprintf(path, sizeof path, "%s/double.ufdb.txt", getenv("MIOPEN_USER_DB_PATH"));
-    sprintf(key, "%ld-%ld-%ld-%d-%d\n", count(&p->x), count(&p->w), count(&p->y), p->x.type, p->direction);
-    FILE *file = fopen(path, add ? "a" : "r");
-    bool found = add && file && fputs(key, file) >= 0;
-    while (file && !found && fgets(line, sizeof line, file)) found = !strcmp(line, key);
-    if (file) fclose(file);
-    return found;
-}
-
 static int by_time(const void *a, const void *b) {
     return ((const Listed *)a)->time > ((const Listed *)b)->time ? 1 : -1;
 }
@@ -121,9 +110,13 @@ static int list(const Problem *p, size_t most, size_t *got, Listed *out) {
     REQUIRE(conv_fits(&p->conv, &p->x, &p->w, &p->y), BAD_PARM);
     Listed all[sizeof SOLVERS / sizeof *SOLVERS];
     size_t n = 0;
-    bool known = in_find_db(p, false);
-    EACH(s) if (applies(s, p) && (known || s->dynamic))
-        all[n++] = (Listed){s->time_us / 1000, s->workspace, s->id[p->direction], s->algorithm};
+    char record[RECORD_BYTES];
+    bool known = read_record(p, record);
+    EACH(s) {
+        int way = plain_direction(p);
+        double time = known ? recorded_time(record, s->name[way]) : s->dynamic * s->time_us / 1000;
+        if (applies(s, p) && time) all[n++] = (Listed){time, s->workspace, s->id[way], s->algorithm};
+    }
     REQUIRE(n, NOT_IMPLEMENTED);
     qsort(all, n, sizeof *all, by_time);
     *got = n < most ? n : most;
@@ -133,7 +126,7 @@ static int list(const Problem *p, size_t most, size_t *got, Listed *out) {
 
 /* MIOpen does not ask if the solver applies; here that is an error, so that it shows. */
 static const Solver *solver(const Problem *p, uint64_t id) {
-    EACH(s) if (s->id[p->direction] == id && applies(s, p)) return s;
+    EACH(s) if (s->id[plain_direction(p)] == id && applies(s, p)) return s;
     return NULL;
 }
 
@@ -187,7 +180,11 @@ int miopenSetProblemTensorDescriptor(Problem *p, int id, const Tensor *t) {
 int miopenFindSolutions(Handle *handle, const Problem *p, void *options, uint64_t **found,
                         size_t *got, size_t most) {
     const char *mode = getenv("MIOPEN_FIND_MODE");
-    if (mode && !strcmp(mode, "NORMAL")) REQUIRE(in_find_db(p, true), INTERNAL_ERROR);
+    char record[RECORD_BYTES] = "";
+    EACH(s) if (applies(s, p))
+        sprintf(record + strlen(record), ";%s:%g,%zu,algorithm", s->name[plain_direction(p)],
+                s->time_us / 1000, s->workspace);
+    if (*record && mode && !strcmp(mode, "NORMAL")) REQUIRE(write_record(p, record + 1), INTERNAL_ERROR);
     Listed all[sizeof SOLVERS / sizeof *SOLVERS];
     size_t n;
     int status = list(p, SIZE_MAX, &n, all), seen = 0;

@@ -17,7 +17,7 @@ enum { HALF, FLOAT, INT32, INT8, BFLOAT16 = 5, DOUBLE, INT64 = 9 };
 
 typedef struct { hipStream_t stream; } Handle;
 /* A descriptor, and within a job also its memory. `lanes` channels lie side by side. */
-typedef struct { int type, rank, lanes; long size[8], stride[8]; char *at; } Tensor;
+typedef struct { int type, rank, lanes; long size[8], stride[8]; bool channels_last; char *at; } Tensor;
 typedef struct { int mode; double alpha, beta, gamma; } Activation;
 typedef struct { int rank, pad[3], stride[3], dilation[3], more[3], transposed, groups; } Conv;
 
@@ -53,3 +53,13 @@ double activate(Activation, double);
 /* The sum of products at each position of y, which the caller frees. */
 double *convolve(const Conv *, const Tensor *x, const Tensor *w, const Tensor *y);
 bool conv_fits(const Conv *, const Tensor *x, const Tensor *w, const Tensor *y);
+
+enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS, RECORD_BYTES = 2048 };
+typedef struct { Conv conv; int direction; Tensor x, w, y; } Problem;
+/* That of the plain convolution which does the same work. */
+int plain_direction(const Problem *);
+/* The user's find-db comes before the system's. */
+bool read_record(const Problem *, char *entries);
+bool write_record(const Problem *, const char *entries);
+/* In milliseconds; 0 if the solver is not there. */
+double recorded_time(const char *entries, const char *solver);

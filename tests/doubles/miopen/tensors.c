@@ -39,7 +39,7 @@ int miopenSetNdTensorDescriptorWithLayout(Tensor *t, int type, int layout, const
     stride[1] = last ? 1 : step;
     stride[0] = last ? step : step * size[1] / lanes;
     int status = miopenSetTensorDescriptor(t, type, rank, size, stride);
-    return t->lanes = lanes, status;
+    return t->lanes = lanes, t->channels_last = last, status;
 }
 
 Tensor at(const Tensor *descriptor, const void *memory) {

@@ -24,6 +24,7 @@ FORMATS = {
     "tunableop": Format(
         "tunableop:export", "tunableop_results.csv", ("rocblas", "hipblaslt", "cublaslt")
     ),
+    "miopen": Format("miopen:export", "miopen_find_db.txt", ("miopen",)),
 }
 
 

@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelsweep.exports.base import KeyOf
 from kernelsweep.formats.base import SkipError
@@ -23,8 +23,8 @@ _UNREPLACED = "WARNING: the default fails, and no replacement can be written"
 # A file needs each problem three times, and reading its key is most of the work.
 _problem = functools.lru_cache(2**16)(problem_from_key)
 
-Spell = Callable[["Entrant", Gemm], str]
-"""A solution as the file names it. Raises `SkipError` if the consumer could not use it."""
+Spell = Callable[["Entrant", Any], str]
+"""A problem's solution as the file names it. Raises `SkipError` if the consumer can't use it."""
 
 
 class Option(NamedTuple):
@@ -105,10 +105,10 @@ def _options(rows: Sequence[Row], spell: Spell) -> tuple[list[Option], list[str]
     for row in rows:
         # By the text and not by our name, since one name can stand for several indices.
         by_text: dict[str, Entrant] = {}
-        gemm = as_gemm(row.problem)
+        problem = _problem(row.problem)
         for entrant in row.entrants:
             try:
-                by_text.setdefault(spell(entrant, gemm), entrant)
+                by_text.setdefault(spell(entrant, problem), entrant)
             except SkipError as error:
                 if entrant.is_best and not entrant.is_default:
                     refusals.append(str(error))

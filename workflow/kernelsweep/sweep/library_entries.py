@@ -10,7 +10,7 @@ from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.kernel_entries import kernel_options
 from kernelsweep.sweep.models import KernelEntry, TableEntry, VendorEntry, validate
 
-_OWNERS = {"backend": "rocblas", "kernel_names": "hipblaslt"}
+_OWNERS = {"backend": "rocblas", "kernel_names": "hipblaslt", "find_db": "miopen"}
 
 
 def read_library(document: Document, place: Place, value: object, folder: Path) -> LibrarySpec:
@@ -59,5 +59,13 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
             document.fail((*place, "env"), "give backend or ROCBLAS_USE_HIPBLASLT, not both")
         env = {**env, **ROCBLAS_BACKENDS[entry.backend]}
     path = file("path", entry.path) if entry.path else None
-    options = {} if entry.kernel_names else {"kernel_names": False}
+    options: dict[str, object] = {} if entry.kernel_names else {"kernel_names": False}
+    if entry.find_db:
+        from kernelsweep.libraries.miopen import find_db
+
+        options["find_db"] = imported = file("find_db", entry.find_db)
+        try:
+            find_db.read(Path(imported))
+        except ValueError as error:
+            document.fail((*place, "find_db"), str(error))
     return LibrarySpec(entry.name, entry.label or label, path, env, options)

@@ -106,6 +106,8 @@ class VendorEntry(_Entry):
     """For rocblas: whose solutions it offers. It chooses for itself if this is left out."""
     kernel_names: bool = True
     """For hipblaslt: false names solutions by index, and never calls its C++ interface."""
+    find_db: Text | None = None
+    """For miopen: a find-db file, whose records take the place of the installed ones."""
 
 
 class PassEntry(Strict):

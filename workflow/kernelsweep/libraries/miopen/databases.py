@@ -1,32 +1,43 @@
-"""Where a build of MIOpen keeps its user databases and its compiled kernels.
+"""Where a build of MIOpen finds its databases and its compiled kernels.
 
-MIOpen names both by its version alone, so two builds under test would share what each has tuned
-and compiled. It reads these variables once, at first use.
+MIOpen names the user's by its version alone, so two builds under test would share what each has
+tuned and compiled. It reads these variables once, at first use.
 """
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from kernelsweep.cache import cached, digest, files_digest
 from kernelsweep.errors import UnsupportedError
+from kernelsweep.files import write_atomically
+from kernelsweep.libraries.builds import chip_in
+from kernelsweep.libraries.miopen import find_db
 
 USER_DB, KERNEL_CACHE = "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR"
+SYSTEM_DB = "MIOPEN_SYSTEM_DB_PATH"
+_FIND_DB = ".HIP.fdb.txt"
 
 
-def system_digest(shared_object: Path, chip: str) -> str:
-    """Of the installed databases for this chip. They choose the default and its parameters."""
+def installed(shared_object: Path, model: str) -> list[Path]:
+    """The system databases for this chip. They choose the default, and solvers' parameters."""
     beside = shared_object.resolve().parents[1] / "share" / "miopen" / "db"
-    folder = Path(os.environ.get("MIOPEN_SYSTEM_DB_PATH") or beside)
-    files = sorted(path for path in folder.glob(f"{chip}*") if path.is_file())
+    folder = Path(os.environ.get(SYSTEM_DB) or beside)
+    return sorted(path for path in folder.glob(f"{chip_in(model)}*") if path.is_file())
+
+
+def databases_digest(files: list[Path]) -> str:
+    """Compiled kernels are left out: they run to gigabytes, and follow from the library."""
+    files = [file for file in files if file.suffix != ".kdb"]
     return digest([file.name for file in files], files_digest(files))
 
 
-def make_private(owner: str, given: Mapping[str, str]) -> str:
-    """Point MIOpen at folders of `owner`'s, unless the sweep names some. Gives their cache name."""
-    name = f"miopen/{owner}"
+def make_private(name: str, given: Mapping[str, str]) -> Path:
+    """Point MIOpen into the cache folder `name`, except where the sweep names a folder."""
     root = cached(f"{name}/made", bytes).parent
-    for variable, own in ((USER_DB, "db"), (KERNEL_CACHE, "kernels")):
+    for variable, own in ((USER_DB, "user"), (KERNEL_CACHE, "kernels")):
         folder = Path(given.get(variable) or root / own).expanduser()
         if not folder.is_absolute():
             raise UnsupportedError(f"{variable} must be an absolute path, not {folder}")
@@ -35,4 +46,29 @@ def make_private(owner: str, given: Mapping[str, str]) -> str:
         except OSError as error:
             raise UnsupportedError(f"{variable}: {folder}: {error.strerror}") from None
         os.environ[variable] = str(folder)
-    return name
+    return root
+
+
+def overlay(folder: Path, files: list[Path], imported: Path, model: str) -> None:
+    """Give MIOpen system databases in which the imported records take the place of its own.
+
+    The user's find-db would not do: its name has a part of the version that the API keeps back.
+    """
+    try:
+        records = find_db.read(imported)
+    except ValueError as error:
+        raise UnsupportedError(str(error)) from None
+    units = int(re.findall(r"(\d+) CUs", model)[-1])
+    usual = chip_in(model) + (f"_{units}" if units <= 64 else f"{units:x}") + _FIND_DB
+    folder.mkdir(exist_ok=True)
+    for name, file in ({usual: None} | {file.name: file for file in files}).items():
+        if (folder / name).exists():
+            continue
+        if name.endswith(_FIND_DB):
+            lines = file.read_text().splitlines() if file else []
+            own = dict(line.partition("=")[::2] for line in lines if line)
+            write_atomically(folder / name, find_db.text_of(own | records))
+        elif file:
+            with suppress(FileExistsError):
+                (folder / name).symlink_to(file.absolute())
+    os.environ[SYSTEM_DB] = str(folder)

@@ -1,0 +1,61 @@
+"""MIOpen's find-db, from which immediate mode takes the fastest solver that it has a time for."""
+
+from dataclasses import replace
+
+from kernelsweep.errors import BadInputError
+from kernelsweep.exports.base import Export
+from kernelsweep.exports.choice import Tuning, choose
+from kernelsweep.exports.source import Entrant, Source, only
+from kernelsweep.formats.base import SkipError
+from kernelsweep.libraries.miopen import find_db
+from kernelsweep.libraries.miopen.solvers import ALGORITHMS
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import Problem
+from kernelsweep.ops.conv.problem import Conv
+
+_HOW = (
+    "Its lines go into MIOpen's own <device>.HIP.<version>.ufdb.txt, in MIOPEN_USER_DB_PATH or "
+    "~/.config/miopen, in place of any with the same keys."
+)
+
+
+def key_of(problem: Problem) -> str:
+    if not isinstance(problem, Conv) or problem.direction == "bwd_bias":
+        raise SkipError("the file takes only convolutions and their data and weight gradients")
+    if replace(problem.fusion, bias=False):
+        raise SkipError("a fused chain chooses its own kernel")
+    named = {problem.dtype.name, problem.out_dtype.name} <= find_db.TYPES.keys()
+    if not named or problem.pad != problem.pad_end:
+        raise SkipError("the file has no key for its types or its padding")
+    return find_db.key(problem)
+
+
+def _spell(entrant: Entrant, _conv: Conv) -> str:
+    if entrant.solution not in ALGORITHMS:
+        raise SkipError("the winner is not a solver whose name is known")
+    return entrant.solution
+
+
+def export(source: Source) -> Export:
+    if source.at_hand:
+        raise BadInputError("--target: a find-db names solvers, so it fits any build of MIOpen")
+    source = replace(source, target=None)
+    label = only(source.labels("miopen")["miopen"])
+    rows, tuning, records = source.rows(label), Tuning(), {}
+    tuning.group(rows, key_of)
+    for key, problems in tuning.problems.items():
+        choice = choose(tuning.rows(key, rows), _spell)
+        tuning.add(key, choice)
+        if pick := choice.pick:
+            conv = problem_from_key(problems[0])
+            assert isinstance(conv, Conv)
+            # An application with too little workspace for the pick takes the next that fits.
+            slower = (each for each in choice.options if each.time_us > pick.time_us)
+            records[str(key)] = ";".join(
+                find_db.entry(conv, x.text, x.time_us, x.entrants[0].workspace_bytes or 0)
+                for x in (pick, *slower)
+            )
+    # Under the mode that lists every solver, Find would measure again and overwrite the picks.
+    env = {k: v for k, v in source.variables([label]).items() if k != "MIOPEN_FIND_MODE"}
+    notes = [*tuning.notes(label), _HOW]
+    return Export(find_db.text_of(records), notes, key_of, tuning.picks, tuning.defaults, env=env)
