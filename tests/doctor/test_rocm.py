@@ -20,7 +20,7 @@ def test_the_self_test_passes_what_works_and_names_what_does_not(monkeypatch):
     monkeypatch.setenv("DOUBLE", "epilogue bad_hipblaslt_backend")
     lines = doctor(expect=1)
     passed = Counter(line.split()[1] for line in lines if line.startswith("passed"))
-    assert passed == {"ABI": 4, "hipblaslt": 3, "rocblas-tensile": 2, "tile_gemm": 1}
+    assert passed == {"ABI": 4, "hipblaslt": 3, "miopen": 2, "rocblas-tensile": 2, "tile_gemm": 1}
     assert sum("ignores_bias is wrong" in line for line in lines) == 1
     broken = [line for line in lines if line.startswith("BROKEN")]
     assert [line.split()[1] for line in broken] == ["rocblas-hipblaslt"] * 2

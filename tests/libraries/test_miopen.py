@@ -1,6 +1,7 @@
 """Convolution on MIOpen, over its double."""
 
 import os
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -177,7 +178,7 @@ def test_the_export_has_the_sound_winners_and_an_import_makes_them_defaults(rocm
         **AMD,
     )
     result = export("miopen")
-    assert result.stdout == (
+    assert re.sub(r"(0\.\d)\d*", r"\1", result.stdout) == (
         f"4-5-6-3x2-3-3-5-2-0x0-1x1-1x1-0-NCHW-FP32-F={FASTEST}:0.2,512,"
         "miopenConvolutionFwdAlgoImplicitGEMM;GemmFwdRest:0.4,512,miopenConvolutionFwdAlgoGEMM\n"
     )

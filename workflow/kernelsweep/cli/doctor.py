@@ -109,6 +109,7 @@ def _specs(info: DeviceInfo) -> list[LibrarySpec]:
             LibrarySpec("rocblas", f"rocblas-{backend}", env=env)
             for backend, env in ROCBLAS_BACKENDS.items()
         ]
+        specs.append(LibrarySpec("miopen", "miopen"))
     if info.kind != "cpu":
         tiles = Sweep.load(str(ready_sweeps()["tiles"]))
         specs += [spec for _, spec in tiles.libraries if spec.name == KERNEL]

@@ -23,6 +23,7 @@ _RIVALS = 7
 # Between them: every edge of a tile, both of rocBLAS's calls, and an epilogue.
 _PLAIN = ["gemm 40x24x72 NT f32 alpha=1.1 beta=0.9", "gemm 16x8x40 TN bf16 batch=2"]
 _FUSED = "gemm 16x8x32 TN f16 bias=f16 activation=relu"
+_CONVOLUTIONS = ["conv 2x8x7x6 4x3x3 fwd f32 pad=1", "conv 2x8x7x6 4x3x3 bwd_weights f16"]
 
 
 class Line(NamedTuple):
@@ -36,14 +37,18 @@ def self_test(device: DeviceInfo, libraries: list[FoundLibrary], lease: int) -> 
     for library in libraries:
         name, label = library.spec.name, library.spec.label
         problems = _PLAIN[:1] if name == KERNEL else _PLAIN + [_FUSED] * name.endswith("lt")
-        setup = Setup(device, library.spec, timeout_s=_TIMEOUT_S)
+        # MIOpen compiles its kernels at first use, and Find would compile them all.
+        if compiles := name == "miopen":
+            problems = _CONVOLUTIONS
+        setting = "default" if name == KERNEL else "heuristic" if compiles else "search"
+        setup = Setup(device, library.spec, timeout_s=LIMIT_S if compiles else _TIMEOUT_S)
         with Supervisor(setup, library.identity, lease=lease) as supervisor:
             for key in problems:
                 if time.monotonic() > deadline:
                     yield Line("skipped", label, f"{key}: the minute is over")
                     continue
                 try:
-                    state, text = _try(supervisor, key, "default" if name == KERNEL else "search")
+                    state, text = _try(supervisor, key, setting)
                 except RunError as error:
                     state, text = "BROKEN", str(error).strip().splitlines()[-1]
                 yield Line(state, label, f"{key}: {text}")
