@@ -46,6 +46,12 @@ class LineFormat(NamedTuple):
     that the line reached the column at which the file seems to be wrapped."""
     steady: Callable[[str], str] | None = None
     """The line without what differs from call to call, so that repeats are parsed only once."""
+    keeps_case: bool = False
+    """Its lines are given in their own letter case."""
+    first_words: frozenset[str] = frozenset()
+    """Like marks, but whole words before a flag, and only as a line's first or second."""
+    echo: str | None = None
+    """What starts the line in which a program repeats the command that it was given."""
 
 
 class FileFormat(NamedTuple):

@@ -4,8 +4,10 @@ The loop in `_scan` runs for each of a gigabyte's lines. So a line is found by p
 and parsed only the first time that it is seen; its repeats are counted.
 """
 
+import itertools
 import re
 import string
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +16,7 @@ from kernelsweep.formats.imported import MOST_PROBLEMS, Imported
 
 OTHER_OUTPUT = "other output"
 _COMMENT = "commented out"
+_ECHO = "a program's echo of a command above"
 _LONGEST = 2**16
 _USUAL_WIDTHS = (72, 76, 78, 79, 80, 100, 120, 132, 160, 200)
 
@@ -46,8 +49,6 @@ class _Tally:
         self._seen: dict[int, _Seen] = {}
 
     def count(self, form: LineFormat, text: str, number: int, lines: int, times: int) -> None:
-        if form.steady:
-            text = form.steady(text)
         seen = self._seen.get(hash(text))
         if seen is None:
             if len(self._seen) == MOST_PROBLEMS:
@@ -83,8 +84,17 @@ def read_log(blocks: Iterable[str], formats: Sequence[LineFormat], name: str) ->
     plain, hashed = _Tally(Imported(name)), _Tally(Imported(name))
     imported = plain.imported
     hashed_lines = first_hashed = counted = 0
-    for form, prefix, text, number, lines in _scan(blocks, formats, imported):
+    unechoed: Counter[int] = Counter()
+    for form, prefix, line, number, lines in _scan(blocks, formats, imported):
+        text = form.steady(line) if form.steady else line
         start = prefix.lstrip()[:2]
+        if form.echo and text and not start.startswith("#"):
+            if prefix or not line.startswith(form.echo):
+                unechoed[hash(text)] += 1
+            elif unechoed[hash(text)]:
+                unechoed[hash(text)] -= 1
+                imported.skip(number, _ECHO, lines)
+                continue
         times = 1
         if start[:1].isdigit():
             if count := _COUNT.match(prefix):
@@ -92,7 +102,7 @@ def read_log(blocks: Iterable[str], formats: Sequence[LineFormat], name: str) ->
                 counted += lines
             elif _NUMBER.match(prefix):
                 imported.note(_NUMBERED, lines)
-        elif start == "# " and text[0] != "{":
+        elif start == "# " and line[0] != "{":
             hashed.count(form, text, number, lines, times)
             hashed_lines, first_hashed = hashed_lines + lines, first_hashed or number
             continue
@@ -118,37 +128,46 @@ def _scan(
     held: _Record | None = None
     number = others = first_other = width = 0
     widths = set(_USUAL_WIDTHS)
-    for block in map(str.lower, blocks):
+    opened = [form for form in formats if form.first_words]
+    for original in blocks:
+        block = original.lower()
         marks = [(mark, form) for form in formats for mark in form.marks if mark in block]
         hints = [(hint, form) for form in formats for hint in form.hints if hint in block]
         if not block.strip():
             number, width = number + block.count("\n") + 1, 0
             continue
-        for line in block.split("\n"):
+        for line, cased in zip(block.split("\n"), original.split("\n"), strict=True):
             number += 1
             found = None
+            if held and line.startswith("> ") and held[1].startswith("# ") and held[2][-1] == "\\":
+                # A shell's second prompt shows that the first one was no comment.
+                held = held[0], held[1][2:], *held[2:]
             for mark, form in marks:
                 if (at := line.find(mark)) >= 0:
                     if at and line[at - 1].isalpha() and mark[0].isalpha():
                         at = len(line[:at].rstrip(string.ascii_lowercase))
-                    found = form, line[:at], line[at:], number, 1
+                    # Counted from the end, since lower case can make a prefix longer.
+                    text = cased[at - len(line) :] if form.keeps_case else line[at:]
+                    found = form, line[:at], text, number, 1
                     break
             else:
                 if not line or line.isspace():
                     width = 0
                     continue
                 join = held[0].join if held and len(held[2]) + len(line) <= _LONGEST else None
-                if held and join and (joined := join(held[2], line, width in widths)):
+                rest = cased if held and held[0].keeps_case else line
+                if held and join and (joined := join(held[2], rest, width in widths)):
                     if not held[2].rstrip().endswith("\\"):
                         imported.note(_JOINED)
                         widths = {width}
                     held, width = (*held[:2], joined, held[3], held[4] + 1), len(line)
                     continue
+                if " -" in line:
+                    found = _by_first_word(opened, cased, number)
                 for hint, form in hints:
-                    if hint in line:
+                    if not found and hint in line:
                         found = form, line[: line.index(hint)], line, number, 1
-                        break
-                else:
+                if not found:
                     others, first_other = others + 1, first_other or number
             if held:
                 yield held
@@ -157,3 +176,14 @@ def _scan(
         yield held
     if others:
         imported.skip(first_other, OTHER_OUTPUT, others)
+
+
+def _by_first_word(formats: Sequence[LineFormat], line: str, number: int) -> _Record | None:
+    words = line.split(maxsplit=3)[:3]
+    for form in formats:
+        for word, following in itertools.pairwise(words):
+            if following[0] == "-" and word.lower().lstrip("#") in form.first_words:
+                at = re.search(rf"(?<![^\s#]){re.escape(word.lstrip('#'))}\s+-", line)
+                assert at
+                return form, line[: at.start()], line[at.start() :], number, 1
+    return None
