@@ -1,14 +1,15 @@
 """benchdnn's input files and command lines: options that hold until changed, and descriptors."""
 
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from kernelsweep.errors import BadInputError, shown
 from kernelsweep.files import encoding_of
-from kernelsweep.formats import benchdnn_matmul
+from kernelsweep.formats import benchdnn_conv, benchdnn_matmul
 from kernelsweep.formats.base import Call, FileFormat, SkipError
 from kernelsweep.formats.imported import Imported
 
@@ -17,18 +18,22 @@ MOST_PROBLEMS, _MOST_FILES, _MOST_BYTES, _DEEPEST = 100_000, 2000, 2**24, 20
 
 _SHAPE = r"[0-9]{1,18}(?:x[0-9]{1,18}){1,11}"
 _MATMUL = re.compile(rf"({_SHAPE}(?::{_SHAPE}){{1,2}})(?:_?n(.*))?", re.IGNORECASE)
-_CONVOLUTION = re.compile(r"(?:(?:g|mb|[io]c|[ioksdp][dhw])[0-9]+_?){4,24}(?:n.*)?")
+_CONVOLUTION = re.compile(
+    r"((?:(?:g|mb|[io]c|[ioksdp][dhw])[0-9]{1,18}_?){4,24})(?:n(.*))?", re.IGNORECASE
+)
 _OPENING = re.compile(
-    r"--(reset|matmul|conv)|--(dt|cfg|[swd]tag|batch|bia.dt|attr-[a-z-]+)=[a-z./].*|--strides=.*:.*",
+    r"--(reset|matmul|conv|deconv)|--(dt|dir|cfg|[swd]tag|batch|bia.dt|attr-[a-z-]+)=[a-z./].*|--strides=.*:.*",
     re.IGNORECASE,
 )
 _COMMAND = re.compile(r"(?:\bbenchdnn(?:\.exe)?|__REPRO:)(?=\s+(?:--|\\))")
 _WORD = re.compile(r'#.*|(?:"[^"]*"|[^\s#])+')
 _DRIVERS = "matmul conv deconv ip bnorm lnorm gnorm pool rnn softmax eltwise binary reorder brgemm"
+_SUPPORTED = ("matmul", "conv", "deconv")
+_OPTIONS = {*benchdnn_matmul.OPTIONS, *benchdnn_matmul.OTHER_WORK, *benchdnn_conv.OPTIONS}
 _IDLE = (
     "mode mode-modifier engine skip-impl impl global-impl global-skip-impl perf-template verbose "
     "max-ms-per-prb fix-times-per-prb fast-ref cold-cache allow-enum-tags-only runtime-dims-masks "
-    "attr-scratchpad attr-deterministic canonical mem-check"
+    "attr-scratchpad attr-deterministic canonical mem-check alg"
 )
 """Options that leave the work as it is."""
 
@@ -83,12 +88,19 @@ class _Reader:
                 yield from self._nested(value)
             else:
                 self._set(name, value)
-        elif self._driver in ("conv", "deconv") or _CONVOLUTION.fullmatch(word):
-            raise SkipError("convolutions are not supported")
-        elif self._driver != "matmul":
+        elif self._driver not in _SUPPORTED:
             raise SkipError(f"benchdnn's --{self._driver} is not supported")
+        elif found := _CONVOLUTION.fullmatch(word):
+            transposed = self._driver == "deconv"
+            read = functools.partial(benchdnn_conv.calls_of, found[1].lower(), transposed=transposed)
+            yield from self._under_options(read, found[2] or "")
+        elif self._driver != "matmul":
+            raise SkipError("neither an option nor a convolution's descriptor")
         elif found := _MATMUL.fullmatch(word):
-            yield from self._matmuls(found[1].lower(), found[2] or "")
+            shapes = [list(map(int, shape.split("x"))) for shape in found[1].lower().split(":")]
+            yield from self._under_options(
+                lambda *more: [benchdnn_matmul.call_of(shapes, *more)], found[2] or ""
+            )
         else:
             raise SkipError("neither an option nor a matmul descriptor")
 
@@ -97,22 +109,23 @@ class _Reader:
             self._options = {}
         elif name in _DRIVERS.split():
             self._driver = name
-        elif name in benchdnn_matmul.OPTIONS or name in benchdnn_matmul.OTHER_WORK:
+        elif name in _OPTIONS:
             # In a tag, capitals mean blocking.
             self._options[name] = (value if name.endswith("tag") else value.lower()).split(",")
-        elif name not in _IDLE.split() and self._driver == "matmul":
+        elif name not in _IDLE.split() and self._driver in _SUPPORTED:
             self._imported.note(f"the option {shown('--' + name)} was ignored")
 
-    def _matmuls(self, descriptor: str, name: str) -> Iterator[Call]:
+    def _under_options(
+        self, read: Callable[[dict[str, str], int], list[Call]], name: str
+    ) -> Iterator[Call]:
         self._problems += math.prod(map(len, self._options.values()))
         if self._problems > MOST_PROBLEMS:
             raise self._too_much(f"gives over {MOST_PROBLEMS:,} problems")
-        shapes = [list(map(int, shape.split("x"))) for shape in descriptor.split(":")]
         repeats = re.search(r'\*([1-9][0-9]{0,11})"?$', name)
         for values in itertools.product(*self._options.values()):
             options = dict(zip(self._options, values, strict=True))
             try:
-                yield benchdnn_matmul.call_of(shapes, options, int(repeats[1]) if repeats else 1)
+                yield from read(options, int(repeats[1]) if repeats else 1)
             except SkipError as error:
                 self._imported.skip(self._number, str(error))
 

@@ -55,7 +55,7 @@ def call_of(shapes: list[list[int]], options: Mapping[str, str], calls: int) -> 
     if (bias := options.get("bia-dt") or "undef") != "undef":
         if (options.get("bia-mask") or "2") != str(1 << (rank - 1 - d.transposed)):
             raise SkipError("a bias is supported only along the destination's contiguous dimension")
-        keys["bias"] = _type(bias)
+        keys["bias"] = type_of(bias)
     keys |= _scales(options.get("attr-scales", ""), roles, rank)
     keys |= _post_ops(options.get("attr-post-ops", ""), types, rank)
     if any(options.get(tag) == "any" for tag in ("stag", "wtag", "dtag")):
@@ -109,21 +109,26 @@ def _order(tag: str, rank: int) -> list[int]:
     return [letters.index(letter) for letter in tag]
 
 
-def _type(name: str) -> str:
+def type_of(name: str) -> str:
     if name not in _TYPES:
         raise SkipError(f"the type {shown(name)} is not supported")
     return _TYPES[name]
 
 
-def _types(
-    options: Mapping[str, str], roles: Mapping[str, str]
-) -> tuple[dict[str, str], list[str]]:
+def type_names(options: Mapping[str, str]) -> list[str]:
+    """benchdnn's, for the source, the weights and the destination."""
     names = (options.get("dt") or "f32").split(":")
     if old := options.get("cfg"):
         names = re.findall(r"bf16|[a-z][0-9]+", old)
     if len(names) not in (1, 3):
         raise SkipError("--dt takes one type, or three as src:wei:dst")
-    source, weights, d = map(_type, names * (3 // len(names)))
+    return names * (3 // len(names))
+
+
+def _types(
+    options: Mapping[str, str], roles: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    source, weights, d = map(type_of, type_names(options))
     types = {roles["src"]: source, roles["wei"]: weights, "d": d}
     mode = options.get("attr-fpmath", "").partition(":")[0]
     if mode == "tf32" and source == weights == "f32":
@@ -154,7 +159,7 @@ def _post_ops(text: str, types: dict[str, str], rank: int) -> dict[str, object]:
         case ["sum", *scale] if len(scale) < 2:
             keys = {"beta": scale[0] if scale else 1, "c_equals_d": True}
         case ["add", name, mask] if mask in ("per_tensor", str(2**rank - 1)):
-            keys, types["c"] = {"beta": 1}, _type(name)
+            keys, types["c"] = {"beta": 1}, type_of(name)
     steps = steps[bool(keys) :]
     if steps and steps[0] in _ACTIVATIONS:
         keys["activation"] = _ACTIVATIONS[steps.pop(0)]

@@ -13,8 +13,8 @@ from kernelsweep.formats.text import blocks_of, name_of
 
 _FIRST_LINES = 200
 _ADVICE = (
-    "To get a log, run the application with ROCBLAS_LAYER=2, HIPBLASLT_LOG_MASK=32 or "
-    "CUBLASLT_LOG_LEVEL=2."
+    "To get a log, run the application with ROCBLAS_LAYER=2, HIPBLASLT_LOG_MASK=32, "
+    "CUBLASLT_LOG_LEVEL=2 or MIOPEN_ENABLE_LOGGING_CMD=1."
 )
 
 

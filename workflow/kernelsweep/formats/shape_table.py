@@ -1,4 +1,4 @@
-"""CSV, TSV and markdown tables with a GEMM in each row, DeepBench's among them."""
+"""CSV, TSV and markdown tables with a GEMM or a convolution in each row, DeepBench's among them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,10 +6,11 @@ from pathlib import Path
 
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.errors import BadInputError, shown
-from kernelsweep.formats import amd_types
+from kernelsweep.formats import amd_types, conv_table
 from kernelsweep.formats.base import Call, FileFormat, SkipError, build
 from kernelsweep.formats.cells import Header, decimal, is_filler, whole
 from kernelsweep.formats.imported import Imported
+from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
 from kernelsweep.ops.parameters import parse_whole_number
 
@@ -28,8 +29,8 @@ _KEYS |= {name: key for key, names in _SYNONYMS.items() for name in names.split(
 _KEYS |= dict.fromkeys(["inputtype", "intype", "indtype", "inputdtype"], "a_type")
 _KEYS |= dict.fromkeys(["outputtype", "outtype", "outdtype", "outputdtype"], "d_type")
 _KEYS |= {"compute": "compute_type", "activationtype": "activation"}
-_CONVOLUTION_COLUMNS = {"filter", "filterw", "filterh", "filw", "filh", "kw", "kh", "padw", "padh"}
-_LOGGED_CALL = re.compile(r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_")
+_MAY_BE_HEADER = re.compile("k|o.*c|c.?out", re.IGNORECASE)
+_LOGGED_CALL = re.compile(r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_|MIOpenDriver\W+\w+\W+-")
 
 _TRANSPOSES = dict.fromkeys(["n", "false", "no", "0"], "N") | {"c": "C"}
 _TRANSPOSES |= dict.fromkeys(["t", "true", "yes", "y", "1"], "T")
@@ -62,13 +63,13 @@ def _is_gemm(names: Sequence[str]) -> bool:
     return {"m", "n", "k"} <= set(map(_key, names)) and not any(x.isdigit() for x in names)
 
 
-def _is_convolution(names: Sequence[str]) -> bool:
-    plain = {name.replace("_", "") for name in names if not name.startswith("_")}
-    return len(plain & _CONVOLUTION_COLUMNS) > 1 or {"n", "c", "k", "h", "w"} <= plain
+def _convolution_key(name: str) -> str | None:
+    shared = _key(name)
+    return conv_table.key_of(name) or (shared if shared in ("op", "calls", "dtype") else None)
 
 
 def _header(line: str) -> Header | None:
-    return Header.find(line, lambda names: _is_gemm(names) or _is_convolution(names))
+    return Header.find(line, lambda names: _is_gemm(names) or conv_table.is_header(names))
 
 
 def _recognises(lines: Sequence[str]) -> bool:
@@ -79,10 +80,12 @@ def _recognises(lines: Sequence[str]) -> bool:
 def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -> None:
     header: Header | None = None
     keys: list[str | None] = []
+    read_row = _gemm
     for number, line in lines:
         if is_filler(line):
             continue
-        if "k" in line.lower() and (found := _header(line)):
+        if _MAY_BE_HEADER.search(line) and (found := _header(line)):
+            read_row = _gemm if _is_gemm(found.names) else _convolution
             header, keys = found, _columns(found, f"{imported.name}:{number}", imported)
         elif header is None:
             imported.skip(number, "above the table's header")
@@ -91,15 +94,14 @@ def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -
         else:
             try:
                 cells = zip(keys, header.values(line), strict=True)
-                imported.add(_call({key: cell for key, cell in cells if key and cell}))
+                row = {key: cell for key, cell in cells if key and cell}
+                imported.add(Call(read_row(row), _calls(row)))
             except SkipError as error:
                 imported.skip(number, str(error))
 
 
 def _columns(header: Header, where: str, imported: Imported) -> list[str | None]:
-    if not _is_gemm(header.names):
-        raise BadInputError(f"{where}: a table of convolutions, which are not supported")
-    keys = list(map(_key, header.names))
+    keys = list(map(_key if _is_gemm(header.names) else _convolution_key, header.names))
     for place, (cell, key) in enumerate(zip(header.cells, keys, strict=True)):
         if key is None:
             imported.note(f"the column {shown(cell)} is no sweep key, and was ignored")
@@ -109,17 +111,27 @@ def _columns(header: Header, where: str, imported: Imported) -> list[str | None]
     return keys
 
 
-def _call(row: dict[str, str]) -> Call:
-    if (op := row.pop("op", "gemm")).lower() not in ("gemm", "matmul"):
-        raise SkipError(f"the op {shown(op)} is not supported")
-    if missing := [x for x in "mnk" if x not in row]:
-        raise SkipError(f"a row without {missing[0]}")
+def _calls(row: Mapping[str, str]) -> int:
     try:
         calls = parse_whole_number(whole(row.get("calls", "1")))
     except ValueError as error:
         raise SkipError(f"calls: {error}") from None
     if not calls:
         raise SkipError("a row with 0 calls")
+    return calls
+
+
+def _convolution(row: Mapping[str, str]) -> Problem:
+    if not (op := row.get("op", "conv")).lower().startswith("conv") or "trans" in op.lower():
+        raise SkipError(f"the op {shown(op)} is not supported")
+    return conv_table.problem_of(row, _DTYPES)
+
+
+def _gemm(row: Mapping[str, str]) -> Problem:
+    if (op := row.get("op", "gemm")).lower() not in ("gemm", "matmul"):
+        raise SkipError(f"the op {shown(op)} is not supported")
+    if missing := [x for x in "mnk" if x not in row]:
+        raise SkipError(f"a row without {missing[0]}")
     keys: dict[str, object] = {}
     for key in row.keys() & PARAMETERS.keys():
         keys[key] = decimal(row[key]) if key in ("alpha", "beta") else whole(row[key])
@@ -128,7 +140,7 @@ def _call(row: dict[str, str]) -> Call:
         switch = {"1": "true", "yes": "true", "0": "false", "no": "false"}
         keys[key] = switch.get(word, _DTYPES.get(word, word))
     keys = dict(sorted(keys.items())) | {"trans": _trans(row), "dtype": _types(row)}
-    return Call(build("gemm", **keys), calls)
+    return build("gemm", **keys)
 
 
 def _trans(row: Mapping[str, str]) -> str | None:

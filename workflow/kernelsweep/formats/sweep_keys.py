@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
+from kernelsweep.data.dtypes import DType
 from kernelsweep.ops.base import Problem
+from kernelsweep.ops.conv import Conv
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.keys import GemmTypes
 
@@ -15,8 +17,12 @@ def short_keys(problem: Problem) -> dict[str, Any]:
 
 
 def all_keys(problem: Problem) -> dict[str, Any]:
-    keys = {name: each.default for name, each in problem.parameters.items()} | short_keys(problem)
-    keys["workspace"] = problem.workspace
+    keys = {name: _written(each.default) for name, each in problem.parameters.items()}
+    if isinstance(problem, Conv):
+        keys |= {name: _written(getattr(problem, name)) for name in keys if hasattr(problem, name)}
+    keys |= short_keys(problem)
+    if "workspace" in keys:
+        keys["workspace"] = problem.workspace
     if isinstance(problem, Gemm):
         keys["dtype"] = {x: t.name for x, t in zip(GemmTypes._fields, problem.types, strict=True)}
         for x, at in problem.layouts.items():
@@ -51,11 +57,18 @@ def keys_under(problem: Problem, axes: Collection[str]) -> dict[str, Any]:
     return keys
 
 
+def _written(value: object) -> object:
+    """A parsed value as a sweep would give it."""
+    if isinstance(value, tuple):
+        return _typed("x".join(map(str, value))) if value else None
+    return value.name if isinstance(value, DType) else value
+
+
 def _typed(value: object) -> object:
     if isinstance(value, dict):
         return value["a"] if value.keys() == {"a"} else dict(sorted(value.items()))
     text = str(value)
-    if text[0].isalpha():
+    if text[:1].isalpha():
         return {"true": True, "false": False}.get(text, text)
     for kind in (int, float):
         try:

@@ -34,5 +34,6 @@ def sweep_text(imported: Imported) -> str:
 def _flow(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
-    plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*|[0-9]+[KMG]iB", value)
+    # YAML takes 0x3 for a hexadecimal number, so those sizes are quoted.
+    plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*|[1-9][0-9]*([KMG]iB|x\w+)", value)
     return str(value) if plain else json.dumps(value)

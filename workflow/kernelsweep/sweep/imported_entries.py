@@ -81,17 +81,7 @@ def read_imported(
             document.fail((*place, key), f"{key} belongs at the top level of the sweep")
         if key not in known:
             document.fail((*place, key), unknown("key", key, known))
-    ops = [OPS[value("op", lambda v: parse_choice(v, "op", OPS), None)]] if "op" in given else None
-    ops = ops or list(OPS.values())
-    axes = {
-        op: {
-            k: parameter_axis(document, (*place, k), op, given[k])
-            for k in given
-            if k in op.parameters
-        }
-        for op in ops
-    }
-    exclusions = read_exclusions(document, (*place, "exclude"), given.get("exclude", []), ops)
+    names = [value("op", lambda v: parse_choice(v, "op", OPS), None)] if "op" in given else OPS
     share, times = value("share", _parse_share, 1), value("calls", parse_whole_number, 1)
     measure = value("share_of", lambda v: parse_choice(v, "kind of work", MEASURES), "flops")
 
@@ -100,9 +90,8 @@ def read_imported(
         log = sources[path.absolute()] = sources.get(path.absolute()) or Log.read(path)
     except BadInputError as error:
         document.fail((*place, FROM), str(error))
-    starts = {op: f"{op.op} " for op in ops}
-    any_start = tuple(starts.values())
-    problems = [key for key in log.calls if key.startswith(any_start)]
+    problems = [key for key in log.calls if key.partition(" ")[0] in names]
+    ops = [OPS[name] for name in dict.fromkeys(key.partition(" ")[0] for key in problems)]
     if share < 1:
         kept = _heaviest(problems, log, share, MEASURES[measure])
         told = f"  kept {len(kept):,} of them for {share * 100:g}% of the {measure}"
@@ -110,8 +99,10 @@ def read_imported(
         sources[path.absolute()] = replace(log, summary=f"{log.summary}\n{told}")
     if not problems:
         document.fail((*place, FROM), f"{path} leaves no problem to measure")
+    axes = _read_axes(document, place, given, ops)
+    exclusions = read_exclusions(document, (*place, "exclude"), given.get("exclude", []), ops)
     if not (excluding or exclusions or any(axes.values())):
-        by_op = {op: [key for key in problems if key.startswith(starts[op])] for op in ops}
+        by_op = {op: [key for key in problems if key.startswith(f"{op.op} ")] for op in ops}
         return [Listed(place, op, keys, log, times) for op, keys in by_op.items() if keys]
 
     # One entry for each problem that the axes leave distinct.
@@ -128,6 +119,30 @@ def read_imported(
             Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings)
         )
     return entries
+
+
+def _read_axes(
+    document: Document, place: Place, given: Mapping[str, Any], ops: Sequence[type[Problem]]
+) -> dict[type[Problem], dict[str, Axis]]:
+    """A key applies to those of the file's ops that have it."""
+    axes: dict[type[Problem], dict[str, Axis]] = {op: {} for op in ops}
+    for key in (key for key in given if key not in _OWN_KEYS):
+        owners = [op for op in ops if key in op.parameters]
+        if not owners:
+            names = ", ".join(op.op for op in ops)
+            document.fail((*place, key), f"{key} is not a key of these problems' ops: {names}")
+        # GEMM's n counts columns, and a convolution's the batch.
+        sizes = {x.description for op in owners if (x := op.parameters[key]).takes_range}
+        if len(sizes) > 1:
+            names = " and ".join(op.op for op in owners)
+            document.fail((*place, key), f"{key} means different things to {names}; give op")
+        for op in owners:
+            try:
+                axes[op][key] = parameter_axis(document, (*place, key), op, given[key])
+            except BadInputError as error:
+                hint = f" (for {op.op}; give op to take one op's problems)" * (len(owners) > 1)
+                raise BadInputError(f"{error}{hint}") from None
+    return axes
 
 
 def _parse_path(value: object) -> Path:

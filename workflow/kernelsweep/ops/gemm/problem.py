@@ -15,6 +15,7 @@ from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import UnsupportedError, shown
 from kernelsweep.ops.base import Data, DeviceReference, ParameterError, Problem, Scalars
 from kernelsweep.ops.gemm import probes, reference
+from kernelsweep.ops.gemm.commands import COMMAND
 from kernelsweep.ops.gemm.epilogue import NONE, SCALES, Epilogue
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
 from kernelsweep.ops.gemm.layout import Layout, layout_words, layouts_of
@@ -32,6 +33,7 @@ class Gemm(Problem):
     op: ClassVar = "gemm"
     parameters: ClassVar = PARAMETERS
     operands: ClassVar = ("a", "b", "c", "d", "bias")
+    commands: ClassVar = (COMMAND,)
 
     m: int
     n: int
