@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 
 from imported_files import read_sample, reasons, sample_path
-from kernelsweep.errors import BadInputError
 
 
 def test_deepbench_keeps_every_row_and_adds_up_repeats():
@@ -18,12 +17,6 @@ def test_deepbench_keeps_every_row_and_adds_up_repeats():
     assert imported.calls == wanted
     assert (imported.lines, imported.skipped) == (248, {})
     assert "'set'" in reasons(imported)
-
-
-@pytest.mark.parametrize("name", ["deepbench_conv.csv", "benchdnn_conv_resnet_50.txt"])
-def test_convolutions_are_refused_by_name(name):
-    with pytest.raises(BadInputError, match=r"convolutions.* are not supported"):
-        read_sample(name)
 
 
 def test_tensile_range_with_a_growing_step():

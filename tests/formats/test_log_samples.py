@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from imported_files import read_sample, reasons, sample_path
-from kernelsweep.errors import BadInputError
 
 
 def sizes_and_calls(imported):
@@ -92,9 +91,3 @@ def test_traces():
     assert "the scale for C" in reasons(xla)
     hip = read_sample("hipblaslt_trace_issue.txt")
     assert dict(hip.calls) == {"gemm 128x2048x2400 TN f32 ldb=25272 bias=f32": 1}
-
-
-@pytest.mark.parametrize("name", ["miopen_log_jax_issue.txt", "miopen_driver_output_issue.txt"])
-def test_convolutions_are_named_as_the_reason(name):
-    with pytest.raises(BadInputError, match="convolution is not supported"):
-        read_sample(name)

@@ -194,9 +194,17 @@ def query(sql: Annotated[str, typer.Argument(metavar="SQL")]) -> None:
     print_query(sql)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 def driver(
-    problem: Problem,
+    context: typer.Context,
+    problem: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="PROBLEM...",
+            help="A problem's key, such as: gemm 64x64x128 NT f32. "
+            "Or MIOpenDriver's arguments, such as: convfp16 -n 8 -c 32 -F 1 -t 1",
+        ),
+    ] = None,
     library: Annotated[
         str | None,
         typer.Option(help="An entry as under `libraries`; all that are present by default."),
@@ -219,15 +227,40 @@ def driver(
     protocol: Annotated[
         Protocol, typer.Option(case_sensitive=False, help="bench times as rocblas-bench does.")
     ] = Protocol.ROTATING,
+    wants_help: Annotated[
+        bool, typer.Option("--help", help="Show this, or after a base argument its flags.")
+    ] = False,
 ) -> None:
     """Check and time one problem without Snakemake. Stores nothing; exits 1 if a solution fails."""
-    from kernelsweep.cli.driver import drive
+    from kernelsweep.cli.miopen_options import base_among, help_text, list_of_bases
 
+    words = problem or []
+    base = base_among(words)
+    if base and (wants_help or words[1:] in (["-h"], ["-?"])):
+        print(help_text(base))
+        return
+    if wants_help:
+        print(f"{context.get_help()}\n\n{list_of_bases()}")
+        return
+    if not words:
+        context.fail("Missing argument 'PROBLEM...'.")
     names = tuple(solution) if solution else Method.solutions
     method = Method(solutions=names, seed=seed, timeout_s=timeout, protocol=protocol.value)
-    if not drive(
-        " ".join(problem), device, library, method, probe=probe, init=init, bounds=bounds_check
-    ):
+    if base:
+        from kernelsweep.cli.miopen_driver import drive_base
+
+        if probe:
+            context.fail("--probe needs a problem's key.")
+        flags = [*words[1:], *(word for name in solution or () for word in ("--solution", name))]
+        passed = drive_base(base, flags, device, library, method, init=init, bounds=bounds_check)
+    else:
+        from kernelsweep.cli.driver import drive
+
+        if options := [word for word in words if word.startswith("-")]:
+            context.fail(f"No such option: {options[0]}")
+        key = " ".join(words)
+        passed = drive(key, device, library, method, probe=probe, init=init, bounds=bounds_check)
+    if not passed:
         raise typer.Exit(1)
 
 

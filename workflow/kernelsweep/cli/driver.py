@@ -12,10 +12,11 @@ from kernelsweep.driver.messages import SCREEN_BOUNDS, Outcome, Step
 from kernelsweep.driver.progress import Progress
 from kernelsweep.driver.survey import FoundLibrary, find_libraries, with_proved_guard
 from kernelsweep.errors import BadInputError
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
-from kernelsweep.ops.base import EXACT
+from kernelsweep.ops.base import EXACT, Problem
 from kernelsweep.ops.parameters import parse_choice
-from kernelsweep.store.shard import Method, Task
+from kernelsweep.store.shard import Case, Method, Task
 from kernelsweep.store.words import CASE, REPEAT, TIME, Record, Stage, Status
 from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.library_entries import read_library
@@ -37,19 +38,14 @@ def drive(
 ) -> bool:
     """Whether no solution failed."""
     problem = problem_from_key(key)
+    case, device = read_case(type(problem), init, bounds, device)
     try:
-        case = str(Init.parse(init, problem.operands)), parse_bounds_mode(bounds)
-        device = parse_choice(device, "device", devices.DEVICE_CHOICES)
         probe = probe and parse_choice(probe, "probe", [*problem.probes, REPEAT, CASE, TIME])
     except ValueError as error:
         raise BadInputError(str(error)) from None
     if probe and not (library and isinstance(method.solutions, tuple)):
         raise BadInputError("--probe needs --library and --solution")
-    wanted = []
-    if library:
-        document = Document("--library", library)
-        wanted.append(("--library", read_library(document, (), document.data, Path())))
-
+    wanted = wanted_library(library) if library else []
     found = devices.discover(device)
     libraries = find_libraries(found[0], wanted, [problem.op])
     with lease(found, lambda: say("Waiting for a free device.")) as (info, held):
@@ -66,6 +62,20 @@ def drive(
         measurement.measure([Task(problem.key, (case,), labels)], libraries, lambda *_: [])
     _print_contest(records)
     return not any(record["status"].failed for record in records)
+
+
+def read_case(op: type[Problem], init: str, bounds: str, device: str) -> tuple[Case, str]:
+    """With the device's kind."""
+    try:
+        case = str(Init.parse(init, op.operands)), parse_bounds_mode(bounds)
+        return case, parse_choice(device, "device", devices.DEVICE_CHOICES)
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+
+
+def wanted_library(entry: str) -> list[tuple[str, LibrarySpec]]:
+    document = Document("--library", entry)
+    return [("--library", read_library(document, (), document.data, Path()))]
 
 
 def _look(measurement: Measurement, library: FoundLibrary, step: Step) -> bool:

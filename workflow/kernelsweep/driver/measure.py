@@ -47,11 +47,13 @@ class Measurement:
     """The records of one call must be stored together or not at all."""
     progress: Progress
     echo: bool = False
+    graphs: bool | None = None
     _tasks: Sequence[Task] = field(default=(), init=False)
 
     def supervisor(self, library: FoundLibrary) -> Supervisor:
         method = self.method
         setup = Setup(self.device, library.spec, method.seed, method.timeout_s, method.protocol)
+        setup = replace(setup, graphs=self.graphs)
         return Supervisor(setup, library.identity, lease=self.lease, echo=self.echo)
 
     def measure(

@@ -22,6 +22,8 @@ class Setup:
     seed: int = 0
     timeout_s: float = 10
     protocol: str = Protocol.ROTATING
+    graphs: bool | None = None
+    """Whether rounds must replay graphs, or must not. With None, they do where it helps."""
 
 
 class Ready(NamedTuple):

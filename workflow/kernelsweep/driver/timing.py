@@ -9,6 +9,7 @@ from typing import Any
 from kernelsweep.devices.base import Device, Launch, Sample, round_up
 from kernelsweep.driver.rotation import MOST_COPIES, Rotation
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
+from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Solution
 
 # Device events add a few microseconds to a sample, which is 1% of this.
@@ -101,7 +102,7 @@ class Timer:
         time_us, host_us = ((at - start) / 1000 / _HOT_CALLS for at in (end, queued))
         self.samples = [Sample(time_us, host_us)]
 
-    def plan(self) -> float:
+    def plan(self, *, graphs: bool | None = None) -> float:
         """Size the samples and capture their graph. Returns a sample's length in microseconds."""
         self.sample()  # The first launch in a process loads the kernel.
         each_us = self.sample().time_us
@@ -109,7 +110,7 @@ class Timer:
         if (
             self._solution.capturable
             and not self._device.is_host
-            and each_us < _LONGEST_CAPTURED_US
+            and (each_us < _LONGEST_CAPTURED_US if graphs is None else graphs)
         ):
             # A replay hides what the library's call costs the host, so take that first.
             self._plain_host_us = self.sample().host_us
@@ -121,6 +122,8 @@ class Timer:
                 self._graph = self._device.capture(launches)
             if self._graph:
                 self.launches = count
+        if graphs and not self._graph:
+            raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
         return each_us * self.launches
 
 

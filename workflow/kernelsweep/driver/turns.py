@@ -42,7 +42,7 @@ def _interleave(rig: Rig, step: Step, outcomes: Sequence[Outcome], shuffler: ran
         with rig.recording(outcomes[index]):
             rotation = rig.rotation(str(step.init), max(s.workspace for s in solutions.values()))
             timer = rig.timer(rotation, solution, index)
-            sample_us = timer.plan()
+            sample_us = timer.plan(graphs=rig.setup.graphs)
             affordable = int(_ROUND_US / max(1, sample_us))
             if index == max(solutions):
                 warming.for_round(rig.device, timer, rig.problem, sample_us)

@@ -92,7 +92,9 @@ class _Reader:
             raise SkipError(f"benchdnn's --{self._driver} is not supported")
         elif found := _CONVOLUTION.fullmatch(word):
             transposed = self._driver == "deconv"
-            read = functools.partial(benchdnn_conv.calls_of, found[1].lower(), transposed=transposed)
+            read = functools.partial(
+                benchdnn_conv.calls_of, found[1].lower(), transposed=transposed
+            )
             yield from self._under_options(read, found[2] or "")
         elif self._driver != "matmul":
             raise SkipError("neither an option nor a convolution's descriptor")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernelsweep.errors import shown
 from kernelsweep.formats.base import Call, SkipError, build
-from kernelsweep.formats.benchdnn_matmul import OTHER_WORK, type_of, type_names
+from kernelsweep.formats.benchdnn_matmul import OTHER_WORK, type_names, type_of
 
 OPTIONS = ["dir", "mb"]
 """Besides those of matmul."""
@@ -50,7 +50,10 @@ def calls_of(
         for name, sizes in zip(_Dimension._fields, columns, strict=True)
     }
     batch = options.get("mb", "0")
-    keys |= {"n": given.get("mb", 2) if batch in ("", "0") else batch, "groups": given.get("g") or 1}
+    keys |= {
+        "n": given.get("mb", 2) if batch in ("", "0") else batch,
+        "groups": given.get("g") or 1,
+    }
     keys |= {"c": given["ic"], "k": given["oc"], "transposed": transposed}
     keys |= {key: _layout(options.get(tag, "")) for tag, key in _TAGS.items()}
 

@@ -75,7 +75,7 @@ class Base(NamedTuple):
                 raise ValueError(unknown("flag", word, [x for x in names if x.startswith("--")]))
             if word not in names:
                 raise ValueError(f"there is no flag {shown(word)}")
-            if text is None or text in names and not text[1].isdigit():
+            if text is None or (text in names and not text[1].isdigit()):
                 raise ValueError(f"the flag {word} has no value")
             given[names[word]] = text
         return given

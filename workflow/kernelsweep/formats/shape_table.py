@@ -30,7 +30,9 @@ _KEYS |= dict.fromkeys(["inputtype", "intype", "indtype", "inputdtype"], "a_type
 _KEYS |= dict.fromkeys(["outputtype", "outtype", "outdtype", "outputdtype"], "d_type")
 _KEYS |= {"compute": "compute_type", "activationtype": "activation"}
 _MAY_BE_HEADER = re.compile("k|o.*c|c.?out", re.IGNORECASE)
-_LOGGED_CALL = re.compile(r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_|MIOpenDriver\W+\w+\W+-")
+_LOGGED_CALL = re.compile(
+    r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_|MIOpenDriver\W+\w+\W+-"
+)
 
 _TRANSPOSES = dict.fromkeys(["n", "false", "no", "0"], "N") | {"c": "C"}
 _TRANSPOSES |= dict.fromkeys(["t", "true", "yes", "y", "1"], "T")

@@ -13,6 +13,7 @@ from kernelsweep.data.modes import Init
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import Data, DeviceReference, Problem, Scalars
 from kernelsweep.ops.conv import probes, reference
+from kernelsweep.ops.conv.commands import COMMANDS
 from kernelsweep.ops.conv.fusion import NORM_TENSORS, Fusion
 from kernelsweep.ops.conv.geometry import Geometry
 from kernelsweep.ops.conv.keys import (
@@ -45,6 +46,7 @@ class Conv(Geometry, Problem):
     op: ClassVar = "conv"
     parameters: ClassVar = PARAMETERS
     operands: ClassVar = ("x", "w", "y", "dy", "dx", "dw", "db", "bias")
+    commands: ClassVar = COMMANDS
 
     direction: str
     dtype: DType
