@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernelsweep.data.modes import Init, parse_bounds_mode
-from kernelsweep.errors import shown, unknown
+from kernelsweep.errors import BadInputError, shown, unknown
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import ParameterError, Problem
 from kernelsweep.ops.parameters import REQUIRED, parse_choice, parse_whole_number
@@ -36,10 +36,30 @@ def parameter_axis(document: Document, place: Place, op: type[Problem], value: o
     return read_axis(document, place, value, parameter.parse, takes_range=parameter.takes_range)
 
 
+def _shared_axis(
+    document: Document, place: Place, ops: Sequence[type[Problem]], value: object
+) -> Axis:
+    """Ops parse one key in their own ways. Each value must suit at least one of them."""
+    owners = [op for op in ops if place[-1] in op.parameters]
+    if len(owners) == 1:
+        return parameter_axis(document, place, owners[0], value)
+    pieces = []
+    for item in value if value and isinstance(value, list) else [value]:
+        errors = []
+        for op in owners:
+            try:
+                pieces += parameter_axis(document, place, op, item).pieces
+            except BadInputError as error:
+                errors.append(error)
+        if len(errors) == len(owners):
+            raise errors[0]
+    return Axis(pieces)
+
+
 def read_exclusions(
     document: Document, place: Place, value: object, ops: Sequence[type[Problem]]
 ) -> list[Exclusion]:
-    owners = {key: op for op in ops for key in op.parameters}
+    known = dict.fromkeys(key for op in ops for key in op.parameters)
     exclusions: list[Exclusion] = []
     for index, item in enumerate(value if isinstance(value, list) else [value]):
         exclusion = {}
@@ -47,10 +67,10 @@ def read_exclusions(
             inner = (*place, index, key)
             if key in CASE_KEYS:
                 exclusion[key] = read_axis(document, inner, given, CASE_KEYS[key])
-            elif key in owners:
-                exclusion[key] = parameter_axis(document, inner, owners[key], given)
+            elif key in known:
+                exclusion[key] = _shared_axis(document, inner, ops, given)
             else:
-                document.fail(inner, unknown("key", key, [*owners, *CASE_KEYS]))
+                document.fail(inner, unknown("key", key, [*known, *CASE_KEYS]))
         exclusions.append(exclusion)
     return exclusions
 
