@@ -44,10 +44,8 @@ SMALL = {
     "t5layernorm[|fp16|bfp16]": ("-X 2x3x4x8", BOTH),
     "groupnorm[|fp16|bfp16]": ("-n 2 -c 8 -D 2 -H 3 -W 4", [""]),
     "cat[|fp16|bfp16]": ("-1 2x3x4 -2 5x3x4", [""]),
-    **{
-        f"{name}[{'' if 'amp' in name else '|fp16'}]": ("-d 4x5", [""])
-        for name in ["adam", "ampadam", "adamw", "ampadamw", "transformersadamw", "transformersampadamw"]
-    },
+    **{f"{name}[|fp16]": ("-d 4x5", [""]) for name in ("adam", "adamw", "transformersadamw")},
+    **{f"{name}[]": ("-d 4x5", [""]) for name in ("ampadam", "ampadamw", "transformersampadamw")},
     "reduceextreme[|fp16|bfp16]": ("-X 5x4x3", [""]),
     "reducecalculation[|fp16|bfp16]": ("-X 5x4x3", [""]),
     "getitem[|fp16|bfp16]": ("-O 6x5 -D 6 -N 7x5", BOTH),
@@ -72,9 +70,9 @@ def test_the_key_the_status_and_the_time_are_printed():
 
 
 def test_a_failed_check_prints_its_mask_and_exits_1():
-    library = json.dumps(planted("SOUND", "WRONG_TAIL"))
+    library = json.dumps(planted("sound", "k_tail"))
     printed = kernelsweep("driver", *GEMM.split(), "--library", library, expect=1).stdout
-    assert re.search(r"WRONG_TAIL +wrong", printed)
+    assert re.search(r"k_tail +wrong", printed)
     assert printed.endswith("FAILED: 0x100 (fwd)\n")
 
 
@@ -95,10 +93,10 @@ def test_each_direction_has_its_bit(wrong, mask, monkeypatch):
 
 
 def test_the_buffer_check_works_without_verifying():
-    library = "--device", "cpu", "--library", json.dumps(planted("READ_PAST_END", "WRONG_TAIL"))
+    library = "--device", "cpu", "--library", json.dumps(planted("read_after_a", "k_tail"))
     printed = drive(f"{GEMM} -V 0 -G 1 -s 1 -~ 2", *library).stdout
-    assert re.search(r"READ_PAST_END +out_of_bounds", printed)
-    assert re.search(r"WRONG_TAIL +not checked", printed)
+    assert re.search(r"read_after_a +out_of_bounds", printed)
+    assert re.search(r"k_tail +not checked", printed)
 
 
 @needs_onednn
