@@ -50,6 +50,8 @@ class LineFormat(NamedTuple):
     """Its lines are given in their own letter case."""
     first_words: frozenset[str] = frozenset()
     """Like marks, but whole words before a flag, and only as a line's first or second."""
+    after_id: tuple[str, ...] = ()
+    """What starts the lines before which the library can print a thread's id, which is no count."""
     echo: str | None = None
     """What starts the line in which a program repeats the command that it was given."""
 

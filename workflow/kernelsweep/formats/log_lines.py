@@ -96,7 +96,7 @@ def read_log(blocks: Iterable[str], formats: Sequence[LineFormat], name: str) ->
                 imported.skip(number, _ECHO, lines)
                 continue
         times = 1
-        if start[:1].isdigit():
+        if start[:1].isdigit() and not (prefix[0].isdigit() and line.startswith(form.after_id)):
             if count := _COUNT.match(prefix):
                 times = int(count[1] or count[2])
                 counted += lines

@@ -120,5 +120,6 @@ FORMAT = LineFormat(
     steady=_steady,
     keeps_case=True,
     first_words=_FIRST_WORDS,
+    after_id=("MIOpen(", "MIOpen:", "MIOpen["),
     echo=f"{_PROGRAM} ",
 )
