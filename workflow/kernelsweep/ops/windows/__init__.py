@@ -1,3 +1,6 @@
 """Ops over a sliding window."""
 
-OPS = ()
+from kernelsweep.ops.windows.lrn import Lrn
+from kernelsweep.ops.windows.pool import Pool
+
+OPS = (Pool, Lrn)

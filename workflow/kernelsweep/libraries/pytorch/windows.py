@@ -1,0 +1,54 @@
+"""PyTorch's calls for the ops over a sliding window."""
+
+from collections.abc import Callable
+
+import torch
+from torch.nn import functional
+
+from kernelsweep.errors import UnsupportedError
+from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
+from kernelsweep.ops.windows.lrn import Lrn
+from kernelsweep.ops.windows.pool import Pool
+
+
+def _step(direction: str, t: Tensors, forward: Callable[[torch.Tensor], torch.Tensor]) -> Step:
+    if direction == "fwd":
+        return lambda: {"y": forward(t["x"])}
+    return gradients(forward, t["dy"], dx=t["x"])
+
+
+def _vet_pool(problem: Pool) -> None:
+    slides = problem.slides
+    if any(2 * slide.pad > slide.window for slide in slides):
+        raise UnsupportedError("PyTorch pads by at most half a window")
+    if problem.mode != "max" and len(slides) == 3 and any(s.window > s.length for s in slides):
+        raise UnsupportedError("PyTorch's 3-D mean needs a window no larger than the input")
+
+
+@adapter(Pool, vet=_vet_pool)
+def pool(problem: Pool, t: Tensors) -> Step:
+    slides = problem.slides
+    function = getattr(functional, f"{problem.mode[:3]}_pool{len(slides)}d")
+    geometry = list(zip(*((s.window, s.stride, s.pad) for s in slides), strict=True))
+    options = {} if problem.mode == "max" else {"count_include_pad": problem.mode == "avg_in"}
+    return _step(problem.direction, t, lambda x: function(x, *geometry, **options))
+
+
+@adapter(Lrn)
+def lrn(problem: Lrn, t: Tensors) -> Step:
+    n, cross = problem.window, problem.mode == "cross"
+    pads = ((n - 1) // 2, n // 2)
+
+    def native(x: torch.Tensor) -> torch.Tensor:
+        lines = x.flatten(2)
+        y = functional.local_response_norm(lines, n, problem.alpha, problem.beta, problem.k)
+        return y.view_as(x)
+
+    def composed(x: torch.Tensor) -> torch.Tensor:
+        """PyTorch has no square window, and its even ones reach further back than ahead."""
+        squares = x.square().flatten(2).unsqueeze(1) if cross else x.square()
+        padded = functional.pad(squares, (0, 0, *pads) if cross else pads * 2)
+        means = functional.avg_pool2d(padded, (n, 1) if cross else n, stride=1).view_as(x)
+        return x * (means * problem.alpha + problem.k).pow(-problem.beta)
+
+    return _step(problem.direction, t, native if cross and n % 2 else composed)

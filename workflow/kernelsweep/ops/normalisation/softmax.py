@@ -1,0 +1,91 @@
+"""Softmax and its logarithm."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.channels import DIRECTION, NCHW_FLAGS, read_directions, require_rank
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, key, real, sizes
+from kernelsweep.ops.parameters import choice
+
+
+class Softmax(Formula):
+    """`exp(x)` over its sum. The backward pass is given both `x` and `y`."""
+
+    op: ClassVar = "softmax"
+    operands: ClassVar = ("x", "dy", "y", "dx")
+    bases: ClassVar = bases("softmax", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("N x C, and up to three more sizes."), *NCHW_FLAGS)
+    direction: str = key(DIRECTION, "-F/forw=0", read=read_directions)
+    mode: str = key(
+        choice("Sum over C, or over everything but N.", "mode", ["channel", "instance"]),
+        "-m/mode=1",
+        read=codes("instance", "channel"),
+    )
+    algorithm: str = key(
+        choice(
+            "`fast` need not subtract the maximum first; `log` gives the logarithm.",
+            "algorithm",
+            ["accurate", "fast", "log"],
+        ),
+        "-a/algorithm=1",
+        read=codes("fast", "accurate", "log"),
+    )
+    alpha: float = key(real("Scales the result.", 1), "-A/alpha=1.0")
+    beta: float = key(real("Scales the output's old values, which are added.", 0), "-B/beta=0.0")
+
+    def settle(self) -> None:
+        require_rank(self.shape, 2, 5)
+
+    @property
+    def axes(self) -> Shape:
+        return (1,) if self.mode == "channel" else tuple(range(1, len(self.shape)))
+
+    @property
+    def output(self) -> str:
+        return "y" if self.direction == "fwd" else "dx"
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        names = ("x",) if self.direction == "fwd" else ("x", "y", "dy")
+        output = self.tensor(self.output, "inout" if self.beta else "out", self.shape)
+        return *(self.tensor(name, "in", self.shape) for name in names), output
+
+    @property
+    def bytes_moved(self) -> int:
+        """A backward kernel needs only one of `x` and `y`."""
+        return super().bytes_moved - (self.direction == "bwd") * self.tensors[0].nbytes
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Bounded]:
+        return {"y": self._forward(draw("x", self.shape))} if self.direction == "bwd" else {}
+
+    def _total(self, terms: Bounded) -> Bounded:
+        return terms.sum(self.axes, keepdims=True)
+
+    def _forward(self, x: Bounded) -> Bounded:
+        top = x.max(self.axes, keepdims=True)
+        powers = (x - top).exp()
+        if self.algorithm == "log":
+            return x - (top + self._total(powers).log())
+        y = powers / self._total(powers)
+        if self.algorithm == "fast":
+            unshifted = x.exp()
+            return y.either(unshifted / self._total(unshifted))
+        return y
+
+    def _backward(self, y: Bounded, dy: Bounded) -> Bounded:
+        if self.algorithm == "log":
+            return dy - y.exp() * self._total(dy)
+        return y * (dy - self._total(y * dy))
+
+    def compute(self, given: Values) -> Values:
+        result = self._forward(given["x"])
+        if self.direction == "bwd":
+            result = self._backward(result.stored(self.dtype), given["dy"])
+        if self.alpha != 1:
+            result = result * self.alpha
+        return {self.output: result + given[self.output] * self.beta if self.beta else result}

@@ -1,0 +1,32 @@
+"""The mean and variance, and the keys of the ops that scale by them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.ops.flags import codes
+from kernelsweep.ops.keys import Shape, real
+from kernelsweep.ops.parameters import choice, switch
+
+EPS = real("Added to the variance.", 1e-5, least=0)
+EPS_FLAG = "-e/eps=0.00001"
+AFFINE = replace(switch("Multiply by `weight` and add `bias`."), default=True)
+FORWARD = choice("The pass. There is no backward one.", "direction", ["fwd"])
+read_forward = codes("fwd", "fwd")
+
+
+def moments(x: Bounded, axes: Shape) -> tuple[Bounded, Bounded]:
+    """The mean and the biased variance, with `axes` kept.
+
+    Many kernels take the variance in one pass, as E[x^2] - E[x]^2. The bound allows for that
+    cancellation; the value does not suffer from it.
+    """
+    mean = x.mean(axes, keepdims=True)
+    two_passes = ((x - mean) ** 2).mean(axes, keepdims=True)
+    one_pass = (x * x).mean(axes, keepdims=True) - mean * mean
+    return mean, x.within(two_passes.value, np.maximum(two_passes.error, one_pass.error))
+
+
+def reciprocal_deviation(variance: Bounded, eps: float) -> Bounded:
+    return 1 / (variance + eps).sqrt()

@@ -1,0 +1,86 @@
+"""Local response normalisation."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.channels import DIRECTION, NCHW_FLAGS, read_directions, require_rank
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, integer, key, real, sizes
+from kernelsweep.ops.parameters import choice
+from kernelsweep.ops.windows.sliding import Slide, spread, window_sums
+
+
+class Lrn(Formula):
+    """`x / (k + alpha * m) ** beta`, where `m` is the mean square over a zero-padded window."""
+
+    op: ClassVar = "lrn"
+    operands: ClassVar = ("x", "dy")
+    bases: ClassVar = bases("lrn", "fp16")
+    ignored: ClassVar = ("-b/back=1",)
+
+    shape: Shape = key(sizes("N x C x H x W."), *NCHW_FLAGS)
+    direction: str = key(DIRECTION, "-F/forw=0", read=read_directions)
+    # The driver takes the words, and MIOpen's log has the numbers.
+    mode: str = key(
+        choice("The window runs across channels, or is a square.", "mode", ["cross", "within"]),
+        "-m/mode=within",
+        read=codes("within", "cross", within="within", cross="cross"),
+    )
+    window: int = key(
+        integer("Its length. An even one reaches further ahead than back.", 5, 1), "-N/lrnN=5"
+    )
+    alpha: float = key(real("Scales the mean square.", 0.001, least=0), "-A/alpha=0.001")
+    beta: float = key(real("The exponent.", 0.75), "-B/beta=0.75")
+    k: float = key(real("Added to the scaled mean square.", 1, least=0), "-K/lrnK=1.0")
+
+    def settle(self) -> None:
+        require_rank(self.shape, 4, 4)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        *inputs, output = ("x", "y") if self.direction == "fwd" else ("x", "y", "dy", "dx")
+        given = (self.tensor(name, "in", self.shape) for name in inputs)
+        return *given, self.tensor(output, "out", self.shape)
+
+    @property
+    def _slides(self) -> list[Slide]:
+        return [
+            Slide(d, self.shape[d], self.window, 1, (self.window - 1) // 2, self.shape[d])
+            for d in ((1,) if self.mode == "cross" else (2, 3))
+        ]
+
+    @property
+    def _factor(self) -> float:
+        return self.alpha / (self.window if self.mode == "cross" else self.window * self.window)
+
+    def _running(self, sums: Bounded) -> Bounded:
+        """Across channels, a kernel may keep one sum, adding to it and subtracting as it goes."""
+        if self.mode == "within":
+            return sums
+        rules, largest = sums.arithmetic, np.abs(sums.value).max(1, keepdims=True)
+        drift = rules.depth(self.shape[1]) * rules.unit * largest
+        return sums.within(sums.value, sums.error + drift)
+
+    def _scale(self, x: Bounded) -> Bounded:
+        return self._running(window_sums(x * x, self._slides)) * self._factor + self.k
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Bounded]:
+        if self.direction == "fwd":
+            return {}
+        x = draw("x", self.shape)
+        return {"y": x * self._scale(x) ** -self.beta}
+
+    def compute(self, given: Values) -> Values:
+        x = given["x"]
+        scale = self._scale(x)
+        y = x * scale**-self.beta
+        if self.direction == "fwd":
+            return {"y": y}
+        y, scale, dy = y.stored(self.dtype), scale.stored(self.dtype), given["dy"]
+        shares = self._running(spread(dy * y / scale, self._slides))
+        return {"dx": dy * scale**-self.beta - x * shares * (2 * self.beta * self._factor)}

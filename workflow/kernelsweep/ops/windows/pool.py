@@ -1,0 +1,148 @@
+"""Pooling in one to three dimensions."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION, LAYOUT, memory_order, read_directions, require_rank
+from kernelsweep.ops.flags import Source, bases, codes
+from kernelsweep.ops.formula import Formula, Values
+from kernelsweep.ops.keys import Shape, integers, key, sizes, word
+from kernelsweep.ops.parameters import Parameter, choice
+from kernelsweep.ops.windows import pool_flags
+from kernelsweep.ops.windows.sliding import Slide, spread, window_maxima, window_sums
+
+_MODES = ["max", "avg", "avg_in"]
+
+
+def _key_from(parameter: Parameter, source: Source) -> Any:
+    return key(parameter, *source.specs, read=source.read)
+
+
+class Pool(Formula):
+    """Each window's maximum or mean. Where maxima tie, any of them may take the gradient."""
+
+    op: ClassVar = "pool"
+    operands: ClassVar = ("x", "dy")
+    bases: ClassVar = bases("pool", "fp16", "bfp16")
+    fixed: ClassVar = {
+        "-O/output=": "the output's sizes and layout follow from the input's",
+        "-r/pad_val=0": "padding has no value of its own",
+    }
+    # How the maxima's places are kept for the backward pass is left to each library.
+    ignored: ClassVar = ("-M/index_position=0", "-I/index_type=miopenIndexUint8")
+
+    shape: Shape = _key_from(sizes("N x C, and one to three spatial sizes."), pool_flags.SHAPE)
+    direction: str = key(DIRECTION, "-F/forw=0", read=read_directions)
+    mode: str = key(
+        choice("`avg` leaves padding out of the mean; `avg_in` counts it.", "mode", _MODES),
+        "-m/mode=max",
+        read=codes(**{mode: mode for mode in _MODES}),
+    )
+    window: Shape = _key_from(
+        sizes("Such as 3x3. Here and below, one number serves every dimension."), pool_flags.WINDOW
+    )
+    stride: Shape = _key_from(integers("The step between windows.", (1,), 1), pool_flags.STRIDE)
+    pad: Shape = _key_from(integers("On each side of the input.", (0,), 0), pool_flags.PAD)
+    layout: str = _key_from(LAYOUT, pool_flags.LAYOUT)
+
+    def settle(self) -> None:
+        require_rank(self.shape, 3, 5)
+        rank = len(self.shape) - 2
+        for name in ("window", "stride", "pad"):
+            given = getattr(self, name)
+            if len(given) not in (1, rank):
+                cause = f"{name} {word(given)} does not fit {rank} spatial dimensions"
+                raise ParameterError(name, cause)
+            setattr(self, name, given[:1] if len(set(given)) == 1 else given)
+        for slide in self.slides:
+            if slide.pad >= slide.window:
+                cause = f"a pad of {slide.pad} leaves a window of {slide.window} empty"
+                raise ParameterError("pad", cause)
+            if slide.steps < 1:
+                room = slide.length + 2 * slide.pad
+                cause = f"a window of {slide.window} does not fit a padded size of {room}"
+                raise ParameterError("window", cause)
+
+    @property
+    def slides(self) -> list[Slide]:
+        """The geometry of each spatial dimension. The keys may hold one number for all."""
+        spatial = self.shape[2:]
+        whole = (x * (len(spatial) // len(x)) for x in (self.window, self.stride, self.pad))
+        return [
+            Slide(axis, n, window, stride, pad, (n + 2 * pad - window) // stride + 1)
+            for axis, (n, window, stride, pad) in enumerate(zip(spatial, *whole, strict=True), 2)
+        ]
+
+    @property
+    def output_shape(self) -> Shape:
+        return *self.shape[:2], *(slide.steps for slide in self.slides)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        tensor = functools.partial(self.tensor, order=memory_order(self.layout, len(self.shape)))
+        x = tensor("x", "in", self.shape)
+        if self.direction == "fwd":
+            return x, tensor("y", "out", self.output_shape)
+        return x, tensor("dy", "in", self.output_shape), tensor("dx", "out", self.shape)
+
+    @property
+    def bytes_moved(self) -> int:
+        """In either pass: the backward one needs no `x`, and indices differ by library."""
+        return (math.prod(self.shape) + math.prod(self.output_shape)) * self.dtype.size
+
+    def compute(self, given: Values) -> Values:
+        if self.mode == "max":
+            y = window_maxima(given["x"], self.slides)
+            if self.direction == "fwd":
+                return {"y": y}
+            return {"dx": self._routed(given["x"], y, given["dy"])}
+        counts = [
+            (slide.places() < slide.length).sum(1) if self.mode == "avg" else slide.window
+            for slide in self.slides
+        ]
+        divisors = functools.reduce(np.multiply.outer, counts, np.ones(()))
+        if self.direction == "fwd":
+            return {"y": window_sums(given["x"], self.slides) / divisors}
+        return {"dx": spread(given["dy"] / divisors, self.slides)}
+
+    def _taps(self) -> Iterator[tuple[slice, ...]]:
+        """For each place in a window, where it falls in the padded input, over all windows."""
+        slides = self.slides
+        for tap in np.ndindex(*(slide.window for slide in slides)):
+            along = zip(tap, slides, strict=True)
+            spatial = (slice(at, at + (s.steps - 1) * s.stride + 1, s.stride) for at, s in along)
+            yield slice(None), slice(None), *spatial
+
+    def _routed(self, x: Bounded, y: Bounded, dy: Bounded) -> Bounded:
+        """The value is that of the first maximum; the bound lets any rival take its place."""
+        widths = [(0, 0), (0, 0), *((slide.pad, slide.pad) for slide in self.slides)]
+        values, highs = (np.pad(a, widths, constant_values=-np.inf) for a in (x.value, x.high))
+        floor, magnitude = y.low, np.abs(dy.value)
+
+        def contends(tap: tuple[slice, ...]) -> Array:
+            return np.asarray(~(highs[tap] < floor))  # With a NaN, every element does.
+
+        tied = sum(map(contends, self._taps()), np.zeros(y.shape, int)) > 1
+        doubt = np.where(np.isfinite(y.error), dy.error + np.where(tied, magnitude, 0), np.inf)
+        dx, error, size, terms = (np.zeros(values.shape) for _ in range(4))
+        waiting = np.ones(y.shape, bool)
+        for tap in self._taps():
+            first, rival = waiting & (values[tap] == y.value), contends(tap)
+            waiting &= ~first
+            dx[tap] += np.where(first, dy.value, 0)
+            error[tap] += np.where(rival, doubt, 0)
+            size[tap] += np.where(rival, magnitude, 0)
+            terms[tap] += rival
+        rules = x.arithmetic
+        error += np.maximum(terms - 1, 0) * (rules.unit * size + rules.tiny)
+        error[size > rules.largest] = np.inf
+        inside = (slice(slide.pad, slide.pad + slide.length) for slide in self.slides)
+        return x.within(dx, error)[..., *inside]
