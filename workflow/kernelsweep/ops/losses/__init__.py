@@ -1,3 +1,6 @@
 """Loss functions."""
 
-OPS = ()
+from kernelsweep.ops.losses.ctc import Ctc
+from kernelsweep.ops.losses.margins import MultiMarginLoss, SoftMarginLoss
+
+OPS = (Ctc, SoftMarginLoss, MultiMarginLoss)

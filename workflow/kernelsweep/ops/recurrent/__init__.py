@@ -1,3 +1,5 @@
 """Recurrent networks."""
 
-OPS = ()
+from kernelsweep.ops.recurrent.rnn import Rnn, RnnSeq
+
+OPS = (Rnn, RnnSeq)

@@ -1,0 +1,149 @@
+"""The margin losses."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import DTYPES, Array
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, integer, integers, key, parse_shape, real, sizes, word
+from kernelsweep.ops.parameters import choice, switch
+
+_REDUCTION = choice("How the losses are combined.", "reduction", ["none", "sum", "mean"])
+_STRIDED = codes(True, False)
+"""From the driver's `contiguous`."""
+
+
+def _reduced(losses: Bounded, reduction: str) -> Bounded:
+    if reduction == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.mean()
+
+
+def _packed_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
+
+
+def _spread_strides(shape: Shape) -> Shape:
+    """What the driver means by not contiguous."""
+    first, *others = _packed_strides(shape)
+    return 2 * first, *others
+
+
+def _strides(shape: str, strides: str, contiguous: str) -> str | None:
+    if strides != "-1":
+        return strides
+    return word(_spread_strides(parse_shape(shape))) if _STRIDED(contiguous) else None
+
+
+class SoftMarginLoss(Formula):
+    """log(1 + exp(-`x` * `target`)), for targets of 1 and -1. `dy` always has the shape of `x`."""
+
+    op: ClassVar = "softmarginloss"
+    operands: ClassVar = ("x", "dy")
+    bases: ClassVar = bases("softmarginloss", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`."), "-D/dim=4x25x4x25")
+    direction: str = key(
+        choice("The pass.", "direction", ["fwd", "bwd"]),
+        "-F/forw=1",
+        read=codes(["fwd", "bwd"], "fwd", "bwd"),
+    )
+    reduction: str = key(_REDUCTION, "-R/reduce=none")
+    strides: Shape = key(
+        integers("Of `x`, in elements. Without it, `x` is packed.", (), least=1),
+        *("-D/dim=4x25x4x25", "-S/stride=-1", "-C/contiguous=1"),
+        read=_strides,
+    )
+
+    def settle(self) -> None:
+        if self.strides in ((), _packed_strides(self.shape)):
+            self.strides = ()
+            return
+        if len(self.strides) != len(self.shape):
+            cause = f"{len(self.strides)} strides do not fit {len(self.shape)} dimensions"
+            raise ParameterError("strides", cause)
+        span = 1
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride < span:
+                cause = f"with strides {word(self.strides)}, dimensions of x overlap"
+                raise ParameterError("strides", cause)
+            span += (size - 1) * stride
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        x, target = (self.tensor(name, "in", self.shape) for name in ("x", "target"))
+        x = replace(x, strides=self.strides or x.strides)
+        if self.direction == "fwd":
+            reduced = self.shape if self.reduction == "none" else (1,)
+            return x, target, self.tensor("y", "out", reduced)
+        return x, target, self.tensor("dy", "in", self.shape), self.tensor("dx", "out", self.shape)
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
+        return {"target": 2 * draw.rng("target").integers(2, size=self.shape, dtype=np.int8) - 1}
+
+    def compute(self, given: Values) -> Values:
+        power = (-given["x"] * given["target"]).exp()
+        # Libraries follow the formula as it is written, and overflow where this power does.
+        power = power.where(power.high <= self.dtype.largest, np.inf)
+        if self.direction == "fwd":
+            return {"y": _reduced(power.log1p(), self.reduction)}
+        dx = -given["target"] * given["dy"] * (power / (1 + power))
+        return {"dx": dx / math.prod(self.shape) if self.reduction == "mean" else dx}
+
+
+class MultiMarginLoss(Formula):
+    """For each sample, how far the other classes' scores come within a margin of its target's.
+
+    The loss is `weight[target] * sum(max(0, margin - x[target] + x[other]) ** p) / classes`.
+    """
+
+    op: ClassVar = "multimarginloss"
+    operands: ClassVar = ("x", "weight")
+    bases: ClassVar = bases("multimarginloss", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`: batch x classes."), "-D/dim=41x4")
+    direction: str = key(
+        choice("The pass.", "direction", ["fwd"]), "-F/forw=1", read=codes("fwd", "fwd")
+    )
+    reduction: str = key(_REDUCTION, "-R/reduce=none")
+    p: int = key(integer("The exponent: 1 or 2.", 1))
+    margin: float = key(real("How far the target's score should lead.", 1))
+    strided: bool = key(
+        switch("Each input's outermost stride is doubled."), "-C/contiguous=1", read=_STRIDED
+    )
+
+    def settle(self) -> None:
+        if len(self.shape) != 2:
+            raise ParameterError("shape", f"expected batch x classes, got {word(self.shape)}")
+        if self.p not in (1, 2):
+            raise ParameterError("p", f"p must be 1 or 2, not {self.p}")
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        inputs = [
+            self.tensor("x", "in", self.shape),
+            self.tensor("target", "in", self.shape[:1], DTYPES["i32"]),
+            self.tensor("weight", "in", self.shape[1:]),
+        ]
+        if self.strided:
+            inputs = [replace(each, strides=_spread_strides(each.shape)) for each in inputs]
+        return *inputs, self.tensor("y", "out", self.shape[:1] if self.reduction == "none" else ())
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
+        return {"target": draw.rng("target").integers(self.shape[1], size=self.shape[0])}
+
+    def compute(self, given: Values) -> Values:
+        batch, classes = self.shape
+        x, target = given["x"], given["target"].value.astype(int)[:, np.newaxis]
+        own = x[np.arange(batch)[:, np.newaxis], target]
+        terms = (self.margin - own + x).maximum(0) ** self.p * given["weight"][target] / classes
+        losses = terms.where(np.arange(classes) != target, 0).sum(1)
+        return {"y": _reduced(losses, self.reduction)}

@@ -1,0 +1,184 @@
+"""What `rnn` and `rnn_seq` share: most keys, the tensors, the data and the reference."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded, concatenate
+from kernelsweep.data.dtypes import Array
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.errors import shown
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.flags import codes
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, integer, key, parse_integer
+from kernelsweep.ops.lengths import full_list, shortest_list, total
+from kernelsweep.ops.parameters import choice, switch
+from kernelsweep.ops.recurrent.reference import Network
+from kernelsweep.ops.recurrent.weights import GATES, Block, Part, blocks, envelope
+
+PACKED, STEP_MAJOR, BATCH_MAJOR = "packed", "TNC", "NTC"
+_DIRECTIONS = ["fwd", "bwd_data", "bwd_weights"]
+_MOST_LAYERS = 1024
+_ON = codes(False, True)
+
+
+def _directions(text: str) -> list[str]:
+    if (bits := parse_integer(text, 0)) > 7:
+        raise ValueError(f"expected 0 for all, or a sum of 1, 2 and 4, got {shown(text)}")
+    return [name for bit, name in enumerate(_DIRECTIONS) if (bits or 7) >> bit & 1]
+
+
+class Recurrent(Formula):
+    operands: ClassVar = ("x", "hx", "cx", "w", "dy", "dhy", "dcy")
+    fixed: ClassVar = {
+        "-U/use_dropout=0": "dropout between layers depends on a library's own random numbers",
+        "-a/rnnalgo=0": "only the default algorithm is run",
+    }
+    # The driver reads the first nowhere, and the others only with dropout.
+    ignored: ClassVar = ("-f/datatype=1", "-P/dropout=0.0", "-L/seed_low=0", "-M/seed_high=0")
+
+    direction: str = key(
+        choice("The pass.", "direction", _DIRECTIONS), "-F/forw=0", read=_directions
+    )
+    mode: str = key(choice("The cell.", "mode", list(GATES)), "-m/mode=tanh")
+    hidden_size: int = key(integer("The width of a hidden state.", least=1), "-H/hid_h=32")
+    layers: int = key(integer("The number of stacked layers.", 1, 1), "-l/num_layer=1")
+    bidirectional: bool = key(
+        switch("Each layer also runs back in time."), "-r/bidirection=0", read=_ON
+    )
+    bias: bool = key(
+        switch("Each matrix has a bias."), "-b/bias=", read=lambda text: _ON(text or "0")
+    )
+    skip_input: bool = key(
+        switch("The first layer adds `x` to its gates, with no matrix."), "-p/inputmode=0", read=_ON
+    )
+    inference: bool = key(
+        switch("`fwd` keeps nothing for a backward pass."), "-c/fwdtype=0", read=_ON
+    )
+    # Keys too, but each op has its own flags for them.
+    batch: int
+    steps: int
+    input_size: int
+    lengths: Shape
+    layout: str
+
+    def settle(self) -> None:
+        if self.layers > _MOST_LAYERS:
+            raise ParameterError("layers", f"expected at most {_MOST_LAYERS:,} layers")
+        if self.skip_input and self.input_size != self.hidden_size:
+            sizes = f"{self.input_size} and {self.hidden_size}"
+            cause = f"skip_input needs input_size and hidden_size to be equal, not {sizes}"
+            raise ParameterError("skip_input", cause)
+        self.inference &= self.direction == "fwd"
+        lengths = shortest_list("lengths", self.lengths or (self.steps,), self.batch)
+        if max(lengths) > self.steps:
+            cause = f"a length of {max(lengths)} is more than the {self.steps} steps"
+            raise ParameterError("lengths", cause)
+        if self.longest_first:
+            if list(lengths) != sorted(lengths, reverse=True):
+                cause = f"lengths must not increase in {self.op} with layout {self.layout}"
+                raise ParameterError("lengths", cause)
+            self.steps = lengths[0]
+        self.lengths = () if lengths == (self.steps,) else lengths
+
+    @property
+    def longest_first(self) -> bool:
+        """If so, a step's samples are the first of the batch, and no step is empty."""
+        return self.layout == PACKED
+
+    @property
+    def ways(self) -> int:
+        return 1 + self.bidirectional
+
+    @property
+    def states(self) -> str:
+        """The first letters of the states' names."""
+        return "hc" if self.mode == "lstm" else "h"
+
+    @property
+    def sample_lengths(self) -> Shape:
+        return full_list(self.lengths or (self.steps,), self.batch)
+
+    @property
+    def rows(self) -> int:
+        """The steps of all samples together."""
+        return total(self.lengths or (self.steps,), self.batch)
+
+    @cached_property
+    def live(self) -> Array:
+        """Steps x batch: false in the padding."""
+        return np.arange(self.steps)[:, np.newaxis] < np.array(self.sample_lengths)
+
+    @cached_property
+    def blocks(self) -> dict[Part, Block]:
+        inputs = 0 if self.skip_input else self.input_size
+        return blocks(self.mode, inputs, self.hidden_size, self.layers, self.ways, bias=self.bias)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        outer = {
+            PACKED: (self.rows,),
+            STEP_MAJOR: (self.steps, self.batch),
+            BATCH_MAJOR: (self.batch, self.steps),
+        }[self.layout]
+        widths = {"x": self.input_size, "y": self.ways * self.hidden_size}
+        state = (self.layers * self.ways, self.batch, self.hidden_size)
+        weights = (max(block.place.stop for block in self.blocks.values()),)
+
+        def side(prefix: str, end: str, role: Literal["in", "out"]) -> list[Tensor]:
+            states = (self.tensor(prefix + each + end, role, state) for each in self.states)
+            return [self.tensor(prefix + end, role, (*outer, widths[end])), *states]
+
+        inputs = *side("", "x", "in"), self.tensor("w", "in", weights)
+        if self.direction == "fwd":
+            return *inputs, *side("", "y", "out")
+        if self.direction == "bwd_data":
+            return *inputs, *side("d", "y", "in"), *side("d", "x", "out")
+        return *inputs, *side("d", "y", "in"), self.tensor("dw", "out", weights)
+
+    @property
+    def flops(self) -> int:
+        """Those of the matrix products, which are as many in each direction."""
+        matrices = (block.shape for block in self.blocks.values() if len(block.shape) == 2)
+        return 2 * self.rows * sum(map(math.prod, matrices))
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
+        rng = draw.rng("envelope")
+        limits = np.concatenate([envelope(x, self.hidden_size, rng) for x in self.blocks.values()])
+        drawn = draw("w", limits.shape).value
+        return {"w": drawn / np.abs(drawn).max(initial=1, where=np.isfinite(drawn)) * limits}
+
+    def _padded(self, sequence: Array) -> Array:
+        """From the layout to steps x batch x width, with zeros in the padding."""
+        padded = np.zeros((*self.live.shape, sequence.shape[-1]))
+        ordered = sequence.swapaxes(0, 1) if self.layout == BATCH_MAJOR else sequence
+        padded[self.live] = ordered if self.layout == PACKED else ordered[self.live]
+        return padded
+
+    def _laid_out(self, padded: Array) -> Array:
+        if self.layout == PACKED:
+            return np.asarray(padded[self.live])
+        return padded.swapaxes(0, 1) if self.layout == BATCH_MAJOR else padded
+
+    def compute(self, given: Values) -> Values:
+        def read(prefix: str, end: str) -> tuple[Bounded, tuple[Bounded, ...]]:
+            states = tuple(given[prefix + each + end] for each in self.states)
+            return given[prefix + end].moved(self._padded), states
+
+        def named(prefix: str, end: str, sequence: Bounded, states: tuple[Bounded, ...]) -> Values:
+            names = (prefix + each + end for each in ("", *self.states))
+            return dict(zip(names, (sequence.moved(self._laid_out), *states), strict=True))
+
+        weights = {part: given["w"][x.place].reshape(*x.shape) for part, x in self.blocks.items()}
+        network = Network(self.mode, self.dtype, weights, self.live)
+        results = network.forward(*read("", "x"))
+        if self.direction == "fwd":
+            return named("", "y", *results)
+        gradients = network.backward(*read("d", "y"))
+        if self.direction == "bwd_data":
+            return named("d", "x", *gradients)
+        return {"dw": concatenate([network.gradient(part).reshape(-1) for part in self.blocks])}
