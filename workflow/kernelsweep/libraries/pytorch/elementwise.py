@@ -1,0 +1,112 @@
+"""PyTorch's calls for the ops that treat each element by itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
+from kernelsweep.ops.elementwise import Activ, Dropout, Prelu, Rope, TensorOp
+
+_aten: Any = torch.ops.aten
+_SOFTPLUS_IS_X = 40
+"""From here on, also in f64. The default of 20 is enough only for f32."""
+
+
+def scaled(x: torch.Tensor, factor: float) -> torch.Tensor:
+    return x if factor == 1 else x * factor
+
+
+def _activation(problem: Activ) -> Callable[..., torch.Tensor]:
+    """It takes `x`, and `out` unless autograd is to follow it."""
+    alpha, beta = problem.alpha, problem.beta
+
+    def tanh(x: torch.Tensor, **out: torch.Tensor) -> torch.Tensor:
+        x = scaled(x, alpha)
+        return torch.tanh(x, **out) if beta == 1 else torch.mul(x.tanh(), beta, **out)
+
+    def power(x: torch.Tensor, **out: torch.Tensor) -> torch.Tensor:
+        base = scaled(x, beta) + alpha
+        cut = base <= 0
+        # The power of a base that is cut off could be NaN, and so would its gradient.
+        return torch.mul(base.masked_fill(cut, 1) ** problem.gamma, ~cut, **out)
+
+    calls: dict[str, Callable[..., torch.Tensor]] = {
+        "identity": lambda x, **out: torch.mul(x, 1, **out),
+        "logistic": torch.sigmoid,
+        "tanh": tanh,
+        "relu": lambda x, **out: _aten.threshold(x, 0, 0, **out),
+        "softplus": lambda x, **out: _aten.softplus(x, 1, _SOFTPLUS_IS_X, **out),
+        "abs": torch.abs,
+        "power": power,
+        "clipped_relu": lambda x, **out: _aten.hardtanh(x, 0, alpha, **out),
+        "leaky_relu": lambda x, **out: _aten.leaky_relu(x, alpha, **out),
+        "elu": lambda x, **out: _aten.elu(x, alpha, **out),
+    }
+    return calls[problem.mode]
+
+
+@adapter(Activ, in_place=("y",))
+def activ(problem: Activ, t: Tensors) -> Step:
+    call = _activation(problem)
+    if problem.direction == "bwd":
+        return gradients(call, t["dy"], dx=t["x"])
+
+    def step() -> None:
+        call(t["x"], out=t["y"])
+
+    return step
+
+
+@adapter(TensorOp, in_place=("c",))
+def tensorop(problem: TensorOp, t: Tensors) -> Step:
+    def combine(out: torch.Tensor | None) -> torch.Tensor:
+        a = scaled(t["a"], problem.alpha1)
+        if problem.mode == "add":
+            return torch.add(a, t["b"], alpha=problem.alpha2, out=out)
+        call: Any = {"mul": torch.mul, "min": torch.minimum, "max": torch.maximum}[problem.mode]
+        result: torch.Tensor = call(a, scaled(t["b"], problem.alpha2), out=out)
+        return result
+
+    def step() -> None:
+        if problem.mode == "set":
+            t["c"].fill_(problem.value)
+        elif problem.mode == "scale":
+            t["c"].mul_(problem.value)
+        elif problem.beta:
+            torch.add(combine(None), t["c"], alpha=problem.beta, out=t["c"])
+        else:
+            combine(t["c"])
+
+    return step
+
+
+def _linear(direction: str, forward: Callable[[torch.Tensor], torch.Tensor], t: Tensors) -> Step:
+    """For an op whose gradient does not depend on `x`, so that `dy` can stand in for it."""
+    if direction == "fwd":
+        return lambda: {"y": forward(t["x"])}
+    return gradients(forward, t["dy"], dx=t["dy"])
+
+
+@adapter(Dropout)
+def dropout(problem: Dropout, t: Tensors) -> Step:
+    mask, scale = t["mask"].view(torch.bool), 1 / (1 - problem.rate)
+    # Despite its name, this is PyTorch's one call that applies a given mask.
+    return _linear(problem.direction, lambda x: _aten.native_dropout_backward(x, mask, scale), t)
+
+
+@adapter(Prelu)
+def prelu(problem: Prelu, t: Tensors) -> Step:
+    if problem.direction == "fwd":
+        return lambda: {"y": functional.prelu(t["x"], t["weight"])}
+    return gradients(functional.prelu, t["dy"], dx=t["x"], dweight=t["weight"])
+
+
+@adapter(Rope)
+def rope(problem: Rope, t: Tensors) -> Step:
+    def forward(x: torch.Tensor) -> torch.Tensor:
+        turned = torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)
+        return torch.addcmul(x * t["cos"], turned, t["sin"])
+
+    return _linear(problem.direction, forward, t)

@@ -1,0 +1,139 @@
+"""Activation functions."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, key, real, sizes
+from kernelsweep.ops.parameters import choice
+
+MODES = {
+    "identity": (),
+    "logistic": (),
+    "tanh": ("alpha", "beta"),
+    "relu": (),
+    "softplus": (),
+    "abs": (),
+    "power": ("alpha", "beta", "gamma"),
+    "clipped_relu": ("alpha",),
+    "leaky_relu": ("alpha",),
+    "elu": ("alpha",),
+}
+"""In the order of `miopenActivationMode_t`, with the numbers that each one uses."""
+
+
+class Activ(Formula):
+    """An activation function. The backward pass is given both `x` and `y`.
+
+    `tanh` is beta tanh(alpha x). `power` is (alpha + beta x)^gamma, or 0 where the base is not
+    positive. `clipped_relu` stops at alpha. Below zero, `leaky_relu` is alpha x and `elu` is
+    alpha (e^x - 1).
+    """
+
+    op: ClassVar = "activ"
+    operands: ClassVar = ("x", "dy")
+    bases: ClassVar = bases("activ", "fp16")
+
+    shape: Shape = key(
+        sizes("Of `x`."), "-n/batchsize=100", "-c/in_channels=3", "-H/in_h=32", "-W/in_w=32"
+    )
+    direction: str = key(
+        choice("The pass.", "direction", ["fwd", "bwd"]),
+        "-F/forw=0",
+        read=codes(["fwd", "bwd"], "fwd", "bwd"),
+    )
+    mode: str = key(
+        choice("The function.", "mode", list(dict.fromkeys(["relu", *MODES]))),
+        "-m/mode=3",
+        read=codes(*MODES),
+    )
+    alpha: float = key(real("For tanh, power, clipped_relu, leaky_relu and elu.", 1), "-A/alpha=1")
+    beta: float = key(real("For tanh and power.", 1), "-B/beta=1")
+    gamma: float = key(real("For power.", 1), "-G/gamma=1")
+
+    def settle(self) -> None:
+        for name in {"alpha", "beta", "gamma"}.difference(MODES[self.mode]):
+            setattr(self, name, 1.0)
+        if self.mode == "clipped_relu" and self.alpha < 0:
+            raise ParameterError("alpha", "clipped_relu needs an alpha of 0 or more")
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        *inputs, output = ("x", "y") if self.direction == "fwd" else ("x", "y", "dy", "dx")
+        given = (self.tensor(name, "in", self.shape) for name in inputs)
+        return *given, self.tensor(output, "out", self.shape)
+
+    @property
+    def bytes_moved(self) -> int:
+        """A slope follows from `x` or from `y`, so only one of them counts."""
+        passes = 2 if self.direction == "fwd" or self.mode == "identity" else 3
+        return passes * self.tensors[0].nbytes
+
+    def special_inputs(self, draw: Draw) -> Values:
+        return {"y": self._function(draw("x", self.shape))} if self.direction == "bwd" else {}
+
+    def compute(self, given: Values) -> Values:
+        x = given["x"]
+        if self.direction == "fwd":
+            return {"y": self._function(x)}
+        return {"dx": given["dy"] * self._slope(x, self._function(x).stored(self.dtype))}
+
+    def _function(self, x: Bounded) -> Bounded:
+        match self.mode:
+            case "identity":
+                return x
+            case "logistic":
+                return x.sigmoid()
+            case "tanh":
+                return (x * self.alpha).tanh() * self.beta
+            case "relu":
+                return x.maximum(0)
+            case "softplus":
+                return x.softplus()
+            case "abs":
+                return abs(x)
+            case "power":
+                base = x * self.beta + self.alpha
+                return self._if_base_counts(base, base**self.gamma)
+            case "clipped_relu":
+                return x.maximum(0).minimum(self.alpha)
+            case "leaky_relu":
+                return x.if_positive(x, x * self.alpha)
+        return x.if_positive(x, (x.exp() - 1) * self.alpha)
+
+    def _slope(self, x: Bounded, y: Bounded) -> Bounded:
+        """At the kinks of abs and clipped_relu, libraries differ and either side is right."""
+        match self.mode:
+            case "identity":
+                return x.constant(1)
+            case "logistic":
+                return y * (1 - y)
+            case "tanh":
+                return (self.beta - y * y / (self.beta or 1)) * self.alpha
+            case "relu":
+                return x.if_positive(1, 0)
+            case "softplus":
+                return x.sigmoid()
+            case "abs":
+                return x.if_positive(1, (-x).if_positive(-1, x.between(-1, 1)))
+            case "power":
+                base = x * self.beta + self.alpha
+                return self._if_base_counts(base, y / base * self.beta * self.gamma)
+            case "clipped_relu":
+                cap = x.constant(self.alpha).stored(self.dtype)
+                at_cap = np.abs(x.value - cap.value) <= cap.error
+                below = x.constant(x.value < cap.value).either(x.between(0, 1), at_cap)
+                return x.if_positive(below, 0)
+            case "leaky_relu":
+                return x.if_positive(1, self.alpha)
+        return x.if_positive(1, y + self.alpha)
+
+    def _if_base_counts(self, base: Bounded, result: Bounded) -> Bounded:
+        # MIOpen's kernels take a base up to these for zero.
+        least = 1e-4 if self.dtype.size == 2 else 1e-6
+        return base.if_positive(result, 0).either(0, base.low <= least)

@@ -1,0 +1,69 @@
+"""The rectifier whose slope below zero is learnt."""
+
+from typing import ClassVar
+
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.errors import shown
+from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Formula, Values
+from kernelsweep.ops.keys import Shape, key, sizes
+from kernelsweep.ops.parameters import choice, switch
+
+_INPUT = "-D/input=256x4x1x1x8723"
+
+
+def _per_channel(count: str, shape: str) -> bool:
+    if count not in ("1", *shape.split("x")[1:2]):
+        raise ValueError(f"expected 1 weight or one for each channel, got {shown(count)}")
+    return count != "1"
+
+
+class Prelu(Formula):
+    """`x` where it is positive, and `weight` times `x` elsewhere. `bwd` gives both gradients."""
+
+    op: ClassVar = "prelu"
+    operands: ClassVar = ("x", "weight", "dy")
+    bases: ClassVar = bases("prelu", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`. The second size is the channels."), _INPUT)
+    direction: str = key(
+        choice("The pass.", "direction", ["fwd", "bwd"]),
+        "-F/forw=1",
+        read=codes(["fwd", "bwd"], "fwd", "bwd"),
+    )
+    per_channel: bool = key(
+        switch("A weight for each channel, not one for all."),
+        "-P/NumParameters=1",
+        _INPUT,
+        read=_per_channel,
+    )
+
+    def settle(self) -> None:
+        if self.per_channel and len(self.shape) < 2:
+            raise ParameterError("per_channel", "a shape of one size has no channels")
+        self.per_channel = self.weights > 1
+
+    @property
+    def weights(self) -> int:
+        return self.shape[1] if self.per_channel else 1
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        inputs = self.tensor("x", "in", self.shape), self.tensor("weight", "in", (self.weights,))
+        if self.direction == "fwd":
+            return *inputs, self.tensor("y", "out", self.shape)
+        return (
+            *inputs,
+            self.tensor("dy", "in", self.shape),
+            self.tensor("dx", "out", self.shape),
+            self.tensor("dweight", "out", (self.weights,)),
+        )
+
+    def compute(self, given: Values) -> Values:
+        x = given["x"].reshape(self.shape[0], self.weights, -1)
+        weight = given["weight"].reshape(-1, 1)
+        if self.direction == "fwd":
+            return {"y": x.if_positive(x, x * weight)}
+        dy = given["dy"].reshape(*x.shape)
+        return {"dx": dy * x.if_positive(1, weight), "dweight": (dy * x.minimum(0)).sum((0, 2))}

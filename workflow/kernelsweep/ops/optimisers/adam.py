@@ -1,0 +1,54 @@
+"""Adam and AdamW."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.ops import flags
+from kernelsweep.ops.formula import Values
+from kernelsweep.ops.keys import key
+from kernelsweep.ops.optimisers.base import Optimiser
+from kernelsweep.ops.parameters import switch
+
+_OFF_ON = flags.codes(False, True)
+
+
+class Adam(Optimiser):
+    """One step of Adam, in place. The weight decay is added to the gradient."""
+
+    op: ClassVar[str] = "adam"
+    bases: ClassVar[Mapping[str, Mapping[str, object]]] = flags.bases("adam", "fp16")
+    amp_base: ClassVar[str] = "ampadam"
+    decoupled: ClassVar[bool] = False
+
+    amsgrad: bool = key(
+        switch("Divide by the largest second moment so far."), "-a/amsgrad=0", read=_OFF_ON
+    )
+    maximize: bool = key(switch("Go up the gradient."), "-m/maximize=0", read=_OFF_ON)
+
+    @property
+    def state(self) -> tuple[str, ...]:
+        return (*super().state, "max_exp_avg_sq") if self.amsgrad else super().state
+
+    def update(self, given: Values, grad: Bounded) -> Values:
+        param, grad = given["param"], -grad if self.maximize else grad
+        if self.weight_decay and self.decoupled:
+            param -= param * self.lr * self.weight_decay
+        elif self.weight_decay:
+            grad += param * self.weight_decay
+        state = self.moments(given, grad)
+        second = state["exp_avg_sq"]
+        if self.amsgrad:
+            second = state["max_exp_avg_sq"] = second.maximum(given["max_exp_avg_sq"])
+        size = self.lr / self.correction(grad.constant(self.beta1))
+        root = second.sqrt() / self.correction(grad.constant(self.beta2)).sqrt()
+        return state | {"param": param - size * state["exp_avg"] / (root + self.eps)}
+
+
+class AdamW(Adam):
+    """One step of AdamW, in place. The weight decay shrinks the parameters before the step."""
+
+    op = "adamw"
+    bases = flags.bases("adamw", "fp16")
+    amp_base = "ampadamw"
+    decoupled = True

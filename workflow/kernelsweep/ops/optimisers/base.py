@@ -1,0 +1,123 @@
+"""What the forms of Adam share: keys, the state that a step updates in place, and its moments."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import DTYPES, Array
+from kernelsweep.data.recipes import Given
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import EXACT, Data, ParameterError
+from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.keys import Shape, integer, key, real, sizes
+from kernelsweep.ops.flags import codes
+from kernelsweep.ops.parameters import switch
+
+_AMP_KEYS = ("grad_scale", "found_inf")
+_HALF, _WHOLE = DTYPES["f16"], DTYPES["i32"]
+_PROBE_FACTORS = 2.0**-10, 2.0**14
+"""Whole numbers up to 3 stay normal in f16 when multiplied by anything between these."""
+
+
+class Optimiser(Formula):
+    operands: ClassVar = ("param", "grad", "exp_avg", "exp_avg_sq")
+    fixed: ClassVar = {"-F/forw=1": "an optimiser has only a forward pass"}
+    amp_base: ClassVar[str]
+
+    shape: Shape = key(sizes("Of the parameters."), "-d/dims=64x32x128")
+    lr: float = key(real("The learning rate.", 0.001, 0), "-l/lr=0.001")
+    beta1: float = key(real("The first moment's decay, below 1.", 0.9, 0, 1), "-1/beta1=0.9")
+    beta2: float = key(real("The second moment's decay, below 1.", 0.999, 0, 1), "-2/beta2=0.999")
+    eps: float = key(real("Added to the denominator.", 1e-8, 0), "-e/eps=0.00000001")
+    weight_decay: float = key(real("The weight decay.", 0, 0), "-W/weight_decay=0")
+    step: int = key(integer("The step's number, for the bias correction.", 1, least=1))
+    amp: bool = key(switch("Mixed precision: `grad` is f16, and is divided by `grad_scale`."))
+    grad_scale: int = key(integer("With `amp`: the loss scale.", 65536, least=1), "-s/scale=65536")
+    found_inf: bool = key(
+        switch("With `amp`: the gradient overflowed, so the step must change nothing."),
+        "-f/found_inf=0",
+        read=codes(False, True),
+    )
+
+    def __init_subclass__(cls) -> None:
+        """Only the amp form has the flags of loss scaling."""
+        super().__init_subclass__()
+        (whole,) = cls.commands
+        plain = {name: each for name, each in whole.sources.items() if name not in _AMP_KEYS}
+        amp = {cls.amp_base: {"dtype": "f32", "amp": True}}
+        cls.commands = replace(whole, sources=plain), replace(whole, bases=amp)
+
+    def settle(self) -> None:
+        for name in ("beta1", "beta2"):
+            if getattr(self, name) == 1:
+                raise ParameterError(name, f"{name} must be below 1")
+        if self.amp and self.dtype.size < 4:
+            raise ParameterError("amp", f"amp needs f32 or f64 parameters, not {self.dtype.name}")
+        if not self.amp:
+            vars(self).update({name: self.parameters[name].default for name in _AMP_KEYS})
+        for name in ("step", "grad_scale"):
+            if getattr(self, name) > _WHOLE.largest:
+                raise ParameterError(name, f"{name} {getattr(self, name)} does not fit i32")
+
+    @property
+    def state(self) -> tuple[str, ...]:
+        return "param", "exp_avg", "exp_avg_sq"
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (
+            self.tensor("grad", "in", self.shape, _HALF if self.amp else None),
+            *(self.tensor(name, "inout", self.shape) for name in self.state),
+            *(self.tensor(name, "in", (1,), _WHOLE) for name in _AMP_KEYS if self.amp),
+        )
+
+    @property
+    def bytes_moved(self) -> int:
+        return _WHOLE.size if self.found_inf else super().bytes_moved
+
+    def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
+        inputs = {name: np.array([getattr(self, name)]) for name in _AMP_KEYS}
+        for name in (each for each in self.state if each.endswith("_sq")):
+            # MIOpen's kernels assume that a second moment is from 0 to 1.
+            size = np.abs(draw(name, self.shape).value)
+            inputs[name] = size / (1 + size)
+        return inputs
+
+    def probe(self, name: str, seed: int) -> Data:
+        """Sized so that rounding hides neither the step in `param` nor an unscaled gradient."""
+        data = super().probe(name, seed)
+        factors = {"grad": float(self.grad_scale)} if self.amp else {}
+        factors |= {"param": self.lr} if name == EXACT and self.lr else {}
+        recipes = dict(data.recipes)
+        for tensor in (each for each in self.tensors if each.name in factors):
+            factor = 2.0 ** math.floor(math.log2(np.clip(factors[tensor.name], *_PROBE_FACTORS)))
+            values = recipes[tensor.name].array().astype(np.float64) * factor
+            recipes[tensor.name] = Given(tensor.dtype.real_elements(values))
+        return Data(recipes)
+
+    def compute(self, given: Values) -> Values:
+        if self.found_inf:
+            return given
+        return self.update(given, given["grad"] / self.grad_scale if self.amp else given["grad"])
+
+    @abstractmethod
+    def update(self, given: Values, grad: Bounded) -> Values:
+        """The new `state`."""
+
+    def moments(self, given: Values, grad: Bounded) -> dict[str, Bounded]:
+        beta1, beta2 = grad.constant(self.beta1), grad.constant(self.beta2)
+        first = given["exp_avg"]
+        # Some kernels interpolate, which rounds differently.
+        interpolated = first + (grad - first) * (1 - beta1)
+        return {
+            "exp_avg": (first * beta1 + grad * (1 - beta1)).either(interpolated),
+            "exp_avg_sq": given["exp_avg_sq"] * beta2 + grad * grad * (1 - beta2),
+        }
+
+    def correction(self, beta: Bounded) -> Bounded:
+        return 1 - beta**self.step

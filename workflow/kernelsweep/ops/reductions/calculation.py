@@ -1,0 +1,53 @@
+"""The sum or product along a dimension."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Values
+from kernelsweep.ops.keys import Shape, integer, key, sizes
+from kernelsweep.ops.parameters import choice, switch
+from kernelsweep.ops.reductions.base import Improvement, Reduction
+from kernelsweep.ops.reductions.product import mostly_signs, product
+
+
+class ReduceCalculation(Reduction):
+    """The sum or product along one dimension."""
+
+    op: ClassVar = "reducecalculation"
+    bases: ClassVar = bases("reducecalculation", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`."), "-X/input=256x4x8732")
+    dim: int = key(integer("The dimension that is reduced.", 0), "-R/DimToReduce=1")
+    mode: str = key(
+        choice("The reduction.", "mode", ["sum", "prod"]),
+        "-O/ReduceCalculationOp=2",
+        read=codes(None, "prod", "sum"),
+    )
+    nan_as_zero: bool = key(
+        switch("Take NaN for 0, which is what MIOpen's flag does despite its name."),
+        "-N/NanPropagation=0",
+        read=codes(False, True),
+    )
+
+    def settle(self) -> None:
+        self.dim = self.axis("dim", self.dim, len(self.shape))
+
+    @property
+    def reduced(self) -> Shape:
+        return (self.dim,)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.tensor("x", "in", self.shape), self.tensor("y", "out", self.out_shape)
+
+    def improvement(self, probe: str) -> Improvement | None:
+        return mostly_signs if self.mode == "prod" else None
+
+    def compute(self, given: Values) -> Values:
+        rows = given["x"].moved(self.rows)
+        if self.nan_as_zero:
+            rows = rows.where(~np.isnan(rows.value), 0)
+        return {"y": rows.sum(1) if self.mode == "sum" else product(rows)}

@@ -1,0 +1,54 @@
+"""The smallest or largest element along a dimension."""
+
+from functools import partial
+from typing import ClassVar
+
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import EXACT
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Values
+from kernelsweep.ops.keys import Shape, integer, key, sizes
+from kernelsweep.ops.parameters import choice
+from kernelsweep.ops.reductions.base import Improvement, Reduction
+from kernelsweep.ops.reductions.selection import select, without_ties
+
+MODES = ["argmin", "argmax", "min", "max"]
+"""In the order of `miopenReduceExtremeOp_t`, which counts from 1."""
+
+
+class ReduceExtreme(Reduction):
+    """The index of the smallest or largest element. `min` and `max` also give its value."""
+
+    op: ClassVar = "reduceextreme"
+    bases: ClassVar = bases("reduceextreme", "fp16", "bfp16")
+
+    shape: Shape = key(sizes("Of `x`."), "-X/input=21x500x375")
+    dim: int = key(integer("The dimension that is reduced.", 0), "-R/DimToReduce=0")
+    mode: str = key(
+        choice("The reduction.", "mode", MODES), "-O/ReduceExtremeOp=1", read=codes(None, *MODES)
+    )
+
+    def settle(self) -> None:
+        self.dim = self.axis("dim", self.dim, len(self.shape))
+        self.require_indices_fit()
+
+    @property
+    def reduced(self) -> Shape:
+        return (self.dim,)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        x = self.tensor("x", "in", self.shape)
+        if self.mode.startswith("arg"):
+            return x, self.index_tensor
+        return x, self.tensor("y", "out", self.out_shape), self.index_tensor
+
+    @property
+    def _rank(self) -> int:
+        return 0 if self.mode.endswith("min") else self.length - 1
+
+    def improvement(self, probe: str) -> Improvement | None:
+        return partial(without_ties, self._rank) if probe == EXACT else None
+
+    def compute(self, given: Values) -> Values:
+        return select(given["x"].moved(self.rows), self._rank)

@@ -1,0 +1,54 @@
+"""The k-th smallest element along a dimension."""
+
+from functools import partial
+from typing import ClassVar
+
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.base import EXACT, ParameterError
+from kernelsweep.ops.flags import bases, codes
+from kernelsweep.ops.formula import Values
+from kernelsweep.ops.keys import Shape, integer, key, sizes
+from kernelsweep.ops.parameters import switch
+from kernelsweep.ops.reductions.base import Improvement, Reduction
+from kernelsweep.ops.reductions.selection import select, without_ties
+
+
+class KthValue(Reduction):
+    """The k-th smallest element along one dimension, and its index."""
+
+    op: ClassVar = "kthvalue"
+    bases: ClassVar = bases("kthvalue", "fp16", "bfp16")
+    ignored: ClassVar = ("-K/keep-dim=0",)
+
+    shape: Shape = key(sizes("Of `x`."), "-D/dim-lengths=256x4x2")
+    k: int = key(integer("1 is the smallest.", 1, least=1), "-k/k=1")
+    dim: int = key(integer("The dimension that is reduced.", -1), "-d/dim=-1")
+    transposed: bool = key(
+        switch("The first and last dimensions of `x` change places in memory."),
+        "-c/is-contiguous=1",
+        read=codes(True, False),
+    )
+
+    def settle(self) -> None:
+        self.dim = self.axis("dim", self.dim, len(self.shape))
+        if self.k > self.length:
+            raise ParameterError("k", f"k is {self.k}, but dim {self.dim} has size {self.length}")
+        self.transposed &= len(self.shape) > 1
+        self.require_indices_fit()
+
+    @property
+    def reduced(self) -> Shape:
+        return (self.dim,)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        last = len(self.shape) - 1
+        order = (last, *range(1, last), 0) if self.transposed else None
+        x = self.tensor("x", "in", self.shape, order=order)
+        return x, self.tensor("y", "out", self.out_shape), self.index_tensor
+
+    def improvement(self, probe: str) -> Improvement | None:
+        return partial(without_ties, self.k - 1) if probe == EXACT else None
+
+    def compute(self, given: Values) -> Values:
+        return select(given["x"].moved(self.rows), self.k - 1)
