@@ -48,7 +48,7 @@ def measure(rounds=1, kept=None, earlier=(), **keys):
     """The records of a sweep, from real workers. It takes fewer rounds than a sweep file may."""
     sweep = Sweep.load(write_sweep(**keys))
     found = devices.discover(sweep.device)
-    libraries = find_libraries(found[0], sweep.libraries)
+    libraries = find_libraries(found[0], sweep.libraries, sweep.ops)
     labels = tuple(library.spec.label for library in libraries)
     tasks = [Task(key, wanted.cases, labels) for key, wanted in sweep.expand().items()]
     records = []

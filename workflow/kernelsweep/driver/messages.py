@@ -105,6 +105,7 @@ class Outcome:
     max_error: float | None = None
     wrong_map: str | None = None
     workspace_bytes: int | None = None
+    unguarded: str | None = None
     solution_index: int | None = None
     tile_m: int | None = None
     tile_n: int | None = None

@@ -75,6 +75,7 @@ class Rig:
         with self.watch.allow(PREPARE_LIMIT_S, index):
             solution = self._loaded.pop(name, None) or self._prepare(name)
         outcome.workspace_bytes, outcome.solution_index = solution.workspace, solution.index
+        outcome.unguarded = ",".join(solution.unguarded) or None
         if solution.tile:
             outcome.tile_m, outcome.tile_n, outcome.split_k = solution.tile
         return solution

@@ -39,7 +39,8 @@ class Site:
     @classmethod
     def here(cls, sweep: Sweep) -> Self:
         found = sweep_devices(sweep)
-        return cls(found, find_libraries(found[0], sweep.libraries), host.physical_bytes())
+        libraries = find_libraries(found[0], sweep.libraries, sweep.ops)
+        return cls(found, libraries, host.physical_bytes())
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:

@@ -69,12 +69,13 @@ def _question(sweep: Sweep) -> dict[str, Any]:
     return {
         "device": [sweep.document.where(("device",)), sweep.device],
         "libraries": [[place, asdict(spec)] for place, spec in sweep.libraries],
+        "ops": sweep.ops,
     }
 
 
 def _last_answer(sweep: Sweep) -> Path:
     specs = [asdict(spec) for _, spec in sweep.libraries]
-    return Path(_FOLDER, f"{digest(sweep.name, sweep.device, specs)}.json")
+    return Path(_FOLDER, f"{digest(sweep.name, sweep.device, specs, sweep.ops)}.json")
 
 
 def _submit(cluster: Cluster, answer: Path, device: str) -> bool:
@@ -106,7 +107,8 @@ def _answer(token: str) -> None:
     wanted = [(place, LibrarySpec(**spec)) for place, spec in question["libraries"]]
     try:
         found = _discover(*question["device"])
-        content = asdict(Site(found, find_libraries(found[0], wanted), host.physical_bytes()))
+        libraries = find_libraries(found[0], wanted, question["ops"])
+        content = asdict(Site(found, libraries, host.physical_bytes()))
     except BadInputError as error:
         # An answer, not a failure: Snakemake would retry that, and bury the reason.
         content = {"error": f"{error} (on node {socket.gethostname()})"}

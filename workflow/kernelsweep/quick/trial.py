@@ -45,7 +45,7 @@ class Trial:
             ThreadPoolExecutor(1) as pool,
         ):
             # Both only wait for workers to start.
-            finding = pool.submit(find_libraries, device, entries)
+            finding = pool.submit(find_libraries, device, entries, sweep.ops)
             device = with_proved_guard(device, held, say)
             libraries = finding.result()
             screen = _Screen(device, held, sweep.method)

@@ -105,6 +105,10 @@ class Sweep:
         """Each with its place in the file. Empty means all that are present."""
         return own_libraries(self.log) if self.log else self.listed_libraries
 
+    @cached_property
+    def ops(self) -> list[str]:
+        return sorted({entry.op.op for entry, _ in self.entries})
+
     def expand(self) -> dict[str, Wanted]:
         """By problem key. A problem that several entries give has their calls added up."""
         # Not when loading, which `kernelsweep run` does twice.
