@@ -20,6 +20,7 @@ from kernelsweep.store.schema import COLUMNS
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.sweep.gate_file import GATE_FILE, Accepted, GateFile
 from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
+from kernelsweep.sweep.op_tables import op_tables
 from kernelsweep.sweep.sweep import Sweep
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,7 +72,7 @@ def test_documented_defaults_are_the_real_ones():
 
 def test_examples_are_valid_sweeps():
     Path("old").mkdir()
-    for name in ("my_gemm.c", "my_gemm.cu", "old/libdnnl.so.3"):
+    for name in ("my_gemm.c", "my_gemm.cu", "old/libdnnl.so.3", "tuned.txt"):
         Path(name).touch()
     library = LibraryTable(spec=LibrarySpec("numpy", "numpy"), identity={}, entries=[])
     table = TableFile(run="", device_kind="cpu", device_model="", libraries=[library])
@@ -94,3 +95,7 @@ def test_links_lead_somewhere():
     links = [(p, to) for p in PAGES for to in re.findall(r"\]\(([^)#]+)", p.read_text())]
     assert links
     assert [(p.name, to) for p, to in links if not (p.parent / to).exists()] == []
+
+
+def test_the_op_tables_are_the_generated_ones():
+    assert page("ops").endswith(op_tables())

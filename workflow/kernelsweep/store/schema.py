@@ -60,7 +60,10 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
     "split_k": (_WHOLE, "The blocks that share one tile's sum."),
     "waits": (_REAL, "On a CPU, how often the calling thread slept, per launch."),
     "unverified": (pa.bool_(), "True for a time that another tool reported. Otherwise empty."),
-    "unguarded": (_TEXT, "The outputs, joined by commas, that the library wrote in its own memory."),
+    "unguarded": (
+        _TEXT,
+        "The outputs, joined by commas, that the library wrote in its own memory.",
+    ),
 }
 
 SCHEMA = pa.schema(

@@ -49,5 +49,7 @@ def _libraries(sweep: Sweep, kind: str) -> list[LibrarySpec]:
     listed = [spec for _, spec in sweep.libraries] or [LibrarySpec(VENDOR, VENDOR)]
     specs = {spec.label: spec for spec in listed}
     if specs.pop(VENDOR, None):
-        specs = {name: LibrarySpec(name, name) for name in vendor_libraries(kind, sweep.ops)} | specs
+        specs = {
+            name: LibrarySpec(name, name) for name in vendor_libraries(kind, sweep.ops)
+        } | specs
     return list(specs.values())

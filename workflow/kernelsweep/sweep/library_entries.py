@@ -25,9 +25,9 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
 
     if isinstance(value, dict) and KERNEL in value:
         kernel = validate(KernelEntry, document, place, value)
-        options = kernel_options(document, place, kernel, folder)
+        given = kernel_options(document, place, kernel, folder)
         label = kernel.label or Path(kernel.kernel).stem
-        return LibrarySpec(KERNEL, label, file(KERNEL, kernel.kernel), kernel.env, options)
+        return LibrarySpec(KERNEL, label, file(KERNEL, kernel.kernel), kernel.env, given)
 
     if isinstance(value, dict) and TABLE in value:
         table = validate(TableEntry, document, place, value)

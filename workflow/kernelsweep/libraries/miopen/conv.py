@@ -74,7 +74,8 @@ class Solvers(Catalogue):
         calls.FindSolutions(handle, problem, None, found, ctypes.byref(count), _MOST_FOUND)
         numbers, number = [], ctypes.c_uint64()
         for each in found[: count.value]:
-            calls.GetSolutionSolverId(session.hold("Solution", each), ctypes.byref(number))
+            solution = session.hold("Solution", ctypes.c_void_p(each))
+            calls.GetSolutionSolverId(solution, ctypes.byref(number))
             numbers.append(number.value)
         return numbers + self._ask_immediate() if numbers else []
 

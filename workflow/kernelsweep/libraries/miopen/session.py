@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Device, Launch
@@ -50,7 +51,8 @@ def resolved(arguments: Iterable[object], addresses: Addresses) -> Iterator[obje
         if isinstance(each, tuple):
             yield from resolved(each, addresses)
         elif isinstance(each, list):
-            yield (ctypes.c_void_p * len(each))(*resolved(each, addresses))
+            pointers: list[Any] = list(resolved(each, addresses))
+            yield (ctypes.c_void_p * len(each))(*pointers)
         else:
             yield addresses[each.name] if isinstance(each, At) else each
 

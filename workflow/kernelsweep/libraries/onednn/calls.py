@@ -57,7 +57,7 @@ class Call:
     post_ops: Sequence[Eltwise] = ()
     scales: Mapping[int, float] = field(default_factory=dict)
     free_layouts: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """More ways to list solutions: the suffix of their names, and the tensors that oneDNN lays out."""
+    """More ways to list solutions: their names' suffix, and the tensors that oneDNN lays out."""
     before: Step | None = None
     """Fills the call's own tensors."""
     after: Step | None = None

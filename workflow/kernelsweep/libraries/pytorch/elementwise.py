@@ -7,7 +7,11 @@ import torch
 from torch.nn import functional
 
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
-from kernelsweep.ops.elementwise import Activ, Dropout, Prelu, Rope, TensorOp
+from kernelsweep.ops.elementwise.activ import Activ
+from kernelsweep.ops.elementwise.dropout import Dropout
+from kernelsweep.ops.elementwise.prelu import Prelu
+from kernelsweep.ops.elementwise.rope import Rope
+from kernelsweep.ops.elementwise.tensorop import TensorOp
 
 _aten: Any = torch.ops.aten
 _SOFTPLUS_IS_X = 40

@@ -4,6 +4,8 @@ import torch
 from torch.nn import functional
 
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
+from kernelsweep.ops.indexing.cat import Cat
+from kernelsweep.ops.indexing.getitem import GetItem
 from kernelsweep.ops.indexing.glu import Glu
 
 
@@ -15,3 +17,19 @@ def glu(problem: Glu, t: Tensors) -> Step:
     if problem.direction == "fwd":
         return lambda: {"y": forward(t["x"])}
     return gradients(forward, t["dy"], dx=t["x"])
+
+
+@adapter(Cat, in_place=["y"])
+def cat(problem: Cat, t: Tensors) -> Step:
+    parts = [t[name] for name in problem.inputs]
+
+    def step() -> None:
+        torch.cat(parts, problem.dim, out=t["y"])
+
+    return step
+
+
+@adapter(GetItem)
+def getitem(problem: GetItem, t: Tensors) -> Step:
+    where = (*[slice(None)] * problem.dim, t["index"])
+    return gradients(lambda x: x[where], t["dy"], dx=torch.zeros_like(t["dx"]))

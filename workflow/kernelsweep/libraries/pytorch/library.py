@@ -46,7 +46,7 @@ class PyTorch(Library):
         if not getattr(torch.version, kind) or not torch.cuda.is_available():
             raise UnsupportedError(f"PyTorch {self.version} is not built for device {kind}")
         torch.cuda.set_device(self.device.info.index)
-        torch.cuda.set_stream(torch.cuda.ExternalStream(self.device.stream))  # type: ignore[no-untyped-call]
+        torch.cuda.set_stream(torch.cuda.ExternalStream(self.device.stream))
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
     def open(self, problem: Problem) -> Catalogue:
@@ -105,7 +105,8 @@ class _Calls(Catalogue):
 
         def launch() -> None:
             nonlocal results
-            results = _translated(step) or {}
+            returned = _translated(step)
+            results = returned or {}
 
         def collect() -> None:
             for x, result in results.items():

@@ -49,7 +49,7 @@ def align(log_probabilities: Bounded, labels: Array, blank: int) -> tuple[Bounde
 
     def by_class(array: Array) -> Array:
         totals = np.zeros(given.shape)
-        np.add.at(totals, (slice(None), states), array)
+        np.add.at(totals.T, states, array.T)
         return totals
 
     # Kernels add a class's states in log space too, where each addition rounds a logarithm.

@@ -13,9 +13,9 @@ from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.recipes import Given
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import EXACT, Data, ParameterError
+from kernelsweep.ops.flags import codes
 from kernelsweep.ops.formula import Draw, Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, real, sizes
-from kernelsweep.ops.flags import codes
 from kernelsweep.ops.parameters import switch
 
 _AMP_KEYS = ("grad_scale", "found_inf")

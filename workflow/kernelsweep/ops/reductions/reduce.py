@@ -80,7 +80,9 @@ class Reduce(Reduction):
 
     def improvement(self, probe: str) -> Improvement | None:
         if self.mode in SELECTING and probe == EXACT:
-            return without_ties_in_size if self.mode == "amax" else partial(without_ties, self._rank)
+            return (
+                without_ties_in_size if self.mode == "amax" else partial(without_ties, self._rank)
+            )
         return mostly_signs if self.mode == "prod" else None
 
     def compute(self, given: Values) -> Values:

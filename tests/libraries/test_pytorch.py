@@ -1,0 +1,33 @@
+import pytest
+
+from kernelsweep.ops.conv.keys import ACTIVATIONS, DIRECTIONS
+from op_checks import assert_agrees, assert_catches_planted_error, assert_sound
+
+CONVOLUTIONS = [
+    "conv 2x4x9 6x3 {} pad=1 stride=2 groups=2",
+    "conv 2x4x7x6 6x3x2 {} dilation=2 layout=NHWC",
+    "conv 2x4x4x5 6x3x3 {} stride=2 pad=1 transposed=true output_pad=1 groups=2",
+    "conv 1x2x4x5x4 3x2x3x1 {}",
+]
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("template", CONVOLUTIONS)
+def test_convolution_agrees_with_pytorch_and_catches_an_error(template, direction):
+    assert_agrees(template.format(f"{direction} f64"))
+    assert_sound(template.format(f"{direction} f32"), inits=("Uniform", "Zero"))
+    assert_catches_planted_error(template.format(f"{direction} f32"))
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_fusion_agrees_with_pytorch(activation):
+    assert_agrees(
+        f"conv 2x3x5x5 4x3x3 fwd f64 bias=true norm=spatial sum=2 activation={activation}"
+    )
+
+
+@pytest.mark.parametrize(
+    "key", ["gemm 5x7x9 NT f32", "gemm 5x7x9 TN f64 alpha=2 beta=3 batch=2", "gemm 8x4x6 NN bf16"]
+)
+def test_gemm_is_sound(key):
+    assert_sound(key, inits=("Uniform",))

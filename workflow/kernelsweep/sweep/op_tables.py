@@ -1,0 +1,54 @@
+"""The generated part of docs/ops.md: `python -m kernelsweep.sweep.op_tables` prints it."""
+
+import inspect
+from collections.abc import Iterator
+
+from kernelsweep.libraries import LIBRARIES, named_libraries
+from kernelsweep.ops import OPS
+from kernelsweep.ops.base import Problem
+from kernelsweep.ops.keys import word
+from kernelsweep.ops.parameters import REQUIRED, Parameter, format_bytes
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _default(name: str, parameter: Parameter) -> str:
+    if parameter.default is REQUIRED:
+        return "required"
+    if parameter.default is None:
+        return ""
+    return f"`{(format_bytes if name == 'workspace' else word)(parameter.default)}`"
+
+
+def _section(op: type[Problem]) -> Iterator[str]:
+    bases = ", ".join(f"`{base}`" for command in op.commands for base in command.bases)
+    yield from ("", f"## {op.op}", "", inspect.getdoc(op) or "", "", f"Base arguments: {bases}.")
+    yield from ("", _row("Key", "Default", "Meaning"), "|---|---|---|")
+    for name, parameter in op.parameters.items():
+        choices = ", ".join(f"`{x}`" for x in _choices(parameter))
+        meaning = f"{parameter.description} {choices}".strip().replace("|", "\\|")
+        yield _row(f"`{name}`", _default(name, parameter), meaning)
+
+
+def _choices(parameter: Parameter) -> list[object]:
+    forms = [parameter.schema, *parameter.schema.get("anyOf", [])]
+    return [choice for form in forms for choice in form.get("enum", [])]
+
+
+def op_tables() -> str:
+    names = named_libraries()
+    lines = [
+        "## Which library has which op",
+        "",
+        _row("Op", *names),
+        "|---" * (len(names) + 1) + "|",
+    ]
+    lines += [_row(op, *("yes" * (op in LIBRARIES[x].ops) for x in names)) for op in OPS]
+    lines += [line for name, op in OPS.items() if name != "gemm" for line in _section(op)]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(op_tables(), end="")
