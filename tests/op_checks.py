@@ -5,7 +5,7 @@ A problem is given as its key, such as "glu 4x6 bwd f16 dim=1".
 
 import functools
 import importlib.util
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from harness import require
 from kernelsweep import devices
 from kernelsweep.driver.check import Checker
 from kernelsweep.driver.watch import Watch
+from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec, collect
 from kernelsweep.ops import OPS, problem_from_key
@@ -41,13 +42,17 @@ def verdicts(key, name="pytorch", inits=(), change=lambda solution: solution):
     looks = [(probe, None) for probe in problem.probes] + [(CASE, init) for init in inits]
     checker = Checker(opened.device, problem, Watch(), seed=SEED, timeout_s=60, blas=True)
     with closing(checker), closing(opened.open(problem)) as catalogue:
-        solutions = {each: change(catalogue.prepare(each)) for each in catalogue.all()}
-        return {
-            each: {
-                init or probe: checker.check(solution, probe, init, "NaN") for probe, init in looks
-            }
-            for each, solution in solutions.items()
-        }
+        found = {}
+        for each in catalogue.all():
+            solution = change(catalogue.prepare(each))
+            # PyTorch says that it lacks a 16-bit kernel only when that is called.
+            with suppress(UnsupportedError):
+                found[each] = {
+                    init or probe: checker.check(solution, probe, init, "NaN")
+                    for probe, init in looks
+                }
+    assert found, f"no solution takes {key}"
+    return found
 
 
 def assert_sound(key, name="pytorch", inits=("Uniform", "Random", "Zero", "NaN")):

@@ -29,6 +29,7 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 def test_planted_solutions_lose_and_two_devices_are_both_used_and_never_shared(monkeypatch):
     monkeypatch.setenv("DOUBLE", "planted")
     monkeypatch.setenv("DOUBLE_LOG", str(Path("uses").absolute()))

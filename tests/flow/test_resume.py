@@ -64,6 +64,7 @@ def assert_whole(before, problems=PROBLEMS):
 @pytest.mark.parametrize(
     ("victim", "stage"), [("snakemake", "admit"), ("driver", "confirm"), ("everything", "admit")]
 )
+@pytest.mark.slow
 def test_the_same_command_finishes_after_kill_9(victim, stage):
     sweep()
     snakemake, process = start_and_wait_for(stage)

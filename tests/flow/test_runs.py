@@ -127,6 +127,7 @@ if "kernelsweep.flow" in sys.orig_argv:
 @pytest.mark.parametrize(
     "options", [["--cores", "1"], ["--cores", "8", "--", "--resources", "devices=4"]]
 )
+@pytest.mark.slow
 def test_two_devices_run_two_drivers_and_are_never_shared(options, monkeypatch, tmp_path):
     """Also shows that measuring needs neither DuckDB nor Polars."""
     Path("sitecustomize.py").write_text(TWO_DEVICES)

@@ -50,7 +50,7 @@ def test_every_mode_agrees_with_pytorch(template):
 def test_either_slope_is_right_at_a_kink(mode, init):
     problem = problem_from_key(f"activ 4 bwd f32 mode={mode}")
     data = problem.case_data(Init.parse(f"x={init},dy=Two"), 1)
-    dx = problem.expected(data, loose=False, blas=True)["dx"]
+    dx = problem.results(data, loose=False)["dx"]
     assert (dx.low <= (-2 if mode == "abs" else 0)).all()
     assert (dx.high >= 2).all()
 

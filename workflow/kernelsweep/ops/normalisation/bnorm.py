@@ -171,6 +171,9 @@ class BatchNorm(Formula):
         if self.direction == "bwd":
             return self._backward(given, mean.stored(self.stats), rstd.stored(self.stats))
         y = (given["x"] - mean) * rstd * given["weight"] + given["bias"]
+        # Libraries also fold the statistics into one scale and one shift, which rounds otherwise.
+        scale = rstd * given["weight"]
+        y = y.either(given["x"] * scale + (given["bias"] - mean * scale))
         results = {"y": y, "mean": mean, "rstd": rstd}
         if self.running == "update":
             unbiased = variance * (self.count / max(self.count - 1, 1))

@@ -50,4 +50,4 @@ class ReduceCalculation(Reduction):
         rows = given["x"].moved(self.rows)
         if self.nan_as_zero:
             rows = rows.where(~np.isnan(rows.value), 0)
-        return {"y": rows.sum(1) if self.mode == "sum" else product(rows)}
+        return {"y": rows.sum(1) if self.mode == "sum" else product(rows, self.dtype)}

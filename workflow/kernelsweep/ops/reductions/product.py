@@ -3,13 +3,13 @@
 import numpy as np
 
 from kernelsweep.data.bounded import Bounded
-from kernelsweep.data.dtypes import Array
+from kernelsweep.data.dtypes import Array, DType
 
 _FACTORS = 4
 """How many of a probe's row are not 1 or -1, on average."""
 
 
-def product(rows: Bounded) -> Bounded:
+def product(rows: Bounded, dtype: DType) -> Bounded:
     """In any order, so a partial product may have just the large factors or just the small."""
     rules, sizes = rows.arithmetic, np.abs(rows.value)
     value = rows.value.prod(1)
@@ -19,7 +19,8 @@ def product(rows: Bounded) -> Bounded:
     # What is lost to underflow may then be multiplied by every large factor.
     error += np.where(least < 2 * rules.tiny, roundings * rules.tiny * most, 0)
     exact = (sizes == np.rint(sizes)).all(1) & (most <= rules.whole)
-    return rows.within(value, np.where(most <= rules.largest, np.where(exact, 0, error), np.inf))
+    # A partial product may be held in the tensor's own type, where it overflows sooner.
+    return rows.within(value, np.where(most <= dtype.largest, np.where(exact, 0, error), np.inf))
 
 
 def mostly_signs(rows: Array, rng: np.random.Generator) -> Array:

@@ -102,7 +102,7 @@ class Reduce(Reduction):
             case "sum":
                 return rows.sum(1)
             case "prod":
-                return product(rows)
+                return product(rows, self.dtype)
             case "mean":
                 return rows.mean(1)
             case "norm1":

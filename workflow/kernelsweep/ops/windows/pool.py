@@ -9,8 +9,9 @@ import numpy as np
 
 from kernelsweep.data.bounded import Bounded
 from kernelsweep.data.dtypes import Array
+from kernelsweep.data.fill import choose, generator
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.base import EXACT, Data, ParameterError
 from kernelsweep.ops.channels import DIRECTION, LAYOUT, memory_order, read_directions, require_rank
 from kernelsweep.ops.flags import Source, bases, codes
 from kernelsweep.ops.formula import Formula, Values
@@ -97,6 +98,14 @@ class Pool(Formula):
     def bytes_moved(self) -> int:
         """In either pass: the backward one needs no `x`, and indices differ by library."""
         return (math.prod(self.shape) + math.prod(self.output_shape)) * self.dtype.size
+
+    def probe(self, name: str, seed: int) -> Data:
+        data = super().probe(name, seed)
+        if name != EXACT or self.mode != "max":
+            return data
+        # Among few values most windows would tie, and a tie leaves the gradient's place open.
+        rng = generator(seed, self.data_key, "x")
+        return Data({**data.recipes, "x": choose(range(-128, 128), self.dtype, self.shape, rng)})
 
     def compute(self, given: Values) -> Values:
         if self.mode == "max":
