@@ -161,10 +161,13 @@ def test_every_base_argument_runs_in_every_direction(capsys):
         for base in (BASES[(stem + suffix).lower()] for suffix in suffixes.split("|")):
             for flags in directions:
                 problems |= {x.key: x for x in base.problems(base.read(f"{sizes} {flags}".split()))}
-    running = Running.read(BASES["conv"], {"solution": "0", "time": "1", "iter": "1"})
+    running = Running.read(BASES["conv"], {"time": "1", "iter": "1"})
     found, case = devices.discover("cpu"), ("Uniform", "Disable")
-    miopen_driver.run_problems(list(problems.values()), found, None, Method(), running, case)
+    listed = list(problems.values())
+    assert miopen_driver.run_problems(listed, found, None, Method(), running, case)
     printed = capsys.readouterr().out
-    statuses = re.findall(r"^(.*) on .*\n.*\n.*\n\S+ +\S+ +(\w+)", printed, re.MULTILINE)
-    assert [key for key, _ in statuses] == list(problems)
-    assert [each for each in statuses if each[1] != "ok"] == []
+    _, *parts = re.split(rf"^(.*) on {re.escape(found[0].model)}\n", printed, flags=re.MULTILINE)
+    tables = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert list(tables) == list(problems)
+    # In 16 bits, PyTorch's own kernel may be missing or less precise, and `f32` is the one.
+    assert [key for key, table in tables.items() if not re.search(r" ok +\d", table)] == []
