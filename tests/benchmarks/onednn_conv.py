@@ -3,9 +3,10 @@
 micromamba create -p dnnl-3.13 -c conda-forge 'onednn=3.13.4=omp*'
 python onednn_conv.py dnnl-3.13/lib/libdnnl.so.3
 
-Works in the current folder, on x86-64 with AVX2. The exit status is 1 if either goes unreported.
+Works in the current folder, on x86-64. The exit status is 1 if either goes unreported.
 
 1. From 3.2 to 3.13, the default for f32 3x3 in NCHW becomes a wrapper round the reference kernel.
+   This depends on the processor: an EPYC with AVX2 alone keeps `x64:gemm:jit` in 3.13.4.
 2. Without VNNI, the i8 kernels halve the weights or saturate in 16 bits.
 """
 
