@@ -50,3 +50,9 @@ class Tensor:
         image = np.full(self.span * elements.itemsize, gap_byte, np.uint8).view(elements.dtype)
         self.view(image)[...] = elements
         return image
+
+
+def packed_strides(shape: tuple[int, ...], order: tuple[int, ...]) -> tuple[int, ...]:
+    """`order` has the dimensions as they lie in memory, outermost first."""
+    inner = (order[order.index(axis) + 1 :] for axis in range(len(shape)))
+    return tuple(math.prod(shape[each] for each in axes) for axes in inner)

@@ -1,8 +1,8 @@
 """Keys for ops on a batch of images: the shape N x C x ..., its layout and the pass."""
 
-import math
 from dataclasses import replace
 
+from kernelsweep.data.tensor import packed_strides
 from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.flags import codes
@@ -46,8 +46,7 @@ def read_tensor(text: str) -> tuple[str, str]:
         return lengths, LAYOUT.parse(rest or "NCHW")
     strides = parse_integers(rest, 0)
     for layout in ("NCHW", "NHWC") if len(strides) == len(shape) else ():
-        order = memory_order(layout, len(shape))
-        packed = {d: math.prod(shape[i] for i in order[at + 1 :]) for at, d in enumerate(order)}
-        if all(strides[d] == step or shape[d] == 1 for d, step in packed.items()):
+        packed = packed_strides(shape, memory_order(layout, len(shape)))
+        if all(strides[d] == step or shape[d] == 1 for d, step in enumerate(packed)):
             return lengths, layout
     raise ValueError(f"strides {shown(rest)} cannot be honoured: only packed NCHW and NHWC can")

@@ -1,6 +1,5 @@
 """The base of the ops that are stated as keys, tensors and a formula. `indexing/glu.py` is one."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from kernelsweep.data.expected import Claim, Expected
 from kernelsweep.data.fill import choose, fill, generator
 from kernelsweep.data.modes import Init
 from kernelsweep.data.recipes import Given, Recipe
-from kernelsweep.data.tensor import Tensor
+from kernelsweep.data.tensor import Tensor, packed_strides
 from kernelsweep.ops.base import EXACT, Data, ParameterError, Problem, Scalars
 from kernelsweep.ops.flags import Command
 from kernelsweep.ops.keys import Key, Shape, element_type, key, word
@@ -132,12 +131,9 @@ class Formula(Problem):
     ) -> Tensor:
         """Packed. `order` has its dimensions as they lie in memory, outermost first."""
         shape = shape or (1,)
-        laid = list(order or range(len(shape)))
-        strides = (
-            math.prod(shape[i] for i in laid[laid.index(d) + 1 :]) for d in range(len(shape))
-        )
+        strides = packed_strides(shape, tuple(order or range(len(shape))))
         axes = tuple(f"dim {d}" for d in range(len(shape)))
-        return Tensor(name, role, dtype or self.dtype, shape, tuple(strides), axes)
+        return Tensor(name, role, dtype or self.dtype, shape, strides, axes)
 
     @abstractmethod
     def compute(self, given: Values) -> Values:

@@ -1,10 +1,10 @@
 """The dtypes and layouts that go together in a convolution."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from kernelsweep.data.dtypes import DTYPES, DType
+from kernelsweep.data.tensor import packed_strides
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.conv.geometry import Geometry
 from kernelsweep.ops.conv.keys import CHANNELS_FIRST, CHANNELS_LAST, VECTORISED, Sizes
@@ -46,8 +46,7 @@ def strides_of(shape: Sizes, layout: str) -> Sizes:
     order = list(range(len(shape)))
     if layout in CHANNELS_LAST:
         order.append(order.pop(1))
-    inner = (order[order.index(axis) + 1 :] for axis in range(len(shape)))
-    return tuple(math.prod(shape[each] for each in axes) for axes in inner)
+    return packed_strides(shape, tuple(order))
 
 
 def _paired(name: str, dtype: DType, layout: str, rank: int) -> tuple[DType, str]:
