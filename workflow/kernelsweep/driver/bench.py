@@ -42,7 +42,8 @@ class Bench:
         with self.rig.recording(outcome):
             solution = self.rig.solution(outcome, 0)
             checker, bounds = self.rig.checker, str(step.bounds_check)
-            _note_verdict(outcome, checker.check(solution, step.probe, step.init, bounds))
+            verdict = checker.check(solution, step.probe, step.init, bounds, step.repeat_s)
+            _note_verdict(outcome, verdict)
             if step.stage == Stage.SCREEN:
                 self._look([(outcome, solution, checker.last_launch)])
         return outcomes

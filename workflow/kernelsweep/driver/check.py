@@ -10,7 +10,7 @@ from kernelsweep.devices.base import Device, Sample, Tally
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena, changes_in
 from kernelsweep.driver.locate import locate
-from kernelsweep.driver.messages import SCREEN_BOUNDS
+from kernelsweep.driver.messages import REPEAT_S, SCREEN_BOUNDS
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.together import Seen, launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
@@ -18,7 +18,7 @@ from kernelsweep.libraries.base import Solution, collect
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
 from kernelsweep.store.words import CASE, REPEAT, Status
 
-_LEAST_REPEATS, _MOST_REPEATS, _REPEAT_BUDGET_S = 20, 200, 0.1
+_LEAST_REPEATS, _MOST_REPEATS = 20, 200
 _LONE_REPEATS = 3
 
 
@@ -77,12 +77,19 @@ class Checker:
         self._main.close()
         self._narrow.close()
 
-    def check(self, solution: Solution, probe: str, init: str | None, bounds: str) -> Verdict:
+    def check(
+        self,
+        solution: Solution,
+        probe: str,
+        init: str | None,
+        bounds: str,
+        repeat_s: float = REPEAT_S,
+    ) -> Verdict:
         modes = ("GuardPageFront", "GuardPageBack") if bounds == "GuardPageAll" else (bounds,)
         verdicts = []
         for mode in modes:
             if probe == REPEAT:
-                verdict = self._repeat(solution, mode)
+                verdict = self._repeat(solution, mode, repeat_s)
             else:
                 staged = self._main_data(probe, init)
                 verdict = self._judge(self._main.arena, staged, solution, mode, strict=False)
@@ -138,7 +145,7 @@ class Checker:
     def _check_narrow(self, solution: Solution, like: Scalars, mode: str) -> Verdict:
         return self._judge(self._narrow.arena, self._narrow_data(like), solution, mode, strict=True)
 
-    def _repeat(self, solution: Solution, mode: str) -> Verdict:
+    def _repeat(self, solution: Solution, mode: str, seconds: float) -> Verdict:
         """On the narrow probe, where rounding can be no excuse for a launch that differs."""
         scalars = self._problem.scalars(self._seed)
         staged = self._narrow_data(scalars)
@@ -160,7 +167,7 @@ class Checker:
             if verdict.status.failed:
                 note = f", {ALIGNMENT_NOTE}" * (launch == 2)
                 return verdict._replace(detail=f"on repeat {launch}{note}: {verdict.detail}")
-            if launch >= _LEAST_REPEATS and time.monotonic() - start > _REPEAT_BUDGET_S:
+            if launch >= _LEAST_REPEATS and time.monotonic() - start > seconds:
                 break
         return verdict
 

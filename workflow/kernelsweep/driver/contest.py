@@ -1,10 +1,11 @@
 """One problem on one library: the steps that are still missing, from screen to confirmation."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.driver.evidence import Check, Evidence
-from kernelsweep.driver.messages import SCREEN_BOUNDS, Step
+from kernelsweep.driver.messages import REPEAT_S, SCREEN_BOUNDS, Step
 from kernelsweep.ops.base import EXACT, Problem
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
@@ -14,6 +15,9 @@ CHECK_ALL_BELOW = 100
 HEAT = 30
 """The leaders of a large screen that are timed again, side by side, to pick the finalists."""
 _MOST_CANDIDATES = 8 * FINALISTS
+ALSO_RANS_REPEAT_S = 0.3
+"""Shared by the solutions that are too slow to be finalists."""
+_REPEATS: Check = REPEAT, None, SCREEN_BOUNDS
 
 RunSteps = Callable[[Sequence[Step]], None]
 """Runs steps and adds their records to the evidence."""
@@ -90,20 +94,43 @@ class Contest:
 
     def _examine(self, names: Sequence[str], run: RunSteps) -> None:
         """A check at a time for all solutions, so that each data set is built once."""
+        for probe in self.problem.probes:
+            run(self._missing(names, (probe, None, "GuardPageAll")))
+        self._repeat(names, run)
+        for case in self.cases:
+            run(self._missing(names, (CASE, *case)))
+
+    def _missing(self, names: Sequence[str], check: Check) -> list[Step]:
         evidence = self.evidence
-        probes: list[Check] = [(probe, None, "GuardPageAll") for probe in self.problem.probes]
-        cases: list[Check] = [(CASE, init, bounds) for init, bounds in self.cases]
-        for check in (*probes, (REPEAT, None, SCREEN_BOUNDS), *cases):
-            run(
-                [
-                    Step(self.problem.key, Stage.ADMIT, (name,), *check)
-                    for name in names
-                    if check not in evidence.checks[name]
-                    and evidence.can_launch(name)
-                    # One failure ends the probes. The sweep's own cases are all wanted.
-                    and (check[0] == CASE or not evidence.standing(name).failed)
-                ]
-            )
+        return [
+            Step(self.problem.key, Stage.ADMIT, (name,), *check)
+            for name in names
+            if check not in evidence.checks[name]
+            and evidence.can_launch(name)
+            # One failure ends the probes. The sweep's own cases are all wanted.
+            and (check[0] == CASE or not evidence.standing(name).failed)
+        ]
+
+    def _repeat(self, names: Sequence[str], run: RunSteps) -> None:
+        """In full for those that can be finalists, down the ranking as some of them fail."""
+        evidence, (default, *rivals) = self.evidence, names
+        if self.method.check == "all":
+            run(self._missing(names, _REPEATS))
+            return
+        ranked = [
+            x for _, x in sorted((evidence.screened[x][1], x) for x in rivals if self.may_win(x))
+        ]
+
+        def leading() -> list[str]:
+            allow = self.method.allow_less_precise
+            hopeful = (x for x in ranked if evidence.is_clear(x, default, allow_less_precise=allow))
+            return [default, *itertools.islice(hopeful, FINALISTS)]
+
+        while steps := self._missing(leading(), _REPEATS):
+            run(steps)
+        steps = self._missing(names, _REPEATS)
+        seconds = min(REPEAT_S, ALSO_RANS_REPEAT_S / max(1, len(steps)))
+        run([step._replace(repeat_s=seconds) for step in steps])
 
     def leaders(self) -> list[str]:
         """The admitted finalists of a heat, the fastest first."""

@@ -67,17 +67,20 @@ class Evidence:
         checks = self.checks.get(solution, {})
         return {check[:2] for check, status in checks.items() if status == Status.LESS_PRECISE}
 
+    def is_clear(self, solution: str, default: str, *, allow_less_precise: bool) -> bool:
+        """Nothing so far speaks against its admission."""
+        if self.standing(solution).failed or self.screened[solution][1] is None:
+            return False
+        imprecise = self.imprecise_checks
+        return allow_less_precise or imprecise(solution) <= imprecise(default)
+
     def is_admitted(self, solution: str, default: str, *, allow_less_precise: bool) -> bool:
         """For a solution that has been through every probe and case."""
-        if self.standing(solution).failed or self.screened[solution][1] is None:
+        if not self.is_clear(solution, default, allow_less_precise=allow_less_precise):
             return False
         # A library may decline other values of alpha and beta, but not the problem's own.
         passed = {c[0] for c, s in self.checks[solution].items() if s != Status.UNSUPPORTED}
-        if not {EXACT, REPEAT} <= passed:
-            return False
-        return allow_less_precise or self.imprecise_checks(solution) <= self.imprecise_checks(
-            default
-        )
+        return {EXACT, REPEAT} <= passed
 
     def can_time(self, solution: str, init: str) -> bool:
         cases = [s for c, s in self.checks[solution].items() if c[:2] == (CASE, init)]

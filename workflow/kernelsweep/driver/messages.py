@@ -11,6 +11,8 @@ from kernelsweep.store.words import Protocol, Stage, Status
 
 SCREEN_BOUNDS = "NaN"
 """It places tensors alike for every solution, so that they can be queued together."""
+REPEAT_S = 0.1
+"""How long a solution is launched again, once it has had the least number of repeats."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Step(NamedTuple):
     init: str | None = None
     bounds_check: str | None = None
     round: int | None = None
+    repeat_s: float = REPEAT_S
 
 
 @dataclass

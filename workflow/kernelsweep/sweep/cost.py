@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernelsweep.driver.contest import CHECK_ALL_BELOW, FINALISTS, HEAT
+from kernelsweep.driver.contest import ALSO_RANS_REPEAT_S, CHECK_ALL_BELOW, FINALISTS, HEAT
 from kernelsweep.driver.memory import memory_needs
+from kernelsweep.driver.messages import REPEAT_S
 from kernelsweep.driver.search import SEARCH_SAMPLE, WHOLE_UP_TO
 from kernelsweep.driver.warming import is_light
 from kernelsweep.libraries import KERNEL, TABLE
@@ -77,7 +78,12 @@ class Estimator:
         look = costs.search_look if solutions <= WHOLE_UP_TO else costs.list_look
         screen = costs.listing + solutions * look + (0 if everyone else HEAT * costs.timing / 2)
         admit = checks * (costs.data_set + examined * 2 * costs.check)
-        repeats = examined * max(20 * costs.check, min(0.1, 200 * costs.repeat))
+        least, most = 20 * costs.check, min(REPEAT_S, 200 * costs.repeat)
+        in_full = examined if self.method.check == "all" else finalists
+        rest = examined - in_full
+        repeats = in_full * max(least, most) + max(
+            rest * least, min(rest * most, ALSO_RANS_REPEAT_S)
+        )
         return screen + admit + repeats + rounds * (costs.warm_up + finalists * costs.timing)
 
 
