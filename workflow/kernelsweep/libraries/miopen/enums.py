@@ -1,31 +1,30 @@
 """The values in miopen.h that are used here, under the header's own names for the ABI check."""
 
+from kernelsweep.libraries.miopen.declared import FAMILIES
+from kernelsweep.libraries.miopen.declared.shorthand import numbered
 
-def _numbered(prefix: str, names: str, first: int = 0) -> dict[str, int]:
-    return {prefix + name: number for number, name in enumerate(names.split(), first)}
-
-
-STATUSES = _numbered(
+STATUSES = numbered(
     "miopenStatus",
     "Success NotInitialized InvalidValue BadParm AllocFailed InternalError NotImplemented "
     "UnknownError UnsupportedOp GpuOperationsSkipped VersionMismatch",
 )
 ENUMS = {
     **STATUSES,
-    **_numbered("miopen", "Half Float Int32 Int8"),
-    **_numbered("miopen", "BFloat16 Double", 5),
+    **numbered("miopen", "Half Float Int32 Int8"),
+    **numbered("miopen", "BFloat16 Double", 5),
     "miopenInt64": 9,
-    **_numbered("miopenTensor", "NCHW NHWC CHWN NCHWc4 NCHWc8 CHWNc4 CHWNc8 NCDHW NDHWC"),
-    **_numbered("miopen", "Convolution Transpose"),
-    **_numbered("miopenProblemDirection", "Forward Backward BackwardWeights"),
-    **_numbered("miopenTensorConvolution", "X W Y", 1),
+    **numbered("miopenTensor", "NCHW NHWC CHWN NCHWc4 NCHWc8 CHWNc4 CHWNc8 NCDHW NDHWC"),
+    **numbered("miopen", "Convolution Transpose"),
+    **numbered("miopenProblemDirection", "Forward Backward BackwardWeights"),
+    **numbered("miopenTensorConvolution", "X W Y", 1),
     "miopenConvolutionFwdAlgoImplicitGEMM": 5,
     "miopenVerticalFusion": 0,
-    **_numbered("miopenBN", "PerActivation Spatial"),
-    **_numbered(
+    **numbered("miopenBN", "PerActivation Spatial"),
+    **numbered(
         "miopenActivation",
         "PASTHRU LOGISTIC TANH RELU SOFTRELU ABS POWER CLIPPEDRELU LEAKYRELU ELU",
     ),
+    **{name: value for family in FAMILIES for name, value in family.ENUMS.items()},
 }
 
 TYPES = {

@@ -6,11 +6,11 @@ from pathlib import Path
 from kernelsweep.cache import digest, file_digest
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Device
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec
 from kernelsweep.libraries.miopen import databases
 from kernelsweep.libraries.miopen.api import Calls
 from kernelsweep.libraries.miopen.conv import Solvers
+from kernelsweep.libraries.miopen.ops.adapter import Chosen
 from kernelsweep.libraries.miopen.session import Handle, Session
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.conv.problem import Conv
@@ -49,7 +49,7 @@ class MiOpen(Library):
         try:
             if isinstance(problem, Conv):
                 return Solvers(session, problem, self._kept)
-            raise UnsupportedError(f"MIOpen is not run on {problem.op}")
+            return Chosen(session, problem)
         except BaseException:
             session.close()
             raise

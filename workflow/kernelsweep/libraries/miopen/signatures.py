@@ -7,6 +7,9 @@ tensor's descriptor and its address; `scratch` is an address and a size.
 
 from collections.abc import Iterator
 
+from kernelsweep.libraries.miopen.declared import FAMILIES
+from kernelsweep.libraries.miopen.declared.shorthand import descriptors
+
 _PAIRS = {"in": "Tensor *void", "out": "Tensor void*", "scratch": "void* size_t"}
 _SHORT = {
     "Tensor": "TensorDescriptor",
@@ -17,8 +20,6 @@ _SHORT = {
     "Stream": "AcceleratorQueue",
 }
 
-OBJECTS = ("TensorDescriptor", "ConvolutionDescriptor", "ActivationDescriptor", "OperatorArgs")
-"""Each has a function that creates an empty one, and one that destroys it."""
 CONV_DIRECTIONS = {"fwd": "Forward", "bwd_data": "BackwardData", "bwd_weights": "BackwardWeights"}
 
 _PROBLEM = "Handle Tensor Tensor Conv Tensor"
@@ -34,8 +35,8 @@ _WORDS = {
     "GetVersion": "size_t* size_t* size_t*",
     "CreateWithStream": "Handle* Stream",
     "SetStream": "Handle Stream",
-    **{f"Create{kind}": f"{kind}*" for kind in OBJECTS},
-    **{f"Destroy{kind}": kind for kind in OBJECTS},
+    **descriptors("TensorDescriptor", "ConvolutionDescriptor"),
+    **descriptors("ActivationDescriptor", "OperatorArgs"),
     "SetTensorDescriptor": "Tensor DataType int *int *int",
     "SetNdTensorDescriptorWithLayout": "Tensor DataType TensorLayout *int int",
     # Convolution
@@ -73,6 +74,7 @@ _WORDS = {
     "ConvolutionBiasActivationForward": (
         "Handle *void in in Conv ConvFwdAlgorithm scratch *void in in ActivationDescriptor out"
     ),
+    **{name: words for family in FAMILIES for name, words in family.WORDS.items()},
 }
 
 

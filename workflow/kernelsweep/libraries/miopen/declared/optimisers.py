@@ -1,0 +1,4 @@
+"""What miopen.h declares for `ops.optimisers`."""
+
+WORDS: dict[str, str] = {}
+ENUMS: dict[str, int] = {}
