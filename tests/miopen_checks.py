@@ -5,9 +5,12 @@ import os
 from contextlib import closing, contextmanager
 from unittest import mock
 
+import pytest
+
 from kernelsweep import devices
 from kernelsweep.driver.check import Checker
 from kernelsweep.driver.watch import Watch
+from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
@@ -40,3 +43,14 @@ def statuses(library, key):
             name: {str(checker.check(each, x, None, "NaN").status) for x in problem.probes}
             for name, each in solutions.items()
         }
+
+
+def assert_ok(key):
+    with miopen() as library:
+        assert statuses(library, key) == {"default": {"ok"}}
+
+
+def assert_declined(key, reason):
+    """MIOpen itself refuses only when it is called."""
+    with miopen() as library, pytest.raises(UnsupportedError, match=reason):
+        statuses(library, key)

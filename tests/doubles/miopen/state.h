@@ -7,7 +7,7 @@
 
 #include "../double.h"
 
-enum { OK, BAD_PARM = 3, INTERNAL_ERROR = 5, NOT_IMPLEMENTED, UNSUPPORTED_OP = 8 };
+enum { OK, BAD_PARM = 3, INTERNAL_ERROR = 5, NOT_IMPLEMENTED, UNKNOWN_ERROR, UNSUPPORTED_OP };
 enum { HALF, FLOAT, INT32, INT8, BFLOAT16 = 5, DOUBLE, INT64 = 9 };
 #define REQUIRE(condition, status) do { if (!(condition)) return status; } while (0)
 #define FOR(i, count) for (long i = 0, i##_end = (count); i < i##_end; i++)
@@ -41,6 +41,12 @@ int submit(Handle *, Job *);
 /* The product of the sizes from `first` up to `end`. */
 long extent(const Tensor *, int first, int end);
 long count(const Tensor *);
+long element_bytes(const Tensor *);
+bool same_sizes(const Tensor *, const Tensor *);
+/* Whether its strides say that the channels are not the second outermost. */
+bool interleaved(const Tensor *);
+/* As a kernel sees it that was built for this type, whatever the descriptor says. */
+Tensor read_as(int type, Tensor);
 /* By the position in row-major order. */
 double get(const Tensor *, long position);
 void put(const Tensor *, long position, double value);

@@ -53,6 +53,18 @@ long extent(const Tensor *t, int first, int end) {
 
 long count(const Tensor *t) { return extent(t, 0, t->rank); }
 
+long element_bytes(const Tensor *t) {
+    return (long[]){[HALF] = 2, 4, 4, 1, [BFLOAT16] = 2, 8, [INT64] = 8}[t->type];
+}
+
+bool same_sizes(const Tensor *a, const Tensor *b) {
+    return a->rank == b->rank && !memcmp(a->size, b->size, a->rank * sizeof *a->size);
+}
+
+bool interleaved(const Tensor *t) { return t->rank > 2 && t->stride[1] < t->stride[2]; }
+
+Tensor read_as(int type, Tensor t) { return t.type = type, t; }
+
 static long offset(const Tensor *t, long position) {
     long total = 0;
     for (int i = t->rank - 1; i >= 0; position /= t->size[i--]) {

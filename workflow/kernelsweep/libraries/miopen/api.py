@@ -16,6 +16,7 @@ _NUMBERS: dict[str, Any] = {
     "uint32_t": ctypes.c_uint32,
     "uint64_t": ctypes.c_uint64,
     "long": ctypes.c_long,
+    "unsigned long long": ctypes.c_ulonglong,
     "size_t": ctypes.c_size_t,
     "float": ctypes.c_float,
     "double": ctypes.c_double,

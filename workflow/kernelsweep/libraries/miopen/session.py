@@ -95,10 +95,19 @@ class Session:
 
     def size(self, function: str, *arguments: object) -> int:
         """Ask a function that takes the handle first and returns a size last."""
+        return self.ask(function, self.handle.current(), *arguments)
+
+    def ask(self, function: str, *arguments: object) -> int:
+        """The same, where there is no handle."""
         answer = ctypes.c_size_t()
-        given = resolved(arguments, {})
-        getattr(self.calls, function)(self.handle.current(), *given, ctypes.byref(answer))
+        getattr(self.calls, function)(*resolved(arguments, {}), ctypes.byref(answer))
         return answer.value
+
+    def memory(self, nbytes: int) -> int:
+        """For what a call needs and the problem has no tensor for. No bounds check sees it."""
+        buffer = self.device.allocate(nbytes)
+        self._held.callback(buffer.free)
+        return buffer.address
 
     def call(self, function: str, *arguments: object) -> Binder:
         """Of a function that takes the handle first."""
@@ -122,3 +131,13 @@ def solution(*binders: Binder, workspace: int = 0, index: int | None = None) -> 
         return launches[0] if len(launches) == 1 else partial(_in_turn, launches)
 
     return Solution(bind, workspace, index=index)
+
+
+def after(setup: Binder, timed: Binder) -> Binder:
+    """`setup` is queued once for each set of addresses, and is no part of the launch."""
+
+    def bind(addresses: Addresses) -> Launch:
+        setup(addresses)()
+        return timed(addresses)
+
+    return bind

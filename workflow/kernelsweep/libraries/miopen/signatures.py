@@ -85,6 +85,7 @@ def _types(words: str) -> Iterator[str]:
             continue
         name = word.strip("*")
         kind = f"miopen{_SHORT.get(name, name)}_t" if name[0].isupper() else name
+        kind = "unsigned long long" if kind == "ulonglong" else kind
         yield kind + " const *" * word.count("*", 0, word.index(name)) + " *" * word.endswith("*")
 
 
