@@ -41,7 +41,6 @@ int submit(Handle *, Job *);
 /* The product of the sizes from `first` up to `end`. */
 long extent(const Tensor *, int first, int end);
 long count(const Tensor *);
-long element_bytes(const Tensor *);
 bool same_sizes(const Tensor *, const Tensor *);
 /* Whether its strides say that the channels are not the second outermost. */
 bool interleaved(const Tensor *);

@@ -53,10 +53,6 @@ long extent(const Tensor *t, int first, int end) {
 
 long count(const Tensor *t) { return extent(t, 0, t->rank); }
 
-long element_bytes(const Tensor *t) {
-    return (long[]){[HALF] = 2, 4, 4, 1, [BFLOAT16] = 2, 8, [INT64] = 8}[t->type];
-}
-
 bool same_sizes(const Tensor *a, const Tensor *b) {
     return a->rank == b->rank && !memcmp(a->size, b->size, a->rank * sizeof *a->size);
 }

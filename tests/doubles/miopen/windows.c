@@ -24,13 +24,15 @@ int miopenSetPoolingWorkSpaceIndexMode(Pooling *p, int mode) { return p->in_imag
 
 static long taps(const Pooling *p) { return p->window[0] * p->window[1] * p->window[2]; }
 
+static long bytes(const Tensor *t) { return count(t) * (t->type == FLOAT ? 4 : t->type == DOUBLE ? 8 : 2); }
+
 static long index_bytes(const Pooling *p, const Tensor *y) {
     return p->mode == MAXIMUM ? count(y) * p->index_bytes : 0;
 }
 
 /* As in MIOpen, this is too little for transposing an x that is over twice the size of y. */
 int miopenPoolingGetWorkSpaceSizeV2(const Pooling *p, const Tensor *y, size_t *size) {
-    return *size = index_bytes(p, y) + interleaved(y) * 3 * count(y) * element_bytes(y), OK;
+    return *size = index_bytes(p, y) + interleaved(y) * 3 * bytes(y), OK;
 }
 
 /* The position in x of one tap of the window for y's `position`, or -1 in the padding. */
@@ -54,7 +56,7 @@ static double divisor(const Pooling *p, const Tensor *x, const Tensor *y, long p
 /* Channels-last tensors pass through the workspace, behind the indices. */
 static void transpose(const Pooling *p, const Tensor *x, const Tensor *y, char *workspace) {
     if (!interleaved(x)) return;
-    memset(workspace + index_bytes(p, y), 0, (count(x) + count(y)) * element_bytes(x));
+    memset(workspace + index_bytes(p, y), 0, bytes(x) + bytes(y));
 }
 
 static void pool(Job *job, bool saves) {
