@@ -1,10 +1,12 @@
 """What every op must show. The checks run in this process, since PyTorch is slow to import.
 
-A problem is given as its key, such as "glu 4x6 bwd f16 dim=1".
+A problem is given as its key, such as "glu 4x6 bwd f16 dim=1". With OP_TEST_DEVICE=cuda,
+PyTorch runs them on that device.
 """
 
 import functools
 import importlib.util
+import os
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -29,9 +31,11 @@ def needs_torch():
 
 @functools.cache
 def library(name):
+    kind = "cpu"
     if name == "pytorch":
         needs_torch()
-    device = devices.device_class("cpu")(devices.discover("cpu")[0])
+        kind = os.environ.get("OP_TEST_DEVICE", kind)
+    device = devices.device_class(kind)(devices.discover(kind)[0])
     return open_library(LibrarySpec(name, name), device)
 
 

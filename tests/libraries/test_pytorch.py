@@ -15,7 +15,8 @@ CONVOLUTIONS = [
 @pytest.mark.parametrize("template", CONVOLUTIONS)
 def test_convolution_agrees_with_pytorch_and_catches_an_error(template, direction):
     assert_agrees(template.format(f"{direction} f64"))
-    assert_sound(template.format(f"{direction} f32"), inits=("Uniform", "Zero"))
+    for dtype in ("f32", "f16", "bf16"):
+        assert_sound(template.format(f"{direction} {dtype}"), inits=("Uniform", "Zero"))
     assert_catches_planted_error(template.format(f"{direction} f32"))
 
 
