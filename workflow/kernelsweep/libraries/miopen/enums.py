@@ -8,7 +8,7 @@ STATUSES = numbered(
     "Success NotInitialized InvalidValue BadParm AllocFailed InternalError NotImplemented "
     "UnknownError UnsupportedOp GpuOperationsSkipped VersionMismatch",
 )
-ENUMS = {
+ENUMS: dict[str, int] = {
     **STATUSES,
     **numbered("miopen", "Half Float Int32 Int8"),
     **numbered("miopen", "BFloat16 Double", 5),
