@@ -31,5 +31,9 @@ def cat(problem: Cat, t: Tensors) -> Step:
 
 @adapter(GetItem)
 def getitem(problem: GetItem, t: Tensors) -> Step:
-    where = (*[slice(None)] * problem.dim, t["index"])
-    return gradients(lambda x: x[where], t["dy"], dx=torch.zeros_like(t["dx"]))
+    where = (*[slice(None)] * problem.dim, *(t[name] for name in problem.indexed))
+
+    def forward(x: torch.Tensor) -> torch.Tensor:
+        return (x[problem.window] if problem.is_sliced else x)[where]
+
+    return gradients(forward, t["dy"], dx=torch.zeros_like(t["dx"]))

@@ -33,7 +33,7 @@ class Plan:
         self._session, self._op = session, problem.op
         self._note = f"; its {problem.op} is known to take only {limits}" if limits else ""
         self.tensors = {tensor.name: tensor for tensor in problem.tensors}
-        self._offsets: dict[str, int] = {}
+        self._places: dict[str, tuple[str, int]] = {}
         self._workspace = 0
         self._ahead: list[Step] = []
 
@@ -50,13 +50,18 @@ class Plan:
         if len(self.tensors[name].shape) > _VIEW_RANK:
             raise UnsupportedError(f"MIOpen's {self._op} takes at most {_VIEW_RANK} dimensions")
 
+    def place(self, name: str, within: str, offset: int) -> At:
+        """Names the address so many bytes into a tensor."""
+        self._places[name] = within, offset
+        return At(name)
+
     def region(self, name: str, nbytes: int) -> At | None:
         """A part of the workspace. An overrun is caught only at the end of the last one."""
         if not nbytes:
             return None
-        self._offsets[name] = round_up(self._workspace, _ALIGNMENT)
-        self._workspace = self._offsets[name] + nbytes
-        return At(name)
+        offset = round_up(self._workspace, _ALIGNMENT)
+        self._workspace = offset + nbytes
+        return self.place(name, WORKSPACE, offset)
 
     def scratch(self, query: str, *arguments: object) -> tuple[At | None, int]:
         """The address and size of as much as a query asks for."""
@@ -76,8 +81,8 @@ class Plan:
         self, *timed: Binder, collect: Step | None = None, capturable: bool = True
     ) -> Solution:
         def bind(given: Addresses, _: Scalars) -> Launch:
-            regions = {name: given[WORKSPACE] + offset for name, offset in self._offsets.items()}
-            addresses = {**given, **regions}
+            places = {name: given[within] + at for name, (within, at) in self._places.items()}
+            addresses = {**given, **places}
             for step in self._ahead:
                 step(addresses)
             launch = partial(self._launch, [each(addresses) for each in timed])
