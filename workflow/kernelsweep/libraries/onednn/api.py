@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
-from enum import IntEnum
 from typing import Any
 
 from kernelsweep.errors import LibraryError, UnsupportedError
@@ -16,8 +15,8 @@ REFERENCE_FLOPS = 10_000_000
 """`ref` implementations are 400 to 10,000 times slower than the best, so they stop here."""
 
 TYPES = {"f16": 1, "bf16": 2, "f32": 3, "i32": 4, "i8": 5, "f64": 7, "f8_e5m2": 9, "f8_e4m3": 10}
-TRAINING, INFERENCE, BACKWARD = 64, 96, 128
-Dims = ctypes.c_int64 * 12
+_MOST_DIMS = 12
+Dims = ctypes.c_int64 * _MOST_DIMS
 
 _SONAME = "libdnnl.so.3"
 _STATUSES = {1: "out_of_memory", 2: "invalid_arguments", 3: "unimplemented", 5: "runtime_error"}
@@ -43,6 +42,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "post_ops_create": [c_void_p],
     "post_ops_append_sum": [c_void_p, c_float, ctypes.c_int32, c_int],
     "post_ops_append_eltwise": [c_void_p, c_int, c_float, c_float],
+    "post_ops_append_binary": [c_void_p, c_int, c_void_p],
     "matmul_primitive_desc_create": [c_void_p] * 7,
     "reorder_primitive_desc_create": [c_void_p] * 6,
     "primitive_desc_query": [c_void_p, c_int, c_int, c_void_p],
@@ -60,66 +60,6 @@ _SIGNATURES: dict[str, list[Any]] = {
         )
     },
 }
-
-
-class Arg(IntEnum):
-    """What a memory is to a primitive: the header's `DNNL_ARG_` macros."""
-
-    SRC = 1
-    SRC_1 = 2
-    SRC_2 = 3
-    DST = 17
-    DST_1 = 18
-    DST_2 = 19
-    WEIGHTS = 33
-    WEIGHTS_1 = 34
-    BIAS = 41
-    MEAN = 49
-    VARIANCE = 50
-    SCALE = 51
-    SHIFT = 52
-    WORKSPACE = 64
-    SCRATCHPAD = 80
-    DIFF_SRC = 129
-    DIFF_DST = 145
-    DIFF_WEIGHTS = 161
-    DIFF_BIAS = 169
-    DIFF_SCALE = 255
-    DIFF_SHIFT = 256
-    MULTIPLE_SRC = 1024
-    ATTR_SCALES = 4096
-
-
-class Algorithm(IntEnum):
-    """`dnnl_alg_kind_t`."""
-
-    CONVOLUTION = 0x1
-    DECONVOLUTION = 0xA
-    RELU = 0x20
-    TANH = 0x21
-    ELU = 0x22
-    ABS = 0x24
-    SOFT_RELU = 0x27
-    LOGISTIC = 0x29
-    CLIP = 0x2E
-    POWER = 0x30
-    POOL_MAX = 0x1FF
-    POOL_AVERAGE_WITH_PADDING = 0x2FF
-    POOL_AVERAGE = 0x3FF
-    LRN_ACROSS = 0xAFF
-    LRN_WITHIN = 0xBFF
-    ADD = 0x1FFF0
-    MULTIPLY = 0x1FFF1
-    MAX = 0x1FFF2
-    MIN = 0x1FFF3
-    REDUCE_MAX = 0x2FFF2
-    REDUCE_MIN = 0x2FFF3
-    REDUCE_SUM = 0x2FFF4
-    REDUCE_PRODUCT = 0x2FFF5
-    REDUCE_MEAN = 0x2FFF6
-    REDUCE_NORM = 0x2FFF8
-    SOFTMAX = 0x30000
-    LOG_SOFTMAX = 0x30001
 
 
 class _Argument(ctypes.Structure):
@@ -196,6 +136,8 @@ class Handles(ExitStack):
             return self._vectorised(shape, strides is None)
         if dtype not in TYPES:
             raise UnsupportedError(f"oneDNN has no type {dtype}")
+        if len(shape) > _MOST_DIMS:
+            raise UnsupportedError(f"oneDNN's tensors have at most {_MOST_DIMS} dimensions")
         function, last = ("tag", _ANY_FORMAT) if strides is None else ("strides", Dims(*strides))
         arguments = len(shape), Dims(*shape), TYPES[dtype], last
         try:

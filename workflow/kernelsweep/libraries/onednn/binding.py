@@ -11,8 +11,9 @@ from kernelsweep.data.dtypes import Array
 from kernelsweep.devices.base import Launch
 from kernelsweep.devices.cpu import host_array
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Collected
-from kernelsweep.libraries.onednn.api import Api, Arg, Handles, argument_array
+from kernelsweep.libraries.onednn.api import Api, Handles, argument_array
 from kernelsweep.libraries.onednn.calls import Call
+from kernelsweep.libraries.onednn.enums import Arg
 from kernelsweep.ops.base import Problem
 
 _CACHE_LINE = 64
@@ -36,7 +37,7 @@ class Ready(NamedTuple):
     state: c_void_p
     """The layout of what a forward pass leaves for the backward one: oneDNN's "workspace"."""
     forward: "Ready | None"
-    """The pass that fills the state, if this is a backward one that needs it."""
+    """The pass that must have run, if this is a backward one that reads its results."""
 
 
 class _Memory:
@@ -73,7 +74,8 @@ class _Memory:
         api, handles = self._api, self._handles
         memories = []
         for kind, place in ready.places.items():
-            memory = given = handles.memory(place.given, self._addresses[place.name])
+            address = self._addresses[place.name] + ready.call.offsets.get(kind, 0)
+            memory = given = handles.memory(place.given, address)
             if place.wanted and place.reorder:
                 memory = handles.memory(place.wanted, self.allocate(api.size(place.wanted)))
                 # Outputs too: their poison must come back if the kernel leaves an element out.
@@ -101,7 +103,7 @@ def bind(api: Api, problem: Problem, ready: Ready, addresses: Addresses) -> Laun
     if call.before:
         with np.errstate(all="ignore"):
             call.before(memory.arrays())
-    state = memory.allocate(api.size(ready.state))
+    state = memory.allocate(max(api.size(each.state) for each in (ready, forward) if each))
     if forward:
         scratchpad = memory.allocate(api.size(forward.scratchpad))
         api.execute(forward.primitive, argument_array(memory.arguments(forward, scratchpad, state)))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import UnsupportedError
-from kernelsweep.libraries.onednn.api import INFERENCE, TRAINING, Algorithm, Arg
-from kernelsweep.libraries.onednn.calls import Call, Eltwise, packed, reshaped
+from kernelsweep.libraries.onednn.calls import Call, Eltwise, PostOp, Sum, packed, reshaped
+from kernelsweep.libraries.onednn.enums import INFERENCE, TRAINING, Algorithm, Arg
 from kernelsweep.ops.conv import Conv
 from kernelsweep.ops.conv.keys import NONE
 
@@ -42,7 +42,6 @@ def convolution(conv: Conv) -> Call:
             f"{kind}_forward",
             (INFERENCE, direct, source, weights, bias, result, *geometry),
             {role: tensor for role, tensor in tensors.items() if tensor},
-            sum=conv.fusion.sum or None,
             post_ops=_post_ops(conv),
             free_layouts=free,
         )
@@ -77,22 +76,23 @@ def _weights(conv: Conv, name: str) -> Tensor:
     return replace(tensor, shape=shape, strides=strides)
 
 
-def _post_ops(conv: Conv) -> list[Eltwise]:
+def _post_ops(conv: Conv) -> list[PostOp]:
     """Only chains that oneDNN also takes on its AMD backend: a sum, then one plain activation."""
     fusion = conv.fusion
     if fusion.norm != NONE:
         raise UnsupportedError("oneDNN has no batch norm among its post-ops")
     if conv.dtype.kind == "int" and fusion.sum != int(fusion.sum):
         raise UnsupportedError(f"with integers, sum must be a whole number, not {fusion.sum}")
+    chain: list[PostOp] = [Sum(fusion.sum)] if fusion.sum else []
     if fusion.activation == NONE:
-        return []
+        return chain
     if fusion.activation not in _ACTIVATIONS:
         cause = f"oneDNN's post-op is one of {', '.join(_ACTIVATIONS)}"
         raise UnsupportedError(f"{cause}, not {fusion.activation}")
     if fusion.activation == "tanh" and (fusion.alpha, fusion.beta) != (1, 1):
         raise UnsupportedError("oneDNN's tanh post-op has no alpha or beta")
     alpha = fusion.alpha if fusion.activation == "elu" else 0
-    return [Eltwise(_ACTIVATIONS[fusion.activation], alpha)]
+    return [*chain, Eltwise(_ACTIVATIONS[fusion.activation], alpha)]
 
 
 def _bias_gradient(conv: Conv) -> Call:

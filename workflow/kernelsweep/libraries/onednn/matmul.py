@@ -19,10 +19,10 @@ from kernelsweep.libraries.onednn.api import (
     REFERENCE_FLOPS,
     TYPES,
     Api,
-    Arg,
     Handles,
     argument_array,
 )
+from kernelsweep.libraries.onednn.enums import Arg
 from kernelsweep.ops.base import Problem, Scalars
 
 

@@ -4,13 +4,15 @@ import ctypes
 import functools
 from collections.abc import Collection, Iterator
 from ctypes import c_void_p
+from dataclasses import replace
 
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
-from kernelsweep.libraries.onednn.api import REFERENCE_FLOPS, Api, Arg, Dims, Handles
+from kernelsweep.libraries.onednn.api import REFERENCE_FLOPS, Api, Dims, Handles
 from kernelsweep.libraries.onednn.binding import Place, Ready, bind
-from kernelsweep.libraries.onednn.calls import Call
+from kernelsweep.libraries.onednn.calls import Binary, Call, Eltwise, Sum, tensors_of
+from kernelsweep.libraries.onednn.enums import Arg
 from kernelsweep.ops.base import Problem
 
 _FREE = "@"
@@ -23,11 +25,14 @@ def _is_reference(name: str) -> bool:
 
 class Primitives(Catalogue):
     def __init__(self, api: Api, problem: Problem, call: Call) -> None:
+        if api.version < call.since:
+            major, minor = call.since
+            raise UnsupportedError(f"oneDNN has {problem.op} from version {major}.{minor} on")
         if not all(tensor.elements for tensor in call.tensors.values()):
             raise UnsupportedError("given an empty tensor, oneDNN does nothing")
         self._api, self._problem, self._call = api, problem, call
         self._handles = Handles(api)
-        self._free_layouts = {"": (), **{_FREE + k: v for k, v in call.free_layouts.items()}}
+        self._free_layouts = {"": ()} | {k and _FREE + k: v for k, v in call.free_layouts.items()}
         self._too_large = call.slow_references and problem.flops >= REFERENCE_FLOPS
         self._ready = functools.cache(self._make_ready)
 
@@ -57,10 +62,14 @@ class Primitives(Catalogue):
         for kind in call.scales:
             api.primitive_attr_set_scales_mask(attributes, kind, 0)
         post_ops = self._handles.own("post_ops", "post_ops_create")
-        if call.sum is not None:
-            api.post_ops_append_sum(post_ops, call.sum, 0, 0)
-        for function in call.post_ops:
-            api.post_ops_append_eltwise(post_ops, *function)
+        for step in call.post_ops:
+            match step:
+                case Sum(factor):
+                    api.post_ops_append_sum(post_ops, factor, 0, 0)
+                case Eltwise():
+                    api.post_ops_append_eltwise(post_ops, *step)
+                case Binary(algorithm, operand):
+                    api.post_ops_append_binary(post_ops, algorithm, self._layout(operand))
         api.primitive_attr_set_post_ops(attributes, post_ops)
         arguments = [self._argument(value, free) for value in call.arguments]
         return self._handles.descriptor(call.primitive, *arguments, attributes)
@@ -107,11 +116,13 @@ class Primitives(Catalogue):
 
     def _create(self, call: Call, descriptor: c_void_p, free: Collection[str]) -> Ready:
         api, handles = self._api, self._handles
-        written = {tensor.name for tensor in self._problem.tensors if tensor.role != "in"}
+        ours = tensors_of(self._problem)
+        written = {name for name, tensor in ours.items() if tensor.role != "in"}
         places = {}
         for kind, tensor in call.tensors.items():
-            given = self._layout(tensor)
-            wanted = handles.wanted_layout(descriptor, kind) if tensor.name in free else given
+            given = self._layout(replace(tensor, dtype=ours.get(tensor.name, tensor).dtype))
+            is_free = tensor.name in free
+            wanted = handles.wanted_layout(descriptor, kind) if is_free else self._layout(tensor)
             if api.equal(given, wanted):
                 places[kind] = Place(tensor.name, given)
             else:
@@ -123,7 +134,7 @@ class Primitives(Catalogue):
             handles.wanted_layout(descriptor, kind) for kind in (Arg.SCRATCHPAD, Arg.WORKSPACE)
         )
         forward = None
-        if call.forward and api.size(state):
+        if call.forward and call.forward.tensors:
             forward = self._create(call.forward, self._describe(call.forward, free), free)
         primitive = handles.own("primitive", "primitive_create", descriptor)
         return Ready(call, primitive, places, scratchpad, state, forward)
