@@ -27,6 +27,25 @@ MODES = {
 """In the order of `miopenActivationMode_t`, with the numbers that each one uses."""
 
 
+def _logistic(x: Bounded) -> Bounded:
+    """e^x may be taken as 2 * 2^(n-1) * e^r, with |r| <= ln(2) / 2, so that 2^n cannot overflow.
+
+    Then 2^(n-1) is flushed for results up to sqrt(2) times the smallest normal number.
+    """
+    y = x.sigmoid()
+    return x.within(y.value, y.error + x.arithmetic.tiny)
+
+
+def _softplus(x: Bounded) -> Bounded:
+    """A loose kernel may take it as n ln(2) + ln(2^-n + e^r), where x = n ln(2) + r.
+
+    Below zero the two terms cancel. Each is about |x| in size and good to two of f32's ulps.
+    """
+    y, rules = x.softplus(), x.arithmetic
+    cancelled = min(rules.unit, 4 * 2.0**-23) * np.maximum(-x.value, 0) if rules.loose else 0
+    return x.within(y.value, y.error + cancelled)
+
+
 class Activ(Formula):
     """An activation function. The backward pass is given both `x` and `y`.
 
@@ -88,13 +107,13 @@ class Activ(Formula):
             case "identity":
                 return x
             case "logistic":
-                return x.sigmoid()
+                return _logistic(x)
             case "tanh":
                 return (x * self.alpha).tanh() * self.beta
             case "relu":
                 return x.maximum(0)
             case "softplus":
-                return x.softplus()
+                return _softplus(x)
             case "abs":
                 return abs(x)
             case "power":
@@ -118,7 +137,7 @@ class Activ(Formula):
             case "relu":
                 return x.if_positive(1, 0)
             case "softplus":
-                return x.sigmoid()
+                return _logistic(x)
             case "abs":
                 return x.if_positive(1, (-x).if_positive(-1, x.between(-1, 1)))
             case "power":
