@@ -45,12 +45,24 @@ def statuses(library, key):
         }
 
 
+def found(key, **spec):
+    """The statuses, over all probes, of an op whose one solution MIOpen chooses."""
+    with miopen(**spec) as library:
+        by_solution = statuses(library, key)
+    assert list(by_solution) == ["default"]
+    return by_solution["default"]
+
+
 def assert_ok(key):
-    with miopen() as library:
-        assert statuses(library, key) == {"default": {"ok"}}
+    assert found(key) == {"ok"}
 
 
-def assert_declined(key, reason):
+def assert_declined(key, reason, **spec):
     """MIOpen itself refuses only when it is called."""
-    with miopen() as library, pytest.raises(UnsupportedError, match=reason):
-        statuses(library, key)
+    with pytest.raises(UnsupportedError, match=reason):
+        found(key, **spec)
+
+
+def solution_of(key):
+    with miopen() as library, closing(library.open(problem_from_key(key))) as catalogue:
+        return catalogue.prepare(*catalogue.heuristic())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from miopen_verdicts import assert_declined, found
+from miopen_checks import assert_declined, found
 
 pytestmark = pytest.mark.rocm_double
 

@@ -7,8 +7,7 @@ import pytest
 from kernelsweep.data.modes import Init
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.ops import problem_from_key
-from miopen_checks import miopen
-from miopen_verdicts import assert_declined, found
+from miopen_checks import assert_declined, found, miopen
 
 pytestmark = pytest.mark.rocm_double
 

@@ -1,3 +1,5 @@
 """MIOpen, through its C API."""
 
-OPS = ("conv",)
+from kernelsweep import ops
+
+OPS = tuple(name for name in ops.OPS if name != "gemm")

@@ -136,8 +136,6 @@ class Handles(ExitStack):
             return self._vectorised(shape, strides is None)
         if dtype not in TYPES:
             raise UnsupportedError(f"oneDNN has no type {dtype}")
-        if len(shape) > _MOST_DIMS:
-            raise UnsupportedError(f"oneDNN's tensors have at most {_MOST_DIMS} dimensions")
         function, last = ("tag", _ANY_FORMAT) if strides is None else ("strides", Dims(*strides))
         arguments = len(shape), Dims(*shape), TYPES[dtype], last
         try:
