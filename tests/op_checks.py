@@ -63,8 +63,10 @@ def assert_sound(key, name="pytorch", inits=("Uniform", "Random", "Zero", "NaN")
     """No solution fails, and one is `ok` on every probe."""
     found = verdicts(key, name, inits)
     assert not any(v.status.failed for each in found.values() for v in each.values()), found
+    # On a GPU, PyTorch's RNNs are cuDNN's, whose fast functions are `less_precise`.
+    good = ("ok",) if library(name).device.info.kind == "cpu" else ("ok", "less_precise")
     probes = problem_from_key(key).probes
-    assert any(all(each[x].status == "ok" for x in probes) for each in found.values()), found
+    assert any(all(each[x].status in good for x in probes) for each in found.values()), found
 
 
 def assert_agrees(key):

@@ -53,6 +53,9 @@ CHANGES = [
     ("x=10", "y=30 x=", "regressed other_solution", "regressed other_solution", "no finalist"),
     ("x=10 y=5", "x=10", "same none", "regressed vanished", "vanished: y is gone"),
     ("x=10", "x=:unsupported", "regressed vanished", "regressed vanished", "now none does"),
+    ("x=10", "y=:unsupported x=10", "regressed other_solution", "same none", "x, which is still"),
+    ("x=10", "y=:unsupported z=10", "regressed other_solution", "same none", "the best is z"),
+    ("x=10 y=5", "x=:unsupported y=5", "regressed vanished", "same none", "x ran, and now does"),
     ("x=:unsupported", "x=10", "improved none", "improved none", "the baseline had none"),
     ("x=10 y=10", "x=2:wrong y=10", "regressed wrong", "regressed wrong", "went wrong: x is wrong"),
     ("x=10 y=99", "x=10 y=:out_of_bounds", "same none", "regressed wrong", "y is out_of_bounds"),
@@ -92,6 +95,14 @@ def test_each_change_has_its_verdict_and_reason():
         "library lib: version changed from 1.0 to 2.0",
         "library lib: build changed from b1.0 to b2.0",
     ]
+
+
+def test_noise_does_not_make_the_old_default_slower():
+    write_run("old", row(P, "x=10"), method=ALL, round_noise=0.1)
+    run = write_run("new", row(P, "y=900 x=11"), day=1, method=ALL, round_noise=0.1)
+    default, _ = Sides(run, Pairing("old")).compare(GateFile()).findings
+    assert default.verdict == "regressed"
+    assert "x, which is still there, and no slower beyond the noise" in default.reason
 
 
 def test_indices_do_join_within_one_build():

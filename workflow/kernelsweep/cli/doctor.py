@@ -10,7 +10,13 @@ from kernelsweep.doctor.self_test import self_test
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
 from kernelsweep.errors import RunError, UnsupportedError
-from kernelsweep.libraries import KERNEL, LIBRARIES, ROCBLAS_BACKENDS, vendor_libraries
+from kernelsweep.libraries import (
+    KERNEL,
+    LIBRARIES,
+    ROCBLAS_BACKENDS,
+    named_libraries,
+    vendor_libraries,
+)
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler
 from kernelsweep.store.words import Guard
@@ -103,17 +109,19 @@ def _examine_device(found: list[DeviceInfo]) -> bool:
 
 
 def _specs(info: DeviceInfo) -> list[LibrarySpec]:
-    specs = [LibrarySpec(name, name) for name in vendor_libraries(info.kind) if name != "rocblas"]
+    names = [name for name in vendor_libraries(info.kind) if name != "rocblas"]
+    specs = [LibrarySpec(name, name) for name in names]
     if info.kind == "hip":
         specs += [
             LibrarySpec("rocblas", f"rocblas-{backend}", env=env)
             for backend, env in ROCBLAS_BACKENDS.items()
         ]
-        specs.append(LibrarySpec("miopen", "miopen"))
     if info.kind != "cpu":
         tiles = Sweep.load(str(ready_sweeps()["tiles"]))
         specs += [spec for _, spec in tiles.libraries if spec.name == KERNEL]
-    return specs
+    # Last, since they are slow to start and the self-test has only a minute.
+    others = [x for x in named_libraries(info.kind) if x not in vendor_libraries(info.kind)]
+    return specs + [LibrarySpec(name, name) for name in others]
 
 
 def _run_self_test(info: DeviceInfo, libraries: list[FoundLibrary], held: int) -> bool:

@@ -10,7 +10,7 @@ from kernelsweep.driver.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, 
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import RunError
-from kernelsweep.libraries import KERNEL
+from kernelsweep.libraries import KERNEL, PYTORCH
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT
 from kernelsweep.store.words import TIME, Stage, Status
@@ -37,8 +37,8 @@ def self_test(device: DeviceInfo, libraries: list[FoundLibrary], lease: int) -> 
     for library in libraries:
         name, label = library.spec.name, library.spec.label
         problems = _PLAIN[:1] if name == KERNEL else _PLAIN + [_FUSED] * name.endswith("lt")
-        # MIOpen compiles its kernels at first use, and Find would compile them all.
-        if compiles := name == "miopen":
+        # These compile or load their kernels at first use, and MIOpen's Find would compile all.
+        if compiles := name in ("miopen", "cudnn", PYTORCH):
             problems = _CONVOLUTIONS
         setting = "default" if name == KERNEL else "heuristic" if compiles else "search"
         setup = Setup(device, library.spec, timeout_s=LIMIT_S if compiles else _TIMEOUT_S)

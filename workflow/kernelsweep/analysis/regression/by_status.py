@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
+from kernelsweep.analysis.regression.identity import spellings
 from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Failure, Row
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.text import counted
@@ -32,9 +33,7 @@ def judge_status(cell: Cell) -> Finding | None:
     if _is_unmeasured(new, subject):
         return Finding(cell, Verdict.MISSING, Cause.NONE, "the run has not finished the row")
     if before and not now and not failed:
-        why = _one_line(new.declined or "no solution could be timed and admitted")
-        reason = f"a solution vanished: {before.solution} ran, and now none does ({why})"
-        return Finding(cell, Verdict.REGRESSED, Cause.VANISHED, reason)
+        return Finding(cell, Verdict.REGRESSED, *_why_untimed(cell, new, before.solution))
     if now and not fails and (failed or not before):
         was = f"the baseline's was {failed.status}" if failed else "the baseline had none"
         return Finding(cell, Verdict.IMPROVED, Cause.NONE, f"{now.solution} is right; {was}")
@@ -48,6 +47,22 @@ def judge_status(cell: Cell) -> Finding | None:
         reason = f"the answer lost precision: {now.solution} is less_precise"
         return Finding(cell, Verdict.REGRESSED, Cause.PRECISION, reason)
     return None
+
+
+def _why_untimed(cell: Cell, new: Row, before: str) -> tuple[Cause, str]:
+    """The baseline timed `before` for this subject, and the run timed nothing for it."""
+    best = new.pick(BEST)
+    if best is None:
+        why = _one_line(new.declined or "no solution could be timed and admitted")
+        return Cause.VANISHED, f"a solution vanished: {before} ran, and now none does ({why})"
+    # Only the default is out, as when oneDNN picks a reference kernel that is too slow to run.
+    rest = f"the best is {best.solution}"
+    if new.default is None or new.default in spellings(before):
+        return Cause.VANISHED, f"a solution vanished: {before} ran, and now does not; {rest}"
+    there = cell.can_follow(before) and any(x in new.entrants for x in spellings(before))
+    reason = f"the library now picks another solution: {new.default}, which could not be timed"
+    reason += f" ({new.default_status}), instead of {before}"
+    return Cause.OTHER_SOLUTION, reason + (", which is still there" if there else f"; {rest}")
 
 
 def _is_unmeasured(row: Row, subject: str) -> bool:

@@ -102,5 +102,7 @@ def _fate(old: Row, new: Row, before: Entrant, floor: float) -> tuple[Cause, str
     like = old.side.is_like(new.side)
     times = Times.of(before, now, same_run=False, like_devices=like)
     ratio = math.exp(fmean(times.new) - fmean(times.old))
-    state = "and still as fast" if ratio <= 1 + floor else "but slower"
+    # The row's own interval is for another pair of solutions. Rounds that overlap prove nothing.
+    slower = "but slower" if min(times.new) > max(times.old) else "and no slower beyond the noise"
+    state = "and still as fast" if ratio <= 1 + floor else slower
     return Cause.OTHER_SOLUTION, f"is still there, {state} ({ratio:.2f}x its old time)"
