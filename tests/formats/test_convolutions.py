@@ -200,6 +200,17 @@ def test_tables(text):
     assert read_text(text).calls == {f"{KEY} fwd f32 pad=1x0": 1}
 
 
+def test_a_row_of_totals_is_no_problem():
+    imported = read_text("set,m,n,k\ntotal_model,8,4,2\nother,8,4,6\nTotal,16,8,8\n")
+    assert list(imported.calls) == ["gemm 8x4x2 NN f32", "gemm 8x4x6 NN f32"]
+    assert "a row of totals" in reasons(imported)
+
+
+def test_a_search_is_no_call_whatever_its_spaces():
+    search = f"MIOpen(HIP): Command\u00a0[LogCmdFindConvolution] {LINE}"
+    assert read_text(f"{search}\n{LINE}").calls == {LINE_KEY: 1}
+
+
 def test_a_table_without_filters_is_refused():
     with pytest.raises(BadInputError, match="a row without filter_w"):
         read_text("n,c,h,w,k,filter_h\n1,2,3,4,5,1")

@@ -16,7 +16,7 @@ LIBRARY, _PROGRAM = "miopen", "MIOpenDriver"
 _TYPED, _LOGGED, _SEARCH = "typed", "logged", "search"
 
 _NAME = re.compile(r"miopendriver(?:\.exe)?\b", re.IGNORECASE)
-_LOGGER = re.compile(r"command \[(\w+)\]|^(miopen\w+):", re.IGNORECASE)
+_LOGGER = re.compile(r"command\s+\[(\w+)\]|^(miopen\w+):", re.IGNORECASE)
 # What ends a command. `-#` is a flag, and `-1` before `>` may be one.
 _END = re.compile(r"[;|&`<\]]|(?:\s[12])?>|\s#|\\n|\"\s*}|\",\s*\"\w+\":")
 _DECORATION = re.compile(r"\*\*|[\"'\u2018\u2019\u201c\u201d],?|\s[\\^](?=\s|$)")

@@ -30,6 +30,7 @@ _KEYS |= dict.fromkeys(["inputtype", "intype", "indtype", "inputdtype"], "a_type
 _KEYS |= dict.fromkeys(["outputtype", "outtype", "outdtype", "outputdtype"], "d_type")
 _KEYS |= {"compute": "compute_type", "activationtype": "activation"}
 _MAY_BE_HEADER = re.compile("k|o.*c|c.?out", re.IGNORECASE)
+_TOTAL = re.compile(r"\W*(grand |sub)?totals?\W*([,;|\t]|\s\d)", re.IGNORECASE)
 _LOGGED_CALL = re.compile(
     r"-bench +-|\]\[Trace\]\[|function\"?: |TunableOp_|MIOpenDriver\W+\w+\W+-"
 )
@@ -93,6 +94,8 @@ def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -
             imported.skip(number, "above the table's header")
         elif line.lstrip().startswith("#"):
             imported.skip(number, "a comment")
+        elif _TOTAL.match(line):
+            imported.skip(number, "a row of totals")
         else:
             try:
                 cells = zip(keys, header.values(line), strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 from kernelsweep.data.bounded import Bounded
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Draw, Formula, Values
 from kernelsweep.ops.keys import Shape, key, real, sizes
@@ -62,7 +63,7 @@ class Activ(Formula):
         sizes("Of `x`."), "-n/batchsize=100", "-c/in_channels=3", "-H/in_h=32", "-W/in_w=32"
     )
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=0",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )

@@ -6,10 +6,10 @@ from typing import ClassVar
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Draw, Formula, Values
 from kernelsweep.ops.keys import Shape, key, real, sizes
-from kernelsweep.ops.parameters import choice
 
 
 class Dropout(Formula):
@@ -27,7 +27,7 @@ class Dropout(Formula):
 
     shape: Shape = key(sizes("Of `x`."), "-d/input_dim=4", read=lambda x: x.replace(",", "x"))
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=0",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )

@@ -5,10 +5,11 @@ from typing import ClassVar
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, sizes
-from kernelsweep.ops.parameters import choice, switch
+from kernelsweep.ops.parameters import switch
 
 _INPUT = "-D/input=256x4x1x1x8723"
 
@@ -28,7 +29,7 @@ class Prelu(Formula):
 
     shape: Shape = key(sizes("Of `x`. The second size is the channels."), _INPUT)
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=1",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )

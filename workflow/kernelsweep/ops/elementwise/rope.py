@@ -5,10 +5,10 @@ from typing import ClassVar
 from kernelsweep.data.bounded import Bounded, stack
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, sizes
-from kernelsweep.ops.parameters import choice
 
 
 def _turned(x: Bounded) -> Bounded:
@@ -27,7 +27,7 @@ class Rope(Formula):
 
     shape: Shape = key(sizes("Of `x`. The last size is even."), "-X/input=100x3x32x32")
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=1",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )

@@ -7,10 +7,10 @@ import numpy as np
 from kernelsweep.data.bounded import concatenate
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, sizes
-from kernelsweep.ops.parameters import choice
 
 
 class Glu(Formula):
@@ -22,7 +22,7 @@ class Glu(Formula):
 
     shape: Shape = key(sizes("Of `x`."), "-D/dim_lengths=256x512")
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=1",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )

@@ -11,6 +11,7 @@ from kernelsweep.data.bounded import Bounded
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Draw, Formula, Values
 from kernelsweep.ops.keys import Shape, integer, integers, key, parse_shape, real, sizes, word
@@ -52,7 +53,7 @@ class SoftMarginLoss(Formula):
 
     shape: Shape = key(sizes("Of `x`."), "-D/dim=4x25x4x25")
     direction: str = key(
-        choice("The pass.", "direction", ["fwd", "bwd"]),
+        DIRECTION,
         "-F/forw=1",
         read=codes(["fwd", "bwd"], "fwd", "bwd"),
     )
