@@ -29,5 +29,7 @@ problems:
   - {<<: *layer, c: 512, k: 512, input: 7x7, filter: 3, pad: 1, calls: 3}
   - {<<: *layer, c: 512, k: 2048, input: 7x7, calls: 3}
   - {<<: *layer, c: 2048, k: 512, input: 7x7, calls: 2}
+# PyTorch would run one of the vendor's plans over again, and nearly double the time.
+libraries: [{name: vendor, without: pytorch}]
 solutions: all
 bounds_check: GuardPageAll

@@ -149,6 +149,13 @@ def test_vendor_stands_for_the_libraries_that_are_not_named():
     assert labels("hipblaslt", "vendor") == ["hipblaslt", "rocblas"]
     with pytest.raises(BadInputError, match="vendor needs the label rocblas"):
         labels({"name": "hipblaslt", "label": "rocblas"}, "vendor")
+    assert labels({"name": "vendor", "without": "rocBLAS"}) == ["hipblaslt"]
+    with pytest.raises(BadInputError, match="without leaves no library for gemm"):
+        labels({"name": "vendor", "without": ["rocblas", "hipblaslt"]})
+    with pytest.raises(BadInputError, match="only vendor has this key"):
+        labels({"name": "rocblas", "without": "hipblaslt"})
+    with pytest.raises(BadInputError, match="did you mean 'pytorch'"):
+        labels({"name": "vendor", "without": "pytorh"})
 
 
 def test_a_build_is_its_file_and_the_kernels_beside_it(rocm):

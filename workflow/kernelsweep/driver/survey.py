@@ -9,7 +9,7 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.libraries import VENDOR, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Guard, Status
 
@@ -48,7 +48,8 @@ def find_libraries(
     """Each of `wanted`, which is paired with its place for errors; or all that have the ops."""
     wanted = wanted or [("libraries", LibrarySpec(VENDOR, VENDOR))]
     named = {spec.label for _, spec in wanted if spec.label == spec.name}
-    vendors = [LibrarySpec(x, x) for x in vendor_libraries(device.kind, ops) if x not in named]
+    taken = named | left_out(spec for _, spec in wanted)
+    vendors = [LibrarySpec(x, x) for x in vendor_libraries(device.kind, ops) if x not in taken]
     if VENDOR in named:
         for place, spec in wanted:
             if any(spec.label == vendor.label for vendor in vendors):
@@ -63,6 +64,8 @@ def find_libraries(
                 missing.append(f"{place}: library {spec.label} cannot be used: {error}")
         if missing and len(missing) == len(specs):
             raise BadInputError(missing[0])
+    if not found:
+        raise BadInputError(f"{wanted[0][0]}: without leaves no library for {', '.join(ops)}")
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports.interpreter import ask, locate
 from kernelsweep.formats.base import SkipError
-from kernelsweep.libraries import VENDOR, named_libraries, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, named_libraries, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import build_of, chip_in
 from kernelsweep.ops import problem_from_key
@@ -149,7 +149,7 @@ def _aimed_libraries(sweep: Sweep, target: Target) -> list[tuple[str, LibrarySpe
         kept += [
             ("--target", LibrarySpec(name, f"{name}-target" if name in taken else name))
             for name in target.libraries
-            if name not in unplaced
+            if name not in unplaced | left_out(spec for _, spec in sweep.libraries)
         ]
     env = {**target.env, **_runtime(target)}
     return [

@@ -1,7 +1,7 @@
 """The registry of libraries. One is imported only in the worker that runs it."""
 
 import pkgutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from kernelsweep.devices.base import Device
@@ -84,6 +84,11 @@ def vendor_libraries(device_kind: str, ops: Collection[str] = ("gemm",)) -> list
         for name in named_libraries(device_kind)
         if any(op in LIBRARIES[name].ops for op in (others if name == PYTORCH else ops))
     ]
+
+
+def left_out(specs: Iterable[LibrarySpec]) -> set[str]:
+    """The libraries that `VENDOR` is told not to stand for."""
+    return {name for x in specs if x.name == VENDOR for name in x.options.get("without", ())}
 
 
 def open_library(spec: LibrarySpec, device: Device) -> Library:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernelsweep.devices import host
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.libraries import VENDOR, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.shard import Task
 from kernelsweep.sweep.cost import Estimator
@@ -49,7 +49,6 @@ def _libraries(sweep: Sweep, kind: str) -> list[LibrarySpec]:
     listed = [spec for _, spec in sweep.libraries] or [LibrarySpec(VENDOR, VENDOR)]
     specs = {spec.label: spec for spec in listed}
     if specs.pop(VENDOR, None):
-        specs = {
-            name: LibrarySpec(name, name) for name in vendor_libraries(kind, sweep.ops)
-        } | specs
+        names = [x for x in vendor_libraries(kind, sweep.ops) if x not in left_out(listed)]
+        specs = {name: LibrarySpec(name, name) for name in names} | specs
     return list(specs.values())

@@ -10,7 +10,12 @@ from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.kernel_entries import kernel_options
 from kernelsweep.sweep.models import KernelEntry, TableEntry, VendorEntry, validate
 
-_OWNERS = {"backend": "rocblas", "kernel_names": "hipblaslt", "find_db": "miopen"}
+_OWNERS = {
+    "backend": "rocblas",
+    "kernel_names": "hipblaslt",
+    "find_db": "miopen",
+    "without": VENDOR,
+}
 
 
 def read_library(document: Document, place: Place, value: object, folder: Path) -> LibrarySpec:
@@ -45,8 +50,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
     entry = validate(
         VendorEntry, document, place, value if isinstance(value, dict) else {"name": value}
     )
-    if entry.name == VENDOR and len(entry.model_fields_set) > 1:
-        document.fail(place, f"{VENDOR} takes no keys; name the library to give it some")
+    if entry.name == VENDOR and entry.model_fields_set - {"name", "without"}:
+        document.fail(place, f"{VENDOR} takes only without; name a library to give it other keys")
     if entry.path and not LIBRARIES[entry.name].takes_path:
         document.fail((*place, "path"), f"{entry.name} cannot be loaded from a path")
     for key in entry.model_fields_set & _OWNERS.keys():
@@ -60,6 +65,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
         env = {**env, **ROCBLAS_BACKENDS[entry.backend]}
     path = file("path", entry.path) if entry.path else None
     options: dict[str, object] = {} if entry.kernel_names else {"kernel_names": False}
+    if entry.without:
+        options["without"] = sorted(set(entry.without))
     if entry.find_db:
         from kernelsweep.libraries.miopen import find_db
 

@@ -84,6 +84,12 @@ Texts = Annotated[
     BeforeValidator(_listed),
     WithJsonSchema({"anyOf": [_VALUE, {"type": "array", "items": _VALUE}]}),
 ]
+_LIBRARY = any_case(named_libraries())
+LibraryNames = Annotated[
+    list[Annotated[str, *_one_of("library", named_libraries())]],
+    BeforeValidator(_listed),
+    WithJsonSchema({"anyOf": [_LIBRARY, {"type": "array", "items": _LIBRARY}]}),
+]
 Whole = BeforeValidator(parse_whole_number)
 
 
@@ -108,6 +114,8 @@ class VendorEntry(_Entry):
     """For hipblaslt: false names solutions by index, and never calls its C++ interface."""
     find_db: Text | None = None
     """For miopen: a find-db file, whose records take the place of the installed ones."""
+    without: LibraryNames = []
+    """For vendor: the libraries to leave out, even if they are present."""
 
 
 class PassEntry(Strict):
