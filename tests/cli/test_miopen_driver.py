@@ -163,14 +163,24 @@ def test_every_base_argument_runs_in_every_direction(capsys):
                 problems |= {x.key: x for x in base.problems(base.read(f"{sizes} {flags}".split()))}
     running = Running.read(BASES["conv"], {"time": "1", "iter": "1"})
     found, case = devices.discover("cpu"), ("Uniform", "Disable")
-    listed = list(problems.values())
-    miopen_driver.run_problems(listed, found, None, Method(), running, case)
-    printed = capsys.readouterr().out
-    _, *parts = re.split(rf"^(.*) on {re.escape(found[0].model)}\n", printed, flags=re.MULTILINE)
-    tables = dict(zip(parts[::2], parts[1::2], strict=True))
+
+    def tables_of(keys, library):
+        listed = [problems[key] for key in keys]
+        miopen_driver.run_problems(listed, found, library, Method(), running, case)
+        heading = rf"^(.*) on {re.escape(found[0].model)}\n"
+        _, *parts = re.split(heading, capsys.readouterr().out, flags=re.MULTILINE)
+        return dict(zip(parts[::2], parts[1::2], strict=True))
+
+    def without_ok(tables):
+        return [key for key, table in tables.items() if not re.search(r" ok +\d", table)]
+
+    tables = tables_of(problems, None)
     assert list(tables) == list(problems)
-    # In 16 bits, PyTorch's own kernel may be missing or less precise, and `f32` is the one.
-    assert [key for key, table in tables.items() if not re.search(r" ok +\d", table)] == []
+    # Which library takes a 16-bit problem depends on the CPU, and its only kernel may round more:
+    # with AVX-512, oneDNN 3.2's softmax keeps its exponentials in bf16. PyTorch always has `f32`.
+    if rounded := without_ok(tables):
+        assert [key for key in rounded if not re.search(r" less_precise +\d", tables[key])] == []
+        assert without_ok(tables_of(rounded, "pytorch")) == []
     # Without VNNI, oneDNN's int8 kernels really are wrong.
     failed = re.compile(rf" ({'|'.join(status for status in Status if status.failed)})  ")
     assert [x for x, table in tables.items() if failed.search(table) and " i8" not in x] == []
