@@ -15,7 +15,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slurm and not slow'
 
 test-slow: setup
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 # The Slurm plugin brings pandas, which would add half a second to most processes of `make test`.
 test-cluster: $(UV)

@@ -59,6 +59,7 @@ def request_for(entry, problem):
     return gpu_request(source, Call(spec.options).passes, problem_from_key(key), parameters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_device_kernel_compiles(architecture, monkeypatch):
     compiler = real_compiler(architecture, monkeypatch)

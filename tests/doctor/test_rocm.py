@@ -16,6 +16,7 @@ def doctor(expect):
     ]
 
 
+@pytest.mark.slow
 def test_the_self_test_passes_what_works_and_names_what_does_not(monkeypatch):
     monkeypatch.setenv("DOUBLE", "epilogue bad_hipblaslt_backend")
     lines = doctor(expect=1)

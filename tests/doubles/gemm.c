@@ -3,6 +3,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "types.h"
@@ -69,18 +70,25 @@ static void run(void *data) {
     for (volatile bool forever = g->fault == HANGS; forever;) {}
     double complex alpha = load(g->alpha, g->scalar_type, 0), beta = load(g->beta, g->scalar_type, 0);
     long depth = g->fault == DROPS_K_TAIL ? g->k / 8 * 8 : g->k;
-    for (long p = 0; p < g->batch; p++)
-        for (long j = 0; j < g->n; j++)
+    /* Decoding an element costs far more than multiplying it, so each is decoded once. */
+    double complex *a = malloc((g->m + 1) * depth * sizeof *a), *b = a + g->m * depth;
+    for (long p = 0; p < g->batch && g->m && g->n; p++) {
+        for (long i = 0; i < g->m; i++)
+            for (long l = 0; l < depth; l++) a[i * depth + l] = element(g->a, g->trans_a, p, i, l);
+        for (long j = 0; j < g->n; j++) {
+            for (long l = 0; l < depth; l++) b[l] = element(g->b, g->trans_b, p, l, j);
             for (long i = 0; i < g->m; i++) {
                 double complex sum = 0;
-                for (long l = 0; l < depth; l++)
-                    sum += element(g->a, g->trans_a, p, i, l) * element(g->b, g->trans_b, p, l, j);
+                for (long l = 0; l < depth; l++) sum += a[i * depth + l] * b[l];
                 if (g->scale_a) sum *= g->scale_a[g->vector_a && g->fault != FIRST_SCALE_ONLY ? i : 0];
                 if (g->scale_b && g->fault != IGNORES_SCALE_B) sum *= g->scale_b[g->vector_b ? j : 0];
                 sum *= alpha;
                 if (beta != 0) sum += beta * element(g->c, 'N', p, i, j);
                 store((void *)g->d.at, g->d.type, p * g->d.stride + j * g->d.ld + i, finish(g, sum, i, j));
             }
+        }
+    }
+    free(a);
 
     if (g->workspace_bytes) g->workspace[0] = g->workspace[g->workspace_bytes - 1] = 0;
     if (g->fault == WRITES_PAST_WORKSPACE) g->workspace[g->workspace_bytes] = 0;

@@ -94,6 +94,7 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
     assert {(x.status, x.time_us is None) for x in outcomes.values()} == {("ok", False)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", GPUS)
 def test_the_culprit_of_a_batch_that_ends_its_worker_is_found(kind):
     library = planted("sound", "far_read", "sound_backwards", device=kind)
@@ -107,6 +108,7 @@ def test_the_culprit_of_a_batch_that_ends_its_worker_is_found(kind):
     assert not any(detail for _, status, detail in screened if status == "ok")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", GPUS)
 def test_a_queued_launch_is_judged_by_its_own_errors_and_changes(kind):
     expected = {

@@ -35,6 +35,7 @@ def crew_of_two(monkeypatch):
     return alone
 
 
+@pytest.mark.slow
 def test_later_problems_are_listed_side_by_side_and_a_death_there_loses_none(
     crew_of_two, monkeypatch
 ):
@@ -55,6 +56,7 @@ def test_later_problems_are_listed_side_by_side_and_a_death_there_loses_none(
     assert crew_of_two == [keys[0], keys[2]]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("crew_of_two")
 def test_each_solution_is_screened_once_by_the_worker_that_loaded_it(monkeypatch):
     begin, loaded = Supervisor.begin, []

@@ -19,6 +19,7 @@ KEPT = {
 }
 
 
+@pytest.mark.slow
 def test_only_broken_entries_are_searched_for_and_a_resumed_shard_measures_nothing(monkeypatch):
     monkeypatch.setenv("DOUBLE", "epilogue")
     keys = {m: f"gemm {m}x9x21 NN f32" for m in KEPT}

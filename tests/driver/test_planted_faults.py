@@ -67,6 +67,7 @@ def test_every_fault_is_caught_by_a_sweep_that_asks_for_no_check(device):
     assert admitted(records) == {"FAULT=sound", "FAULT=sound_backwards"}
 
 
+@pytest.mark.slow
 def test_each_bounds_mode_sees_what_it_promises():
     modes = ["Disable", "NaN", "GuardPageFront", "GuardPageBack", "GuardPageAll"]
     caught_by = {

@@ -177,6 +177,7 @@ def test_hints_come_from_like_problems_and_a_bad_file_is_as_none():
         assert Hints(path).near("gemm 64x64x64 NN f16") == []
 
 
+@pytest.mark.slow
 @pytest.mark.rocm_double
 def test_workers_search_tensile_names_and_leave_hints(monkeypatch, tmp_path):
     monkeypatch.setenv("DOUBLE", "tiled")

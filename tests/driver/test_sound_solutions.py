@@ -112,6 +112,7 @@ def surprises(types, looks):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_kernel_file_in_every_mode_and_dtype(device):
     on_this_device = [
@@ -155,6 +156,7 @@ TENSILE_PROBLEMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_tensiles_nine_fixed_problems_are_exact(device):
     problems = [{**problem, "beta": 1.5} for problem in TENSILE_PROBLEMS]
@@ -171,6 +173,7 @@ def test_tensiles_nine_fixed_problems_are_exact(device):
     assert {(record["status"], record["max_error"]) for record in checks} == {("ok", 0)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_empty_problems_are_valid(device):
     problems = [gemm(0), gemm(n=0), gemm(batch=0), gemm(k=0, beta=[0, 2]), gemm(0, 0, 0)]

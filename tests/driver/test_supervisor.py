@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from harness import PLANTED, gemm, measure, statuses, where
 
 
@@ -36,12 +38,14 @@ def test_a_fault_in_a_confirming_round_is_pinned_on_one_entrant():
     assert len(where(records, solution="V=2", stage="confirm", status="ok")) >= 5
 
 
+@pytest.mark.slow
 def test_a_solution_that_is_always_killed_does_not_stop_the_run():
     records = measure(problems=[gemm()], libraries=[wrapped("if (V) raise(SIGKILL);", V=[0, 1])])
     assert statuses(records, solution="V=1") == {"error"}
     assert statuses(records, solution="V=0") == {"ok"}
 
 
+@pytest.mark.slow
 def test_only_finalists_of_a_large_grid_are_admitted_unless_all_are_asked_for(monkeypatch):
     monkeypatch.setattr("kernelsweep.driver.contest.CHECK_ALL_BELOW", 12)
     library = wrapped("if (V == 5) alpha = 0;", V=list(range(12)))

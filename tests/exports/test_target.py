@@ -64,6 +64,7 @@ def test_planning_needs_no_analysis():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.rocm_double
 def test_measured_indices_reach_every_consumer(rocm, monkeypatch, capsys):
     python = pytorch(amd_files(rocm), workspace=8192)

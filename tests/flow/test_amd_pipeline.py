@@ -88,6 +88,7 @@ def test_a_sticky_error_is_pinned_like_an_abort(monkeypatch):
     assert where(records, solution="index_-12")[0]["solution_index"] == -12
 
 
+@pytest.mark.slow
 def test_without_guard_pages_the_weaker_check_is_used_and_recorded(monkeypatch):
     monkeypatch.setenv("DOUBLE", "planted no_vmm")
     names = ["index_-22", "index_-23"]

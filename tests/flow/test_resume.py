@@ -78,6 +78,7 @@ def test_the_same_command_finishes_after_kill_9(victim, stage):
     assert_whole(before)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_blames_no_solution():
     sweep()
     snakemake, process = start_and_wait_for("screen")
@@ -90,6 +91,7 @@ def test_a_killed_worker_blames_no_solution():
     assert {record["detail"] for record in records()} == {""}
 
 
+@pytest.mark.slow
 def test_the_same_command_finishes_after_a_full_disk():
     # A fast machine's first batch can hold all the checks, 85 kB. With the rounds it is over 112.
     room = 100_000

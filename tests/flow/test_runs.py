@@ -143,6 +143,7 @@ def test_two_devices_run_two_drivers_and_are_never_shared(options, monkeypatch, 
     assert query("SELECT count(DISTINCT device_id) AS n FROM records") == [{"n": "2"}]
 
 
+@pytest.mark.slow
 def test_settings_that_had_no_effect_are_pointed_out(capsys):
     sweep = {"problems": [gemm()], "libraries": ["numpy"], "solutions": ["matmul", "matmull"]}
     write_sweep(**sweep)

@@ -8,6 +8,7 @@ LT = {"hip": "hipblaslt", "cuda": "cublaslt"}
 FP8 = {"hip": "f8_e4m3_fnuz", "cuda": "f8_e4m3"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", GPUS)
 def test_sound_epilogues_are_admitted(device):
     size, fp8 = (16, 16, 32) if device == "hip" else (272, 48, 528), FP8[device]

@@ -86,6 +86,7 @@ def test_dynamic_shared_memory_reaches_the_kernel(device):
     assert statuses(records, solution="SHARED=10000000") == {"error"}
 
 
+@pytest.mark.slow
 def test_the_tile_kernel_on_every_transpose_type_and_edge(device):
     # Sizes in fours take the vector loads in whole tiles; the others, and gaps, the guarded ones.
     problems = [

@@ -1,5 +1,8 @@
 """oneDNN on the ops other than GEMM and convolution."""
 
+import pkgutil
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,8 +12,7 @@ from harness import admitted, measure, needs_onednn, statuses
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import onednn
 from kernelsweep.libraries.base import Collected, collect
-from kernelsweep.libraries.onednn.library import CALLS
-from kernelsweep.ops import problem_from_key
+from kernelsweep.ops import OPS, problem_from_key
 from op_checks import assert_catches_planted_error, assert_sound, library, verdicts
 
 pytestmark = needs_onednn
@@ -69,8 +71,20 @@ def assert_declined(key, reason):
         solutions.heuristic()
 
 
-def test_the_registry_names_the_ops_that_have_calls():
-    assert set(onednn.OPS) == {"gemm", *CALLS}
+def test_the_registry_names_real_ops_and_calls():
+    assert set(onednn.OPS) <= set(OPS)
+    for target in onednn.CALLS.values():
+        assert callable(pkgutil.resolve_name(f"{onednn.__name__}.{target}"))
+
+
+def test_a_worker_for_gemm_imports_no_other_op():
+    code = """
+import sys, kernelsweep.driver.worker, kernelsweep.libraries.onednn.library
+from kernelsweep.ops import FAMILIES, problem_from_key
+problem_from_key("gemm 1x1x1 NN f32")
+print([x for x in FAMILIES if f"kernelsweep.ops.{x}" in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['gemm']\n"
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from kernelsweep.errors import BadInputError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import LibraryTable, TableFile
 
-pytestmark = pytest.mark.xdist_group("tables")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tables")]
 
 SPLIT = "Cijk_Ailk_Bljk_MT16x16x32_MI16x16x1_GSU4_split"
 PROBLEM = "gemm 13x9x21 NN f32"

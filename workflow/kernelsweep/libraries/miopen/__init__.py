@@ -2,4 +2,4 @@
 
 from kernelsweep import ops
 
-OPS = tuple(name for name in ops.OPS if name != "gemm")
+OPS = ops.Ops(family for family in ops.FAMILIES if family != "gemm")

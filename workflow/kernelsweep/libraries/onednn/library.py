@@ -1,45 +1,14 @@
 """oneDNN 3 on the CPU: each implementation of a primitive is a solution."""
 
-from collections.abc import Callable
-from typing import Any
+import pkgutil
 
 from kernelsweep.devices.base import Device
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec
-from kernelsweep.libraries.onednn import (
-    elementwise,
-    indexing,
-    normalisation,
-    recurrent,
-    reductions,
-    windows,
-)
+from kernelsweep.libraries.onednn import CALLS
 from kernelsweep.libraries.onednn.api import Api
-from kernelsweep.libraries.onednn.calls import Call
-from kernelsweep.libraries.onednn.conv import convolution
 from kernelsweep.libraries.onednn.matmul import Matmuls
 from kernelsweep.libraries.onednn.primitives import Primitives
 from kernelsweep.ops.base import Problem
-
-CALLS: dict[str, Callable[[Any], Call]] = {
-    "conv": convolution,
-    "pool": windows.pool,
-    "lrn": windows.lrn,
-    "activ": elementwise.activ,
-    "tensorop": elementwise.tensorop,
-    "prelu": elementwise.prelu,
-    "dropout": elementwise.dropout,
-    "softmax": normalisation.softmax,
-    "bnorm": normalisation.bnorm,
-    "layernorm": normalisation.layernorm,
-    "t5layernorm": normalisation.t5layernorm,
-    "groupnorm": normalisation.groupnorm,
-    "reduce": reductions.reduce,
-    "reducecalculation": reductions.reducecalculation,
-    "cat": indexing.cat,
-    "glu": indexing.glu,
-    "rnn": recurrent.network,
-    "rnn_seq": recurrent.network,
-}
 
 
 class OneDnn(Library):
@@ -53,5 +22,6 @@ class OneDnn(Library):
 
     def open(self, problem: Problem) -> Catalogue:
         if problem.op in CALLS:
-            return Primitives(self.api, problem, CALLS[problem.op](problem))
+            call = pkgutil.resolve_name(f"{__package__}.{CALLS[problem.op]}")
+            return Primitives(self.api, problem, call(problem))
         return Matmuls(self.api, problem)

@@ -2,4 +2,6 @@
 
 from kernelsweep.ops.gemm.problem import Gemm
 
-__all__ = ["Gemm"]
+OPS = (Gemm,)
+
+__all__ = ["OPS", "Gemm"]
