@@ -1,6 +1,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from harness import kernelsweep, query
 from kernelsweep.sweep.sweep import Sweep
 
@@ -14,6 +16,7 @@ def test_init_lists_copies_and_never_overwrites():
     assert Path("kernel.c").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_doctor_says_what_is_found_and_how_to_get_the_rest(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     lines = [" ".join(line.split()) for line in kernelsweep("doctor").stdout.splitlines()]

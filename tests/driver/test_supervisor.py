@@ -27,6 +27,7 @@ def test_a_fault_that_does_not_repeat_alone_blames_nobody():
     )
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_confirming_round_is_pinned_on_one_entrant():
     # Only the timing loop passes another A at each launch.
     before = "static const float *last; static int moves; moves += a != last; last = a;"

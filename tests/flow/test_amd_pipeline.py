@@ -76,6 +76,7 @@ def test_planted_solutions_lose_and_two_devices_are_both_used_and_never_shared(m
     assert "index_-21: wrong" in kernelsweep(*shlex.split(command)[1:], expect=1).stdout
 
 
+@pytest.mark.slow
 def test_a_sticky_error_is_pinned_like_an_abort(monkeypatch):
     monkeypatch.setenv("DOUBLE", "planted sticky")
     names = ["index_-22", "index_-24", "index_-12"]

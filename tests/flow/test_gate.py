@@ -65,6 +65,7 @@ def test_a_slower_build_fails_the_gate_and_recheck_tells_the_builds_apart(
     assert "library hipblaslt does not load" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_build_that_does_not_load_never_passes():
     Path("junk.so").write_text("not a library")
     write_sweep(

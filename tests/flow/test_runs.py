@@ -85,6 +85,7 @@ def test_a_run_name_cannot_leave_results_or_reach_a_shell(name):
         Run.named(name)
 
 
+@pytest.mark.slow
 def test_snakemake_itself_gives_exit_2_and_writes_nothing():
     Path("sweep.yaml").write_text("problems:\n  - {op: gemm, m: 8, n: 8, k: 8, lda: 4}\n")
     for config, said in [

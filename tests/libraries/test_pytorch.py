@@ -11,6 +11,7 @@ CONVOLUTIONS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize("template", CONVOLUTIONS)
 def test_convolution_agrees_with_pytorch_and_catches_an_error(template, direction):

@@ -40,6 +40,7 @@ def test_no_rounds_leave_every_check_and_start_no_confirming_process():
     assert not where(records, stage="confirm")
 
 
+@pytest.mark.slow
 def test_faults_that_pass_the_screen_are_found_and_can_be_repeated(quick):
     kernel = planted("sound", "late", "no_beta", "no_compile")
     out, err = quick(expect=1, libraries=[kernel, "numpy"])
@@ -74,6 +75,7 @@ def test_a_kernel_that_runs_no_problem_does_not_pass(quick):
     assert "meets the restrictions" in err
 
 
+@pytest.mark.slow
 @pytest.mark.rocm_double
 def test_a_gpu_kernel_is_held_against_a_vendor_that_is_measured_once(quick):
     libraries = [existing_kernel(parameters={"SIZE": 4}), "rocblas"]
