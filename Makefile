@@ -1,7 +1,7 @@
 PYTHON ?= python3
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
-SYNC := $(UV) sync --quiet --inexact --locked --compile-bytecode --python $(PYTHON)
+SYNC := $(UV) sync --quiet --inexact --locked --python $(PYTHON)
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
 EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 
@@ -30,7 +30,7 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 setup: $(UV)
-	$(SYNC) $(EXTRA)
+	$(SYNC) --compile-bytecode $(EXTRA)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

@@ -13,7 +13,7 @@ import pytest
 
 from harness import PLANTED, gemm, kernelsweep, query, read_csv, write_sweep
 
-pytestmark = pytest.mark.xdist_group("report")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report")]
 
 LABEL = "=HYPERLINK(\"x\") <script>alert('1')</script> $(touch pwned) [red]"
 KERNEL = "it's a $kernel.c"
