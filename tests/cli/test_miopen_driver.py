@@ -179,6 +179,7 @@ def test_every_base_argument_runs_in_every_direction(capsys):
     # Which library takes a 16-bit problem depends on the CPU, and its only kernel may round more:
     # with AVX-512, oneDNN 3.2's softmax keeps its exponentials in bf16. PyTorch always has `f32`.
     if rounded := without_ok(tables):
+        assert [key for key in rounded if not {"f16", "bf16"} & set(key.split())] == []
         assert [key for key in rounded if not re.search(r" less_precise +\d", tables[key])] == []
         assert without_ok(tables_of(rounded, "pytorch")) == []
     # Without VNNI, oneDNN's int8 kernels really are wrong.
