@@ -221,6 +221,8 @@ class Checker:
         verdict = self._check_narrow(solution, staged.scalars, mode)
         if verdict.status.failed:
             return verdict._replace(detail=f"on data that cannot round, {verdict.detail}")
+        if weakness := self._narrow_data(staged.scalars).weakness:
+            return Verdict(Status.INCONCLUSIVE, weakness, _relative_error(staged, tallies))
         count = sum(tally.wrong for tally in tallies)
         detail = f"{count:,} elements are rounded more than their types explain"
         return Verdict(Status.LESS_PRECISE, detail, _relative_error(staged, tallies))
@@ -240,6 +242,8 @@ def _unsteady(staged: Staged, seen: Seen) -> Verdict:
 
 def _passed(staged: Staged, tallies: list[Tally]) -> Verdict:
     error = _relative_error(staged, tallies)
+    if staged.weakness:
+        return Verdict(Status.INCONCLUSIVE, staged.weakness, error)
     if staged.unproved:
         detail = f"the data proves nothing of {staged.unproved:,} elements"
         return Verdict(Status.INCONCLUSIVE, f"{detail}: they may overflow or lose all bits", error)

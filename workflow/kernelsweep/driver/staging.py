@@ -17,7 +17,7 @@ class Staged:
     def __init__(self, device: Device, problem: Problem, data: Data, *, blas: bool) -> None:
         self._device, self._problem, self._data, self._blas = device, problem, data, blas
         self._owned = ExitStack()
-        self.scalars = data.scalars
+        self.scalars, self.weakness = data.scalars, data.weakness
         self.outputs = [tensor for tensor in problem.tensors if tensor.role != "in"]
         self.poison = {tensor.name: tensor.dtype.poison for tensor in problem.tensors}
         self._on_device = problem.device_reference(device, data)

@@ -56,6 +56,10 @@ class Protocol(StrEnum):
     BENCH = "bench"
 
 
+ENDS = "ends"
+"""Starts the names of the probes that show a term lost at either end of a sum. A solution is
+`inconclusive` as a whole where one of them is."""
+
 # Values of the `probe` column besides an op's own probes.
 CASE = "case"
 REPEAT = "repeat"
