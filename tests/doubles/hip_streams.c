@@ -108,6 +108,8 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
     return sticky_error;
 }
 
+hipError_t hipDeviceSynchronize(void) { return hipStreamSynchronize(NULL); }
+
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
     ENTER();
     REQUIRE(stream && mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kernelsweep import devices
 from kernelsweep.data.modes import Init, parse_bounds_mode
+from kernelsweep.driver.evidence import deciding_record
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.messages import SCREEN_BOUNDS, Outcome, Step
@@ -17,13 +18,23 @@ from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT, Problem
 from kernelsweep.ops.parameters import parse_choice
 from kernelsweep.store.shard import Case, Method, Task
-from kernelsweep.store.words import CASE, REPEAT, TIME, Record, Stage, Status
+from kernelsweep.store.words import (
+    CASE,
+    REPEAT,
+    REUSE,
+    TIME,
+    TIMED,
+    Record,
+    Stage,
+    is_failure,
+)
 from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.library_entries import read_library
 from kernelsweep.terminal import say
 from kernelsweep.text import duration, printable, text_table
 
 _MOST_ROWS = 30
+_OTHER_CHECKS = REPEAT, REUSE, TIMED, CASE, TIME
 
 
 def drive(
@@ -40,7 +51,7 @@ def drive(
     problem = problem_from_key(key)
     case, device = read_case(type(problem), init, bounds, device)
     try:
-        probe = probe and parse_choice(probe, "probe", [*problem.probes, REPEAT, CASE, TIME])
+        probe = probe and parse_choice(probe, "probe", [*problem.probes, *_OTHER_CHECKS])
     except ValueError as error:
         raise BadInputError(str(error)) from None
     if probe and not (library and isinstance(method.solutions, tuple)):
@@ -61,7 +72,7 @@ def drive(
         labels = tuple(each.spec.label for each in libraries)
         measurement.measure([Task(problem.key, (case,), labels)], libraries, lambda *_: [])
     _print_contest(records)
-    return not any(record["status"].failed for record in records)
+    return not any(map(is_failure, records))
 
 
 def read_case(op: type[Problem], init: str, bounds: str, device: str) -> tuple[Case, str]:
@@ -79,21 +90,24 @@ def wanted_library(entry: str) -> list[tuple[str, LibrarySpec]]:
 
 
 def _look(measurement: Measurement, library: FoundLibrary, step: Step) -> bool:
-    steps = [step._replace(solutions=(name,)) for name in measurement.method.solutions]
+    steps = [
+        step._replace(solutions=(name,), checked=(name,)) for name in measurement.method.solutions
+    ]
     with measurement.supervisor(library) as supervisor:
         outcomes = [outcome for _, answers in supervisor.run(steps) for outcome in answers]
     for outcome in outcomes:
-        _print_outcome(outcome, checked=step.probe != TIME)
+        _print_outcome(outcome)
     return not any(outcome.status.failed for outcome in outcomes)
 
 
-def _print_outcome(outcome: Outcome, *, checked: bool) -> None:
-    facts = [str(outcome.status) if checked or outcome.status != Status.OK else "not checked"]
+def _print_outcome(outcome: Outcome) -> None:
+    facts = [str(outcome.status)]
     if outcome.time_us is not None:
         facts.append(duration(outcome.time_us))
     if outcome.max_error is not None:
         facts.append(f"error {outcome.max_error:.3g}")
     lines = [f"{outcome.solution}: {', '.join(facts)}", *outcome.detail.splitlines()]
+    lines += [f"only a caveat: {outcome.caveat}"] if outcome.caveat else []
     lines += outcome.wrong_map.split("/") if outcome.wrong_map else []
     print("\n  ".join(map(printable, lines)))
 
@@ -104,13 +118,15 @@ def _print_contest(records: list[Record]) -> None:
         by_solution[record["library"], record["solution"] or "-"].append(record)
     rows = []
     for (library, name), own in by_solution.items():
-        worst = max(own, key=lambda r: (r["status"].failed, r["status"] == Status.LESS_PRECISE))
+        worst = deciding_record(own)
+        caveats = (f"caveat: {r['caveat']}" for r in own if r["caveat"])
+        detail = worst["detail"] if is_failure(worst) else next(caveats, worst["detail"])
         times = [
             r["time_us"] for r in own if r["stage"] == Stage.CONFIRM and r["time_us"] is not None
         ]
         time_us = statistics.median(times) if times else None
         label = name + " (default)" * worst["is_default"]
-        cells = [library, label, worst["status"], duration(time_us), worst["detail"][:300]]
+        cells = [library, label, worst["status"], duration(time_us), detail[:300]]
         rows.append(((time_us is None, time_us, not worst["status"].failed), cells))
     rows.sort(key=lambda row: row[0])
     header = ["library", "solution", "status", "time", "detail"]

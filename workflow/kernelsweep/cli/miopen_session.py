@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from kernelsweep.cli.miopen_options import Running
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.contest import FINALISTS
+from kernelsweep.driver.evidence import deciding_record
 from kernelsweep.driver.measure import Measurement
 from kernelsweep.driver.messages import Listing, Outcome, Step
 from kernelsweep.driver.progress import Progress
@@ -72,8 +73,9 @@ class Session:
             records[record["problem"], record["solution"]].append(record)
         ranked: dict[str, list[tuple[tuple[bool, bool, float], Result]]] = defaultdict(list)
         for (key, name), own in records.items():
-            worst = max(own, key=lambda r: (r["status"].failed, r["status"] == Status.LESS_PRECISE))
-            result = Result(name, worst["status"], worst["detail"])
+            worst = deciding_record(own)
+            caveats = (f"caveat: {r['caveat']}" for r in own if r["caveat"])
+            result = Result(name, worst["status"], worst["detail"] or next(caveats, ""))
             only_screened = all(record["stage"] == Stage.SCREEN for record in own)
             if not (only_screened and result.ran):
                 rank = not result.status.failed, not result.ran, own[0]["time_us"] or 0
@@ -91,7 +93,8 @@ class Session:
         results = [Result(name, Status.OK) for name in names]
         if self._case[1] != "Disable":
             steps = [Step(key, Stage.ADMIT, (name,), CASE, *self._case) for name in names]
-            for result, (_, [outcome]) in zip(results, supervisor.run(steps), strict=True):
+            for _, [outcome] in supervisor.run(steps):
+                result = results[names.index(outcome.solution)]
                 if outcome.status.failed and outcome.status != Status.WRONG:
                     result.status, result.detail = outcome.status, outcome.detail
         return results

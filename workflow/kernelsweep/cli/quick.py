@@ -35,6 +35,12 @@ def run_quickly(file: str) -> bool:
     wrong = [record for record in failures if not _never_ran(record)]
     broken = [record for record in failures if _never_ran(record)]
     print(*_table(trial), sep="\n", flush=True)
+    caveats = [record for each in standings for record in each.caveats.values()]
+    for each in caveats[:_MOST_FAILURES]:
+        name = f"{each['library']} {each['solution']}"
+        print(printable(f"Caveat: {each['problem']}: {name} is {each['caveat']}."))
+    if rest := len(caveats[_MOST_FAILURES:]):
+        print(f"... and {counted(rest, 'more caveat')}")
     if wrong:
         print("", *_failure_lines(wrong), *_failure_lines(broken), sep="\n")
         return False

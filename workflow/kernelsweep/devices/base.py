@@ -163,6 +163,16 @@ class Device(ABC):
     def synchronize(self) -> None: ...
 
     @abstractmethod
+    def drain(self, *, patient: bool = False) -> bool:
+        """After `synchronize`, wait for work on any other stream or thread. Whether there was any.
+
+        A thread that stays for good cannot be waited for. With `patient`, it is given a moment.
+        """
+
+    def accept_threads(self) -> None:  # noqa: B027
+        """Those that are there now are a library's own, and `drain` need not see them end."""
+
+    @abstractmethod
     def inspect(
         self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]
     ) -> tuple[list[Tally], list[int | None]]:

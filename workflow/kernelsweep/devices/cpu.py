@@ -35,6 +35,11 @@ _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _libc.memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _libm = ctypes.CDLL("libm.so.6")
 
+# A new thread that has not ended after this long is taken to be a pool's.
+_NEW_THREADS_S, _KNOWN_THREADS_S = 1.0, 0.1
+# A thread that was joined is listed for a moment longer. Polls, since a busy host stretches times.
+_POLL_S, _POLLS_TO_END = 0.00025, 8
+
 _PROT_NONE = 0
 _SA_SIGINFO, _SA_RESETHAND = 0x4, 0x80000000
 # The second argument is a siginfo_t, whose third word is the faulting address.
@@ -63,6 +68,7 @@ class CpuDevice(Device):
         super().__init__(info)
         self._float_environment = ctypes.create_string_buffer(64)
         _libm.fegetenv(self._float_environment)
+        self._own_threads = self._known_threads = host.thread_count()
         self._calibration = np.linspace(-1, 1, 64 * 256, dtype=np.float32).reshape(64, 256)
 
     @classmethod
@@ -106,6 +112,19 @@ class CpuDevice(Device):
     def synchronize(self) -> None:
         # A solution that leaves flush-to-zero on would change the reference and its successors.
         _libm.fesetenv(self._float_environment)
+
+    def drain(self, *, patient: bool = False) -> bool:
+        polls, end = 0, time.monotonic() + _NEW_THREADS_S
+        while (count := host.thread_count()) > self._known_threads and time.monotonic() < end:
+            time.sleep(_POLL_S)
+            polls += 1
+        self._known_threads = count
+        if patient and count > self._own_threads:
+            time.sleep(_KNOWN_THREADS_S)
+        return polls > _POLLS_TO_END
+
+    def accept_threads(self) -> None:
+        self._known_threads = host.thread_count()
 
     def inspect(
         self, comparisons: Sequence[Comparison], ranges: Sequence[Unchanged]

@@ -159,6 +159,9 @@ class CudaDevice(Gpu):
     def synchronize(self) -> None:
         _call(driver.cuStreamSynchronize(self.stream))
 
+    def _synchronize_all_streams(self) -> None:
+        _call(driver.cuCtxSynchronize())
+
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         _call(driver.cuStreamBeginCapture(self.stream, relaxed))

@@ -37,6 +37,7 @@ _RESULT_WORDS = 1024
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
 _QUEUE_US, _MOST_QUEUE_US = 15, 600
 _BACKLOG = 4
+_IDLE_WAIT_US = 100
 
 
 class Geometry(NamedTuple):
@@ -67,6 +68,9 @@ class Gpu(Device):
     @abstractmethod
     def _launch(self, kernel: Kernel, geometry: Geometry, arguments: int) -> None:
         """`arguments` is the address of an array of pointers, one to each argument."""
+
+    @abstractmethod
+    def _synchronize_all_streams(self) -> None: ...
 
     @abstractmethod
     def _create_event(self) -> Event: ...
@@ -106,6 +110,13 @@ class Gpu(Device):
 
     def kernel(self, name: str, source: Callable[[], str] = inspection_source) -> Kernel:
         return self._module(source)(name)
+
+    def drain(self, *, patient: bool = False) -> bool:
+        # No runtime says whether a context is idle, but then the wait takes a few microseconds.
+        self.synchronize()
+        start = time.perf_counter_ns()
+        self._synchronize_all_streams()
+        return time.perf_counter_ns() - start > 1000 * _IDLE_WAIT_US
 
     def borrow(self, nbytes: int) -> Buffer:
         return self._pool.borrow(nbytes)

@@ -199,6 +199,9 @@ class HipDevice(Gpu):
     def synchronize(self) -> None:
         _call(hip.hipStreamSynchronize, self.stream)
 
+    def _synchronize_all_streams(self) -> None:
+        _call(hip.hipDeviceSynchronize)
+
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
         relaxed = hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
         _call(hip.hipStreamBeginCapture, self.stream, relaxed)

@@ -40,6 +40,10 @@ def last_level_cache_bytes() -> int:
     return max(sizes, default=32 * 2**20)
 
 
+def thread_count() -> int:
+    return len(os.listdir("/proc/self/task"))  # noqa: PTH208
+
+
 def physical_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 

@@ -32,6 +32,7 @@ HIP_FUNCTIONS = """
     RuntimeGetVersion GetLastError GetDeviceCount SetDevice GetDeviceProperties DeviceGetAttribute
     DeviceGetPCIBusId DeviceGetUuid Malloc Free MemGetAllocationGranularity MemAddressReserve
     MemAddressFree MemCreate MemRelease MemMap MemUnmap MemSetAccess MemcpyAsync MemsetAsync
+    DeviceSynchronize
     StreamCreateWithFlags StreamSynchronize StreamBeginCapture StreamEndCapture GraphDestroy
     GraphInstantiateWithFlags GraphExecDestroy GraphLaunch EventCreate EventRecord EventSynchronize
     EventQuery EventElapsedTime ModuleLoadData ModuleGetFunction ModuleLaunchKernel

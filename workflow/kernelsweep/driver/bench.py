@@ -9,6 +9,7 @@ from kernelsweep.data.modes import DEFAULT_INIT_MODE
 from kernelsweep.devices.base import Sample
 from kernelsweep.driver import listing, warming
 from kernelsweep.driver.check import Verdict
+from kernelsweep.driver.late_work import drain
 from kernelsweep.driver.messages import Listing, Outcome, Step
 from kernelsweep.driver.race import Race, Runner
 from kernelsweep.driver.rig import Rig
@@ -16,7 +17,7 @@ from kernelsweep.driver.together import Seen
 from kernelsweep.driver.turns import time_as_bench, time_in_turns
 from kernelsweep.driver.watch import PREPARE_LIMIT_S
 from kernelsweep.libraries.base import Solution
-from kernelsweep.store.words import TIME, Protocol, Stage, Status
+from kernelsweep.store.words import TIME, TIMED, Protocol, Stage, Status
 
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
 
@@ -35,18 +36,27 @@ class Bench:
 
     def run(self, step: Step) -> list[Outcome]:
         outcomes = [Outcome(name, Status.OK, process=os.getpid()) for name in step.solutions]
-        if step.probe == TIME:
+        if step.probe in (TIME, TIMED):
             time_in_turns(self.rig, step, outcomes)
-            return outcomes
-        [outcome] = outcomes
+        else:
+            self._check(step, *outcomes)
+        self._drain()
+        return outcomes
+
+    def _drain(self) -> None:
+        """So that no solution's work reaches into the next one's check."""
+        drain(self.rig.device, self.rig.watch, self.rig.setup.timeout_s)
+
+    def _check(self, step: Step, outcome: Outcome) -> None:
         with self.rig.recording(outcome):
             solution = self.rig.solution(outcome, 0)
             checker, bounds = self.rig.checker, str(step.bounds_check)
-            verdict = checker.check(solution, step.probe, step.init, bounds, step.repeat_s)
+            verdict = checker.check(
+                solution, step.probe, step.init, bounds, step.repeat_s, own_scalars=step.own_scalars
+            )
             _note_verdict(outcome, verdict)
             if step.stage == Stage.SCREEN:
                 self._look([(outcome, solution, checker.last_launch)])
-        return outcomes
 
     def screen_together(self, steps: Sequence[Step]) -> list[list[Outcome]]:
         """As `run` for each of these steps of a screen, with a few waits for them all."""
@@ -59,12 +69,14 @@ class Bench:
         launches: list[Seen | None] = [None] * len(ready)
         with suppress(MemoryError):  # Each then has it for its own status.
             launches = rig.checker.launch_together([each[1] for each in ready]) if ready else []
+        self._drain()
         checked = []
         for (outcome, solution), seen in zip(ready, launches, strict=True):
             with rig.recording(outcome):
                 _note_verdict(outcome, rig.checker.settle(solution, seen))
                 checked.append((outcome, solution, rig.checker.last_launch))
         self._look(checked)
+        self._drain()
         return [[outcome] for outcome in outcomes]
 
     def _look(self, checked: Sequence[tuple[Outcome, Solution, Sample]]) -> None:

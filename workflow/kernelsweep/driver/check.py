@@ -6,20 +6,25 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from kernelsweep.data.modes import Init
-from kernelsweep.devices.base import Device, Sample, Tally
+from kernelsweep.devices.base import Device, Launch, Sample, Tally, Unchanged
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena, changes_in
+from kernelsweep.driver.late_work import drain, late_work
 from kernelsweep.driver.locate import locate
 from kernelsweep.driver.messages import REPEAT_S, SCREEN_BOUNDS
+from kernelsweep.driver.reuse import Edit, earlier_data
 from kernelsweep.driver.staging import Staged
 from kernelsweep.driver.together import Seen, launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
-from kernelsweep.libraries.base import Solution, collect
+from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution, collect
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
-from kernelsweep.store.words import CASE, REPEAT, Status
+from kernelsweep.store.checks import OUTLIVES
+from kernelsweep.store.words import CASE, REPEAT, REUSE, Status
 
 _LEAST_REPEATS, _MOST_REPEATS = 20, 200
 _LONE_REPEATS = 3
+_BURST, _BURST_S = 16, 0.002
+"""The launches after which late work is waited for."""
 
 
 class Verdict(NamedTuple):
@@ -69,11 +74,14 @@ class Checker:
         # Half of a library's solutions may need both, so neither evicts the other.
         self._main, self._narrow = (_Station(device, problem, blas) for _ in range(2))
         self.last_launch = Sample(0, 0)
+        self._bound: Launch | None = None
         self.arena = self._main.arena
         self.mode: str | None = None
         """With `arena`, where the last launch had its tensors: a fault is explained by them."""
 
     def close(self) -> None:
+        """It can still be used, and then takes its memory again."""
+        self._bound = None
         self._main.close()
         self._narrow.close()
 
@@ -84,14 +92,18 @@ class Checker:
         init: str | None,
         bounds: str,
         repeat_s: float = REPEAT_S,
+        *,
+        own_scalars: bool = False,
     ) -> Verdict:
         modes = ("GuardPageFront", "GuardPageBack") if bounds == "GuardPageAll" else (bounds,)
         verdicts = []
         for mode in modes:
             if probe == REPEAT:
                 verdict = self._repeat(solution, mode, repeat_s)
+            elif probe == REUSE:
+                verdict = self._reuse(solution, mode)
             else:
-                staged = self._main_data(probe, init)
+                staged = self._main_data(probe, init, own_scalars=own_scalars)
                 verdict = self._judge(self._main.arena, staged, solution, mode, strict=False)
             if verdict.status.failed:
                 return verdict
@@ -129,13 +141,20 @@ class Checker:
             return alone
         return self._earn_less_precise(staged, solution, SCREEN_BOUNDS, seen.tallies)
 
-    def _main_data(self, probe: str, init: str | None = None) -> Staged:
-        return self._main.hold((probe, init), lambda: self._data(probe, init))
+    def _main_data(
+        self, probe: str, init: str | None = None, *, own_scalars: bool = False
+    ) -> Staged:
+        problem, seed = self._problem, self._seed
 
-    def _data(self, probe: str, init: str | None) -> Data:
-        if probe == CASE:
-            return self._problem.case_data(Init.parse(init), self._seed)
-        return self._problem.probe(probe, self._seed)
+        def build() -> Data:
+            if probe == CASE:
+                return problem.case_data(Init.parse(init), seed)
+            if probe == REUSE:  # By another seed, so that no solution has seen it.
+                return problem.narrow_probe(problem.narrow_scalars(problem.scalars(seed)), seed + 1)
+            data = problem.probe(probe, seed)
+            return problem.with_own_scalars(data, seed) if own_scalars else data
+
+        return self._main.hold((probe, init, own_scalars), build)
 
     def _narrow_data(self, like: Scalars) -> Staged:
         scalars = self._problem.narrow_scalars(like)
@@ -171,23 +190,77 @@ class Checker:
                 break
         return verdict
 
+    def _reuse(self, solution: Solution, mode: str) -> Verdict:
+        arena, staged = self._main.arena, self._main_data(REUSE)
+        for what, edits in earlier_data(self._problem, staged):
+            verdict = self._judge(arena, staged, solution, mode, strict=True, earlier=edits)
+            if verdict.status.failed:
+                start = f"after a launch at the same addresses with {what}"
+                return verdict._replace(detail=f"{start}: {verdict.detail}")
+        late = self._late_work(arena, staged, solution, mode)
+        return Verdict(Status.WRONG, late) if late else verdict
+
+    def _late_work(self, arena: Arena, staged: Staged, solution: Solution, mode: str) -> str | None:
+        at = arena.load(staged, solution, mode)
+        arena.spoil()
+
+        def launch_many() -> None:
+            end = time.monotonic() + _BURST_S
+            for _ in range(_BURST):
+                self._launch(solution, at, staged.scalars)
+                if time.monotonic() > end:
+                    break
+
+        sizes = {t.name: t.nbytes for t in staged.outputs} | {WORKSPACE: solution.workspace}
+        written = {x: Unchanged(at[x], nbytes, 0, 0xFF) for x, nbytes in sizes.items()}
+        wait = functools.partial(drain, self._device, self._watch, self._timeout_s, patient=True)
+        return late_work(self._device, launch_many, written, wait)
+
+    def _launch(self, solution: Solution, addresses: Addresses, scalars: Scalars) -> None:
+        with self._watch.allow(PREPARE_LIMIT_S):
+            bound = solution.bind(addresses, scalars)
+        # Other data can send a library to another kernel, so any checked launch may be a first.
+        launch = bound if self._device.is_host else self._watch.loading(bound)
+        with self._watch.allow(self._timeout_s):
+            self.last_launch = self._device.queue_timed([launch])()
+            collect(bound)
+        self._bound = bound  # It may own memory that queued work uses.
+
+    def _launch_edited(
+        self, staged: Staged, solution: Solution, at: Addresses, edits: Sequence[Edit]
+    ) -> None:
+        """Only the inputs are put back. The outputs and the workspace stay as it leaves them."""
+        for edit in edits:
+            self._device.fill(at[edit.tensor] + edit.offset, edit.byte, edit.nbytes)
+        self._launch(solution, at, staged.scalars)
+        for tensor in self._problem.tensors:
+            if original := staged.originals.get(tensor.name):
+                self._device.copy(at[tensor.name], original, tensor.nbytes)
+
     def _judge(
-        self, arena: Arena, staged: Staged, solution: Solution, mode: str, *, strict: bool
+        self,
+        arena: Arena,
+        staged: Staged,
+        solution: Solution,
+        mode: str,
+        *,
+        strict: bool,
+        earlier: Sequence[Edit] = (),
     ) -> Verdict:
         self.arena, self.mode = arena, mode
         addresses = arena.load(staged, solution, mode)
         watched = arena.watched(mode)
-
-        with self._watch.allow(PREPARE_LIMIT_S):
-            bound = solution.bind(addresses, staged.scalars)
-        # Other data can send a library to another kernel, so any checked launch may be a first.
-        launch = bound if self._device.is_host else self._watch.loading(bound)
-        tight = staged.comparisons(addresses)
+        tight, ranges = staged.comparisons(addresses), [each.range for each in watched]
         try:
+            if earlier:
+                self._launch_edited(staged, solution, addresses, earlier)
+            self._launch(solution, addresses, staged.scalars)
             with self._watch.allow(self._timeout_s):
-                self.last_launch = self._device.queue_timed([launch])()
-                collect(bound)
-                tallies, changes = self._device.inspect(tight, [each.range for each in watched])
+                tallies, changes = self._device.inspect(tight, ranges)
+            was_busy = drain(self._device, self._watch, self._timeout_s)
+            if was_busy and self._device.inspect(tight, ranges) != (tallies, changes):
+                arena.spoil()
+                return Verdict(Status.WRONG, f"{OUTLIVES}: its tensors changed afterwards")
         except Exception:
             arena.spoil()
             raise

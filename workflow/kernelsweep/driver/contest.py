@@ -8,7 +8,7 @@ from kernelsweep.driver.evidence import Check, Evidence
 from kernelsweep.driver.messages import REPEAT_S, SCREEN_BOUNDS, Step
 from kernelsweep.ops.base import EXACT, Problem
 from kernelsweep.store.shard import Case, Method
-from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
+from kernelsweep.store.words import CASE, REPEAT, REUSE, TIME, TIMED, Stage, Status
 
 FINALISTS = 8
 CHECK_ALL_BELOW = 100
@@ -35,8 +35,24 @@ class Contest:
         self.listed: int | None = None
         self.cut_short = False
         """Whether a budget ended its screen."""
-        self._finalists: dict[str, bool] = {}
-        """With whether each is admitted: the default is timed even if it is not."""
+        self._passed: list[str] = []
+        """The default, then the rivals that were admitted, the fastest first."""
+
+    @property
+    def _finalists(self) -> dict[str, bool]:
+        """With whether each is admitted: the default is timed even if it is not.
+
+        A solution can still fail in a round, and the next one then takes its place.
+        """
+        if not self._passed:
+            return {}
+        default, *rivals = self._passed
+        leading = itertools.islice((x for x in rivals if self._admits(x, default)), FINALISTS)
+        return {default: self._admits(default, default), **dict.fromkeys(leading, True)}
+
+    def _admits(self, name: str, default: str) -> bool:
+        allow = self.method.allow_less_precise
+        return self.evidence.is_admitted(name, default, allow_less_precise=allow)
 
     def screen_steps(self, names: Sequence[str]) -> list[Step]:
         return [
@@ -71,26 +87,21 @@ class Contest:
 
     def admit(self, names: Sequence[str], run: RunSteps) -> None:
         evidence, default = self.evidence, names[0]
-        allow = self.method.allow_less_precise
         candidates = self._ranked(names, run)
         everyone = self.method.check == "all" or (self.listed or len(names)) < CHECK_ALL_BELOW
         batch = max(1, len(candidates)) if everyone else FINALISTS
-
-        def admitted(name: str) -> bool:
-            return evidence.is_admitted(name, default, allow_less_precise=allow)
-
         passed: list[str] = []
         for start in range(0, _MOST_CANDIDATES, batch):
             tried = candidates[start : start + batch]
             self._examine(names if everyone else [default, *tried], run)
-            passed += filter(admitted, tried)
+            passed += [name for name in tried if self._admits(name, default)]
             # Another batch builds every data set again, which is worth it only if most failed.
             if len(passed) >= FINALISTS // 2 or start + batch >= len(candidates):
                 break
-        self._finalists = {default: admitted(default), **dict.fromkeys(passed[:FINALISTS], True)}
+        self._passed = [default, *passed[:_MOST_CANDIDATES]]
         # A screen can hold 100,000 entries, and a shard many screens. A short one may be widened.
         if len(names) >= CHECK_ALL_BELOW and not self.cut_short:
-            evidence.screened = {name: evidence.screened[name] for name in self._finalists}
+            evidence.screened = {name: evidence.screened[name] for name in self._passed}
 
     def _examine(self, names: Sequence[str], run: RunSteps) -> None:
         """A check at a time for all solutions, so that each data set is built once."""
@@ -99,6 +110,11 @@ class Contest:
         self._repeat(names, run)
         for case in self.cases:
             run(self._missing(names, (CASE, *case)))
+        run(self._missing(names, (REUSE, None, SCREEN_BOUNDS)))
+        left = [step.solutions[0] for step in self._missing(names, (TIMED, None, None))]
+        for start in range(0, len(left), HEAT):
+            group = tuple(left[start : start + HEAT])
+            run([Step(self.problem.key, Stage.ADMIT, group, TIMED, checked=group)])
 
     def _missing(self, names: Sequence[str], check: Check) -> list[Step]:
         evidence = self.evidence
@@ -143,15 +159,19 @@ class Contest:
 
     def round_steps(self) -> list[Step]:
         """One more round for each init mode that lacks one."""
-        steps = []
+        steps, finalists = [], self._finalists
         for init in dict.fromkeys(init for init, _ in self.cases):
             entrants = {
                 name: admitted
-                for name, admitted in self._finalists.items()
+                for name, admitted in finalists.items()
                 if self.evidence.can_time(name, init)
             }
             number = self.evidence.next_round(init, entrants, self.method.rounds)
             if number is not None:
-                key = self.problem.key
-                steps.append(Step(key, Stage.CONFIRM, tuple(entrants), TIME, init, None, number))
+                step = Step(
+                    self.problem.key, Stage.CONFIRM, tuple(entrants), TIME, init, None, number
+                )
+                # One that has failed is still timed, and a check could only fail it again.
+                sound = (x for x in entrants if not self.evidence.standing(x).failed)
+                steps.append(step._replace(checked=tuple(sound)))
         return steps

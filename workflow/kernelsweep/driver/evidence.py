@@ -1,20 +1,42 @@
 """What the records say so far of one problem on one library, and who may win by it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernelsweep.ops.base import EXACT
-from kernelsweep.store.words import CASE, REPEAT, TIME, Stage, Status
+from kernelsweep.store.words import (
+    CASE,
+    ENDS,
+    REPEAT,
+    TIME,
+    TIMED,
+    Record,
+    Stage,
+    Status,
+    is_failure,
+)
 
 Check = tuple[str, str | None, str | None]
 """A probe, an init mode and a bounds-check mode."""
 
 COLUMNS = ["problem", "library", "seed", "solution", "stage", "probe", "init", "bounds_check"]
-COLUMNS += ["round", "status", "time_us", "admitted", "device_id"]
+COLUMNS += ["round", "status", "time_us", "admitted", "device_id", "caveat", "checks"]
 
 # Launching such a solution again would cost two workers, or two timeouts, and teach nothing.
 _ENDS_A_SOLUTION = (Status.CRASHED, Status.TIMEOUT, Status.ERROR)
+
+
+def deciding_record(records: Sequence[Record]) -> Record:
+    """Of one solution's, the first that has the status of the solution as a whole."""
+
+    def gravity(record: Record) -> tuple[bool, ...]:
+        status = record["status"]
+        unproved = record["probe"].startswith(ENDS) and status == Status.INCONCLUSIVE
+        passed = status != Status.INCONCLUSIVE and not record["caveat"]
+        return is_failure(record), unproved, status == Status.LESS_PRECISE, passed
+
+    return max(records, key=gravity)
 
 
 class Evidence:
@@ -25,6 +47,8 @@ class Evidence:
         self.heat: dict[str, tuple[Status, float | None]] = {}
         """From each solution's latest heat."""
         self.checks: dict[str, dict[Check, Status]] = defaultdict(dict)
+        self.caveats: dict[str, set[str]] = defaultdict(set)
+        """By solution, the probes on which it has one. Their checks count as passed."""
         self.rounds: dict[str, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
         """By init mode and round: the solutions that it ran, and whether each was admitted."""
         self.times: dict[str, dict[int, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
@@ -34,6 +58,9 @@ class Evidence:
 
     def add(self, record: Mapping[str, Any]) -> None:
         solution, status = record["solution"], Status(record["status"])
+        if record.get("caveat"):
+            self.caveats[solution].add(record["probe"])
+            status = Status.OK
         if solution is None:
             self.declined.add((record["init"], record["bounds_check"]))
         elif record["stage"] == Stage.SCREEN:
@@ -48,15 +75,24 @@ class Evidence:
                 self.untimeable.add(solution)
             else:
                 self.times[record["init"]][record["round"]][solution] = record["time_us"]
+            # A round's status repeats the solution's worst, unless the round found a worse one.
+            if status.failed and record["time_us"] is None:
+                self.checks[solution][TIME, record["init"], None] = status
+            elif status == Status.LESS_PRECISE and not self.imprecise_checks(solution):
+                self.checks[solution][TIMED, None, None] = status
 
     def _statuses(self, solution: str) -> list[Status]:
         heat = [self.heat[solution][0]] if solution in self.heat else []
         return [self.screened[solution][0], *heat, *self.checks.get(solution, {}).values()]
 
     def standing(self, solution: str) -> Status:
-        """Its first failure, else `less_precise` if it ever was, else `ok`."""
+        """Its first failure; else `inconclusive` if a lost term might not have shown; else
+        `less_precise` if it ever was; else `ok`."""
         statuses = self._statuses(solution)
         lesser = Status.LESS_PRECISE if Status.LESS_PRECISE in statuses else Status.OK
+        for (probe, _, _), status in self.checks.get(solution, {}).items():
+            if probe.startswith(ENDS) and status == Status.INCONCLUSIVE:
+                lesser = status
         return next((status for status in statuses if status.failed), lesser)
 
     def can_launch(self, solution: str) -> bool:
@@ -70,6 +106,9 @@ class Evidence:
     def is_clear(self, solution: str, default: str, *, allow_less_precise: bool) -> bool:
         """Nothing so far speaks against its admission."""
         if self.standing(solution).failed or self.screened[solution][1] is None:
+            return False
+        # Tuning files leave alpha and beta out of their keys, so a rival serves all their values.
+        if not self.caveats.get(solution, set()) <= self.caveats.get(default, set()):
             return False
         imprecise = self.imprecise_checks
         return allow_less_precise or imprecise(solution) <= imprecise(default)

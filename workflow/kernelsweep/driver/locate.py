@@ -13,16 +13,19 @@ _MAP_CELLS = 24
 
 
 def locate(
-    device: Device, tensor: Tensor, comparison: Comparison, poison: int
+    device: Device, tensor: Tensor, comparison: Comparison, poison: int, *, gaps: bool = True
 ) -> tuple[str, str | None]:
-    """A sentence and a `wrong_map`. Only a mask and a few elements leave the device."""
+    """A sentence and a `wrong_map`. Only a mask and a few elements leave the device.
+
+    Without `gaps`, those between the elements were not poisoned, and say nothing.
+    """
     with ExitStack() as owned:
         buffer = device.allocate(tensor.span)
         owned.callback(buffer.free)
         [tally], _ = device.inspect([comparison._replace(mask=buffer.address)], [])
         image = device.download(buffer.address, tensor.span).view(bool)
     mask = tensor.view(image)
-    if tally.gaps_written:
+    if gaps and tally.gaps_written:
         mask[...] = False
         where = f"{tally.gaps_written:,} written, the first at offset {int(image.argmax()):,}"
         return f"wrote into the gaps between the elements of {tensor.name}: {where}", None

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.driver.blame import Blaming
 from kernelsweep.driver.contest import Contest, RunSteps
 from kernelsweep.driver.crew import Crew, affordable_workers
 from kernelsweep.driver.evidence import Evidence
@@ -19,10 +20,12 @@ from kernelsweep.driver.search.hints import Hints, hints_file
 from kernelsweep.driver.search.screening import Allowance, Screen, unlimited
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.libraries import admission_of
 from kernelsweep.ops import problem_from_key
+from kernelsweep.store.checks import may_be_an_old_caveat
 from kernelsweep.store.coverage import Explored
 from kernelsweep.store.shard import THE_DEFAULT, Kept, Method, Task
-from kernelsweep.store.words import CASE, Record, Stage
+from kernelsweep.store.words import CASE, Admission, Record, Stage
 
 # A guess at the share of a shard's time that passes before the confirming rounds.
 _FIRST_PASS = 0.7
@@ -54,7 +57,7 @@ class Measurement:
         method = self.method
         setup = Setup(self.device, library.spec, method.seed, method.timeout_s, method.protocol)
         setup = replace(setup, graphs=self.graphs)
-        return Supervisor(setup, library.identity, lease=self.lease, echo=self.echo)
+        return Blaming(setup, library.identity, lease=self.lease, echo=self.echo)
 
     def measure(
         self,
@@ -155,11 +158,14 @@ class Measurement:
                             self.progress.step(done, len(owners))
 
     def enter(self, task: Task, library: FoundLibrary, records: Iterable[Record]) -> Entry:
-        evidence = Evidence()
+        evidence, problem = Evidence(), problem_from_key(task.problem)
+        has_caveats = admission_of(library.spec) == Admission.PROBLEM
         for record in records:
-            evidence.add(record)
+            # Without such a record, the probe is made again and judged as a caveat or a failure.
+            if not (has_caveats and may_be_an_old_caveat(record)):
+                evidence.add(record)
         method = replace(self.method, solutions=task.solutions) if task.solutions else self.method
-        contest = Contest(problem_from_key(task.problem), task.cases, method, evidence)
+        contest = Contest(problem, task.cases, method, evidence)
         return contest, Recorder(self.run, self.device, library, method, contest)
 
     def _qualify(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.candidates import Candidates
+from kernelsweep.store.checks import CHECKS
 from kernelsweep.store.words import Protocol, Stage, Status
 
 SCREEN_BOUNDS = "NaN"
@@ -86,7 +87,7 @@ class Touch(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Asks for an `Outcome` per solution. Only a confirming round has more than one."""
+    """Asks for an `Outcome` per solution. Only those that are timed in turns have several."""
 
     problem: str
     stage: Stage
@@ -96,6 +97,10 @@ class Step(NamedTuple):
     bounds_check: str | None = None
     round: int | None = None
     repeat_s: float = REPEAT_S
+    checked: tuple[str, ...] = ()
+    """The solutions whose timed launches are checked."""
+    own_scalars: bool = False
+    """The probe's tensors go with scalars of the problem's kind, instead of the probe's."""
 
 
 @dataclass
@@ -123,6 +128,9 @@ class Outcome:
     core_mhz: float | None = None
     memory_mhz: float | None = None
     process: int | None = None
+    """None if the worker died."""
+    caveat: str | None = None
+    checks: int = CHECKS
 
 
 class Fault(NamedTuple):

@@ -68,6 +68,8 @@ class Recorder:
             # A time checks nothing, so it must not read as a pass for a solution that failed.
             if outcome.status == Status.OK:
                 record["status"] = contest.evidence.standing(name)
+            elif outcome.status.failed:
+                record |= {"time_us": None, "samples_us": None, "admitted": False}
         elif step.probe == TIME and outcome.status == Status.OK and step.stage == Stage.SCREEN:
             record["status"] = contest.evidence.screened[str(name)][0]
         return record

@@ -29,9 +29,9 @@ class Rig:
     ) -> None:
         self.device, self._library, self.problem = device, library, problem
         self.setup, self.watch = setup, watch
-        blas = not library.uses_host_blas
+        self.blas = not library.uses_host_blas
         self.checker = Checker(
-            device, problem, watch, seed=setup.seed, timeout_s=setup.timeout_s, blas=blas
+            device, problem, watch, seed=setup.seed, timeout_s=setup.timeout_s, blas=self.blas
         )
         self._catalogue: Catalogue | None = None
         self._rotations: dict[str, Rotation] = {}
@@ -40,7 +40,7 @@ class Rig:
         self._clocks = -math.inf, Clocks()
 
     def close(self) -> None:
-        self._drop_rotation()
+        self.drop_rotation()
         self.checker.close()
         if self._catalogue:
             self._catalogue.close()
@@ -108,13 +108,13 @@ class Rig:
     def rotation(self, init: str, workspace: int) -> Rotation:
         self.checker.mode = None
         if init not in self._rotations:
-            self._drop_rotation()
+            self.drop_rotation()
             data = self.problem.case_data(Init.parse(init), self.setup.seed)
             self._rotations[init] = Rotation(self.device, self.problem, data)
         self._rotations[init].reserve_workspace(workspace)
         return self._rotations[init]
 
-    def _drop_rotation(self) -> None:
+    def drop_rotation(self) -> None:
         while self._rotations:
             self._rotations.popitem()[1].close()
 

@@ -38,7 +38,7 @@ class Rotation:
                 start = buffer.address + _PADDING
                 self._places[tensor.name] = start, step
                 if tensor.name in data.recipes:
-                    device.write(start, tensor, data.recipes[tensor.name], 0)
+                    device.write(start, tensor, data.recipes[tensor.name], tensor.dtype.poison)
                     self._replicate(start, step, total)
                 else:
                     device.fill(start, 0, total)

@@ -47,6 +47,11 @@ class Supervisor:
         for worker in self._workers:
             worker.kill()
 
+    def replace_worker(self) -> None:
+        """The next request goes to one that has served none."""
+        if self._workers:
+            self._workers.pop(0).close()
+
     def start(self, count: int = 1) -> None:
         """Have so many workers get ready side by side, unless one is there."""
         self._workers = self._workers or [self._start() for _ in range(count)]
@@ -107,6 +112,9 @@ class Supervisor:
         return answer
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
+        return self._run(steps)
+
+    def _run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
         done = 0
         while done < len(steps):
             try:
@@ -126,14 +134,14 @@ class Supervisor:
         """Find the culprit of a batch. Bisection would lose a worker for each guilty half, and one
         worker's start takes longer than a whole batch does with a wait after each solution."""
         deaths = self._deaths
-        results = [result for step in batch for result in self.run([step])]
+        results = [result for step in batch for result in self._run([step])]
         if self._deaths == deaths and not death.from_outside:
             note = (
                 f"a batch of {len(batch)} with it ended with {death.detail}, which did not repeat"
             )
             for step, [outcome] in results:
                 self.acquitted.add((step.problem, step.solutions[0]))
-                _remark(outcome, note)
+                remark(outcome, note)
         return results
 
     def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
@@ -153,7 +161,7 @@ class Supervisor:
                     self.acquitted.add((step.problem, name))
                     if len(step.solutions) == 1 and not blamed:
                         note = f"a first try ended with {death.detail}, but it did not repeat"
-                        _remark(outcomes[0], note)
+                        remark(outcomes[0], note)
                         return outcomes
                 guilty = {outcome.solution for outcome in blamed}
                 step = step._replace(solutions=tuple(s for s in step.solutions if s not in guilty))
@@ -213,5 +221,5 @@ def _close_all(workers: list[WorkerProcess]) -> None:
         workers.pop().close()
 
 
-def _remark(outcome: Outcome, note: str) -> None:
+def remark(outcome: Outcome, note: str) -> None:
     outcome.detail = "; ".join(filter(None, [outcome.detail, note]))

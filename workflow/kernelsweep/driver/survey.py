@@ -9,7 +9,7 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.libraries import VENDOR, left_out, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, vendor_libraries, with_admission
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Guard, Status
 
@@ -56,7 +56,8 @@ def find_libraries(
                 raise BadInputError(f"{place}: {VENDOR} needs the label {spec.label}; give another")
     found = []
     for place, entry in wanted:
-        specs, missing = vendors if entry.name == VENDOR else [entry], []
+        stood_for = [with_admission(x, entry.options.get("admission")) for x in vendors]
+        specs, missing = stood_for if entry.name == VENDOR else [entry], []
         for spec in specs:
             try:
                 found.append(identify(device, spec))

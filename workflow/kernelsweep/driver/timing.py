@@ -10,7 +10,7 @@ from kernelsweep.devices.base import Device, Launch, Sample, round_up
 from kernelsweep.driver.rotation import MOST_COPIES, Rotation
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import UnsupportedError
-from kernelsweep.libraries.base import Solution
+from kernelsweep.libraries.base import Solution, collect
 
 # Device events add a few microseconds to a sample, which is 1% of this.
 _SAMPLE_US = 500
@@ -30,10 +30,12 @@ class Timer:
         index: int,
         timeout_s: float,
     ) -> None:
-        self._device, self._rotation, self._solution = device, rotation, solution
+        self._device, self.rotation, self._solution = device, rotation, solution
         self._watch, self._index, self._timeout_s = watch, index, timeout_s
         self._bound: dict[tuple[int, int], Launch] = {}
         """By stream and copy: a failed capture can cost a device its stream."""
+        self._replaced: list[Launch] = []
+        """A graph may point into what they own."""
         self._call_us = 0.0
         """What a call cost the host in the last sample."""
         self.fell_behind = False
@@ -46,7 +48,7 @@ class Timer:
         """Per launch."""
 
     def _launches(self, copies: list[int]) -> list[Launch]:
-        rotation, first = self._rotation, not self._bound
+        rotation, first = self.rotation, not self._bound
         keys = [(self._device.stream, copy) for copy in copies]
         with self._watch.allow(PREPARE_LIMIT_S, self._index):
             for key in set(keys) - self._bound.keys():
@@ -57,21 +59,45 @@ class Timer:
         return launches
 
     def size_samples(self, duration_us: float, each_us: float, most: int) -> None:
-        if self._rotation.restores:
-            most = min(most, self._rotation.copies)
-        self.launches = min(most, math.ceil(duration_us / max(each_us, 0.1)))
+        if self.rotation.restores:
+            most = min(most, self.rotation.copies)
+        self.launches = max(1, min(most, math.ceil(duration_us / max(each_us, 0.1))))
 
     def sample(self) -> Sample:
         return self.queue()()
 
-    def queue(self) -> Callable[[], Sample]:
-        """Returns what waits for the sample."""
-        if self._graph:
-            copies, launches = list(range(self._rotation.copies)), [self._graph]
-        else:
-            copies = self._rotation.take(self.launches)
-            launches = self._launches(copies)
-        self._rotation.restore(copies)
+    def next_copies(self) -> list[int]:
+        """Those that a sample goes through, in its order."""
+        rotation = self.rotation
+        return list(range(rotation.copies)) if self._graph else rotation.take(self.launches)
+
+    def bind_again(self, copies: list[int], changed: list[int]) -> None:
+        """Some libraries reorder their inputs, or run a forward pass, when they are bound."""
+        self._launches(copies)
+        self._replaced += [self._bound.pop((self._device.stream, copy)) for copy in changed]
+        self._launches(changed)
+
+    def collect(self, copy: int) -> None:
+        collect(self._bound[self._device.stream, copy])
+
+    def queue_alone(self, copy: int) -> Callable[[], Sample]:
+        """One plain launch."""
+        launches = self._launches([copy])
+        self.rotation.restore([copy])
+        with self._watch.allow(self._timeout_s, self._index):
+            waiting = self._device.queue_timed(launches, self._plain_host_us or 0, insist=True)
+
+        def wait() -> Sample:
+            with self._watch.allow(self._timeout_s, self._index):
+                return waiting()
+
+        return wait
+
+    def queue(self, copies: list[int] | None = None) -> Callable[[], Sample]:
+        """Returns what waits for the sample. `copies` are from `next_copies`."""
+        copies = copies or self.next_copies()
+        launches = [self._graph] if self._graph else self._launches(copies)
+        self.rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
             waiting = self._device.queue_timed(launches, self._call_us, insist=self.fell_behind)
 
@@ -89,7 +115,7 @@ class Timer:
 
     def bench(self) -> None:
         """As rocblas-bench: a mean by the host's clock, on one set of buffers."""
-        self._rotation.restore([0])
+        self.rotation.restore([0])
         for calls in (_COLD_CALLS, _HOT_CALLS):
             [launch] = self._launches([0])
             with self._watch.allow(calls * self._timeout_s, self._index):
@@ -101,6 +127,7 @@ class Timer:
                 end = time.perf_counter_ns()
         time_us, host_us = ((at - start) / 1000 / _HOT_CALLS for at in (end, queued))
         self.samples = [Sample(time_us, host_us)]
+        self.size_samples(_HOT_CALLS * time_us, time_us, _HOT_CALLS)
 
     def plan(self, *, graphs: bool | None = None) -> float:
         """Size the samples and capture their graph. Returns a sample's length in microseconds."""
@@ -115,7 +142,7 @@ class Timer:
             # A replay hides what the library's call costs the host, so take that first.
             self._plain_host_us = self.sample().host_us
             # Whole turns, so that each replay starts on the copy that has rested longest.
-            copies = self._rotation.copies
+            copies = self.rotation.copies
             count = round_up(self.launches, copies)
             launches = self._launches([index % copies for index in range(count)])
             with self._watch.allow(PREPARE_LIMIT_S, self._index):

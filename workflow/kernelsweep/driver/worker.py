@@ -54,6 +54,7 @@ class Worker:
         self._batcher = Batcher(queues=not self._device.is_host)
         self._device.on_memory_fault(self._report_address)
         self._library = open_library(setup.library, self._device) if setup.library else None
+        self._device.accept_threads()
 
     def serve(self) -> None:
         self._connection.send(Ready(self._library.identity() if self._library else {}))

@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from kernelsweep.devices.base import Device
@@ -9,6 +10,7 @@ from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import cudnn, miopen, onednn
 from kernelsweep.libraries.base import Library, LibrarySpec
 from kernelsweep.ops import OPS
+from kernelsweep.store.words import Admission
 
 KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
@@ -89,6 +91,19 @@ def vendor_libraries(device_kind: str, ops: Collection[str] = ("gemm",)) -> list
 def left_out(specs: Iterable[LibrarySpec]) -> set[str]:
     """The libraries that `VENDOR` is told not to stand for."""
     return {name for x in specs if x.name == VENDOR for name in x.options.get("without", ())}
+
+
+def admission_of(spec: LibrarySpec) -> Admission:
+    """A kernel's author wants to hear of every fault. A vendor's user can mend none of them."""
+    usual = Admission.STRICT if spec.name == KERNEL else Admission.PROBLEM
+    return Admission(spec.options.get("admission", usual))
+
+
+def with_admission(spec: LibrarySpec, admission: str | None) -> LibrarySpec:
+    """The usual one is left unsaid, so that saying it starts no new run."""
+    if admission in (None, admission_of(spec)):
+        return spec
+    return replace(spec, options={**spec.options, "admission": str(admission)})
 
 
 def open_library(spec: LibrarySpec, device: Device) -> Library:

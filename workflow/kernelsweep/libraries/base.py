@@ -142,4 +142,7 @@ class Library(ABC):
             for name, value in sorted(os.environ.items())
             if name.startswith(self.variables) and "LOG" not in name and "VERBOSE" not in name
         }
-        return {"version": self.version, "build": self.build, **variables, **self.spec.env}
+        # Records that were judged by one admission must not meet those of the other.
+        admission = {key: x for key, x in self.spec.options.items() if key == "admission"}
+        code = {"version": self.version, "build": self.build}
+        return {**code, **admission, **variables, **self.spec.env}

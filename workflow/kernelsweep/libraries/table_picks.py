@@ -7,6 +7,7 @@ from pathlib import Path
 from kernelsweep.cache import file_digest
 from kernelsweep.devices.base import Device
 from kernelsweep.errors import BadInputError, UnsupportedError
+from kernelsweep.libraries import admission_of
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.ops.base import Problem
 from kernelsweep.selection.selector import Offer, Selector, require_device, settle
@@ -29,7 +30,10 @@ class TablePicks(Library):
         self.uses_host_blas = self._library.uses_host_blas
 
     def identity(self) -> dict[str, str]:
-        return {**self._library.identity(), **self.spec.env, "table": self._digest}
+        # Unsaid, it is that of the table's own library.
+        own = {"admission": str(admission_of(self.spec))}
+        admission = {} if admission_of(self.spec) == admission_of(self._library.spec) else own
+        return {**self._library.identity(), **admission, **self.spec.env, "table": self._digest}
 
     def open(self, problem: Problem) -> Catalogue:
         offer = self._selector.offer(shape_of(problem.key))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -39,6 +39,9 @@ class Data:
     """Built so that no step but the last one rounds."""
     weakness: str = ""
     """Why a lost term could pass on this data. If it is given, a pass is `inconclusive`."""
+
+    def with_scalars(self, scalars: Scalars) -> Self:
+        return replace(self, scalars=scalars, exact=False)
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
@@ -130,6 +133,21 @@ class Problem(ABC):
 
     def scalars(self, seed: int) -> Scalars:
         return {}
+
+    def with_own_scalars(self, data: Data, seed: int) -> Data:
+        """A probe's tensors, with scalars of the problem's own kind."""
+        return data.with_scalars(self.narrow_scalars(self.scalars(seed)))
+
+    def caveat(self, probe: str, status: str, seed: int) -> str | None:
+        """How to tell of a fault that needs this probe's scalars. None if they are of the
+        problem's own kind: kernels branch on a scalar being 0, 1 or anything else."""
+        if not (own := self.scalars(seed)) or probe not in self.probes:
+            return None
+        given = self.probe(probe, seed).scalars
+        if all(own[x] == given[x] or not {own[x], given[x]} & {0, 1} for x in own):
+            return None
+        theirs, ours = (" and ".join(f"{k} {v:g}" for k, v in x.items()) for x in (given, own))
+        return f"{status} with {theirs}, but not with this problem's {ours}"
 
     def case_data(self, init: Init, seed: int) -> Data:
         """A case's own data. Raises `UnsupportedError` if a mode has no meaning for a dtype."""

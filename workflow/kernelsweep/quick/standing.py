@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kernelsweep.driver.evidence import Evidence
-from kernelsweep.store.words import Record, Status
+from kernelsweep.store.words import Record, Status, is_failure
 
 
 class Best(NamedTuple):
@@ -17,6 +17,8 @@ class Standing:
         self._ran: set[str | None] = set()
         self.failures: dict[str | None, Record] = {}
         """Each solution's first. None stands for the problem as a whole."""
+        self.caveats: dict[str, Record] = {}
+        """Each solution's first."""
         self.unseen = 0
         """The solutions that a search passed by."""
         self.declined = ""
@@ -31,7 +33,9 @@ class Standing:
             self.declined = self.declined or record["detail"]
         else:
             self._ran.add(solution)
-        if status.failed:
+        if record["caveat"]:
+            self.caveats.setdefault(solution, record)
+        if is_failure(record):
             self.failures.setdefault(solution, record)
 
     @property

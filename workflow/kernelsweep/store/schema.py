@@ -26,7 +26,7 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
     "time_us": (_REAL, "The median time of one launch."),
     "probe": (
         _TEXT,
-        "What ran: a probe's name, `repeat`, `case` (the init mode's data) or `time`.",
+        "What ran: a probe, `repeat`, `reuse`, `timed`, `case` (the init mode's data) or `time`.",
     ),
     "admitted": (pa.bool_(), "In a confirming round, whether the solution may win."),
     "seed": (_WHOLE, "The sweep's seed."),
@@ -64,6 +64,11 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
         _TEXT,
         "The outputs, joined by commas, that the library wrote in its own memory.",
     ),
+    "caveat": (
+        _TEXT,
+        "If the fault in `status` is no failure of this problem, the scalars that it needs.",
+    ),
+    "checks": (_WHOLE, "The version of the checks; empty for the first."),
 }
 
 SCHEMA = pa.schema(

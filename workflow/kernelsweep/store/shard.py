@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from kernelsweep.cache import digest
+from kernelsweep.store.checks import CHECKS, FIRST_CHECKS
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import read_json, write_json
 from kernelsweep.store.words import Protocol
@@ -31,16 +32,18 @@ class Method:
     seed: int = 0
     timeout_s: float = 10
     protocol: str = Protocol.ROTATING.value
+    checks: int = CHECKS
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         names = content["solutions"]
-        return cls(**{**content, "solutions": names if isinstance(names, str) else tuple(names)})
+        solutions = names if isinstance(names, str) else tuple(names)
+        return cls(**{"checks": FIRST_CHECKS, **content, "solutions": solutions})
 
     def goal(self, cases: tuple[Case, ...]) -> str:
         """Names what it takes to finish a problem with these cases."""
         settings = self.solutions, self.check, self.allow_less_precise, self.rounds, self.seed
-        return digest(settings, sorted(cases))
+        return digest(settings, self.checks, sorted(cases))
 
 
 class Task(NamedTuple):

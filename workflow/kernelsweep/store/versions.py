@@ -13,7 +13,7 @@ FORMAT = 1
 """Raise it, and add a migration, when a stored file changes its meaning."""
 
 METHOD = 1
-"""Raise it when checks or times stop being comparable with earlier ones. It starts new runs."""
+"""Raise it when times stop being comparable with earlier ones. It starts new runs."""
 
 
 def require_known_format(version: object, path: Path, newest: int = FORMAT) -> None:

@@ -25,6 +25,20 @@ class Status(StrEnum):
 FAILURES = (Status.WRONG, Status.OUT_OF_BOUNDS, Status.CRASHED, Status.TIMEOUT, Status.ERROR)
 
 
+def is_failure(record: Record) -> bool:
+    """A fault that is only a caveat keeps its status, and is no failure."""
+    return record["status"] in FAILURES and not record.get("caveat")
+
+
+class Admission(StrEnum):
+    """What a fault counts as if it shows only with scalars of another kind than the problem's."""
+
+    PROBLEM = "problem"
+    """A caveat."""
+    STRICT = "strict"
+    """A failure."""
+
+
 class Stage(StrEnum):
     SCREEN = "screen"
     ADMIT = "admit"
@@ -63,4 +77,7 @@ ENDS = "ends"
 # Values of the `probe` column besides an op's own probes.
 CASE = "case"
 REPEAT = "repeat"
+REUSE = "reuse"
+TIMED = "timed"
+"""Launches as in a round, which are checked and whose times are not kept."""
 TIME = "time"

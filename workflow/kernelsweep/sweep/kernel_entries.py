@@ -40,7 +40,9 @@ def kernel_options(
     for index, path in enumerate(include):
         if not path.is_dir():
             document.fail((*place, "include", index), f"{path} is not a folder")
-    given = kernel.model_dump(exclude_defaults=True, exclude={"kernel", "label", "env"})
+    given = kernel.model_dump(
+        exclude_defaults=True, exclude={"kernel", "label", "env", "admission"}
+    )
     given["include"] = list(map(str, include))
     given["then"] = [each.model_dump(exclude_defaults=True) for each in later]
     always = {"parameters": parameters, "grid": kernel.grid, "block": kernel.block}

@@ -3,7 +3,15 @@
 from pathlib import Path
 
 from kernelsweep.errors import BadInputError, unknown
-from kernelsweep.libraries import KERNEL, LIBRARIES, ROCBLAS_BACKENDS, TABLE, VENDOR
+from kernelsweep.libraries import (
+    KERNEL,
+    LIBRARIES,
+    ROCBLAS_BACKENDS,
+    TABLE,
+    VENDOR,
+    admission_of,
+    with_admission,
+)
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import TableFile
 from kernelsweep.sweep.document import Document, Place
@@ -32,7 +40,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
         kernel = validate(KernelEntry, document, place, value)
         given = kernel_options(document, place, kernel, folder)
         label = kernel.label or Path(kernel.kernel).stem
-        return LibrarySpec(KERNEL, label, file(KERNEL, kernel.kernel), kernel.env, given)
+        spec = LibrarySpec(KERNEL, label, file(KERNEL, kernel.kernel), kernel.env, given)
+        return with_admission(spec, kernel.admission)
 
     if isinstance(value, dict) and TABLE in value:
         table = validate(TableEntry, document, place, value)
@@ -42,7 +51,8 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
         except BadInputError as error:
             document.fail((*place, TABLE), str(error))
         label = table.label or Path(table.table).stem
-        return LibrarySpec(TABLE, label, table_path, source.env, {"library": source.label})
+        spec = LibrarySpec(TABLE, label, table_path, source.env, {"library": source.label})
+        return with_admission(spec, table.admission or admission_of(source))
 
     if isinstance(value, dict) and "name" not in value:
         for key in value.keys() - VendorEntry.model_fields.keys() - KernelEntry.model_fields.keys():
@@ -50,8 +60,11 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
     entry = validate(
         VendorEntry, document, place, value if isinstance(value, dict) else {"name": value}
     )
-    if entry.name == VENDOR and entry.model_fields_set - {"name", "without"}:
-        document.fail(place, f"{VENDOR} takes only without; name a library to give it other keys")
+    if entry.name == VENDOR and entry.model_fields_set - {"name", "without", "admission"}:
+        document.fail(
+            place,
+            f"{VENDOR} takes only without and admission; name a library to give it other keys",
+        )
     if entry.path and not LIBRARIES[entry.name].takes_path:
         document.fail((*place, "path"), f"{entry.name} cannot be loaded from a path")
     for key in entry.model_fields_set & _OWNERS.keys():
@@ -75,4 +88,5 @@ def read_library(document: Document, place: Place, value: object, folder: Path) 
             find_db.read(Path(imported))
         except ValueError as error:
             document.fail((*place, "find_db"), str(error))
-    return LibrarySpec(entry.name, entry.label or label, path, env, options)
+    spec = LibrarySpec(entry.name, entry.label or label, path, env, options)
+    return with_admission(spec, entry.admission)

@@ -21,7 +21,7 @@ from kernelsweep.errors import shown, unknown
 from kernelsweep.libraries import ROCBLAS_BACKENDS, VENDOR, named_libraries
 from kernelsweep.ops.parameters import any_case, parse_choice, parse_whole_number
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import Protocol
+from kernelsweep.store.words import Admission, Protocol
 from kernelsweep.sweep import budget as budgets
 from kernelsweep.sweep.document import Document, Place
 
@@ -102,6 +102,9 @@ class _Entry(Strict):
     """The library's name in records and reports. Unique in a sweep."""
     env: dict[Annotated[Name, AfterValidator(_not_a_device_list)], Text] = {}
     """Environment variables for its workers."""
+    admission: Annotated[str, *_one_of("admission", list(map(str, Admission)))] | None = None
+    """Whether a fault that needs other scalars than the problem's is a caveat (`problem`, the
+    default for vendors) or a failure (`strict`, the default for kernel files)."""
 
 
 class VendorEntry(_Entry):
@@ -159,6 +162,8 @@ class TableEntry(Strict):
     """Which of its libraries, if it has several."""
     label: Annotated[Text, Field(min_length=1)] | None = None
     """Its name in records and reports. Unique in a sweep."""
+    admission: Annotated[str, *_one_of("admission", list(map(str, Admission)))] | None = None
+    """As for any library. By default, as in the run that the table was made from."""
 
 
 class SweepFile(Strict):

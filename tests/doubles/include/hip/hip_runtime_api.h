@@ -86,6 +86,7 @@ hipError_t hipMemcpyAsync(void *, const void *, size_t, hipMemcpyKind, hipStream
 hipError_t hipMemsetAsync(void *, int, size_t, hipStream_t);
 hipError_t hipStreamCreateWithFlags(hipStream_t *, unsigned);
 hipError_t hipStreamSynchronize(hipStream_t);
+hipError_t hipDeviceSynchronize(void);
 hipError_t hipStreamBeginCapture(hipStream_t, hipStreamCaptureMode);
 hipError_t hipStreamEndCapture(hipStream_t, hipGraph_t *);
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *, hipGraph_t, unsigned long long);

@@ -40,7 +40,7 @@ class KernelFile(Library):
 
     def identity(self) -> dict[str, str]:
         # Headers count by their text, so that a project may move.
-        options = {key: value for key, value in self.spec.options.items() if key != "include"}
+        options = {k: v for k, v in self.spec.options.items() if k not in ("include", "admission")}
         return {**super().identity(), "parameters": digest(list(self.variants), options)}
 
     def open(self, problem: Problem) -> Catalogue:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kernelsweep.data.dtypes import Scalar
+from kernelsweep.data.dtypes import DType, Scalar
 from kernelsweep.data.fill import choose, generator, random_key
 from kernelsweep.data.recipes import WALK_VALUES, Pattern, Recipe, Rule
 from kernelsweep.ops.base import EXACT, Data, Scalars
-from kernelsweep.ops.gemm.epilogue import NONE
+from kernelsweep.ops.gemm.epilogue import GATES, NONE
 
 if TYPE_CHECKING:
     from kernelsweep.ops.gemm.problem import Gemm
@@ -23,6 +23,7 @@ _GENERAL: dict[str, tuple[Scalar, Scalar]] = {
     "complex": (-0.5 + 1j, 1.5 - 0.5j),
 }
 _C_VALUES = (-3, -2, -1, 1, 2, 3)
+_SPARE_BITS = 3
 # Powers of two, so that they round nothing. No scale is 1, so that each shows if it is ignored.
 _EPILOGUE_VALUES: dict[str, Sequence[float]] = {
     "bias": _C_VALUES,
@@ -38,7 +39,10 @@ def names(gemm: Gemm) -> tuple[str, ...]:
     floats = ("mantissa_a", "mantissa_b", "mantissa_alpha")
     precision = ("full_range",) if gemm.types.a.kind == "int" else floats
     bias = () if gemm.epilogue.bias == NONE else ("mantissa_bias",)
-    return (EXACT, *branches, "alpha_zero", "mantissa_beta", *precision, *bias)
+    # A gate's exponential may overflow long before its input does.
+    has_range = gemm.types.a.kind != "int" and gemm.epilogue.activation not in GATES
+    ranges = ("large", "small") if has_range else ()
+    return (EXACT, *branches, "alpha_zero", "mantissa_beta", *precision, *bias, *ranges)
 
 
 def build(gemm: Gemm, name: str, seed: int) -> Data:
@@ -61,6 +65,8 @@ def build(gemm: Gemm, name: str, seed: int) -> Data:
     }
     if name in small:
         return cancelling(gemm, _scalars(*small[name]), seed)
+    if name in ("large", "small"):
+        return _extreme(gemm, _scalars(*dense[EXACT]), seed, large=name == "large")
     if name == "full_range":
         limit = min(math.isqrt(2**30 // max(1, gemm.k)), 2**14)
         values = range(-128, 128) if gemm.types.a.precision == 7 else range(-limit, limit + 1)
@@ -97,6 +103,43 @@ def _precision(gemm: Gemm, name: str, seed: int) -> Data:
     return Data(recipes, _scalars(alpha, beta), exact=True)
 
 
+def _extreme(gemm: Gemm, scalars: Scalars, seed: int, *, large: bool) -> Data:
+    """Powers of two near one end of the types' normal range, with one product in each sum.
+
+    No order of summing can then overflow or round, and a narrower type anywhere on the way shows.
+    """
+
+    def room(dtype: DType) -> int:
+        """In powers of two from 1, less what alpha, beta and the scales may add."""
+        if large:
+            return math.floor(math.log2(dtype.largest)) - _SPARE_BITS
+        # A fifth of the way up, so that a flush to zero is far beyond the bound of `less_precise`.
+        return int(-0.8 * math.log2(dtype.smallest_normal)) - _SPARE_BITS
+
+    types, sign = gemm.types, 1 if large else -1
+    total = max(0, min(map(room, (types.c, types.d, types.compute))))
+    of_b = max(0, min(room(types.b), total // 2))
+    of_a = max(0, min(room(types.a), total - of_b))
+    a, b = 2.0 ** (sign * of_a), 2.0 ** (sign * of_b)
+    recipes = {
+        "a": _draw(gemm, "a", (-a, a), seed),
+        "b": _along_k(gemm, "b", Rule.ONE_HOT, (0, b), seed),
+        **_epilogue_recipes(gemm, seed),
+    }
+    if scalars["beta"] != 0:
+        recipes["c"] = _draw(gemm, "c", (-a * b, a * b), seed)
+    if "bias" in recipes:
+        recipes["bias"] = _draw(gemm, "bias", (0,), seed)
+    return Data(recipes, scalars, exact=True)
+
+
+def with_c(gemm: Gemm, data: Data, seed: int) -> Data:
+    """A probe with beta 0 has no C."""
+    if data.scalars["beta"] == 0 or "c" in data.recipes:
+        return data
+    return replace(data, recipes={**data.recipes, "c": _draw(gemm, "c", _C_VALUES, seed)})
+
+
 def narrow_scalars(gemm: Gemm, scalars: Scalars) -> Scalars:
     """0 and 1 stay, and so does the sign of any other value."""
     general = _scalars(*_GENERAL[gemm.types.a.kind])
@@ -124,9 +167,8 @@ def _epilogue_recipes(gemm: Gemm, seed: int) -> dict[str, Recipe]:
 
 
 def _completed(gemm: Gemm, recipes: dict[str, Recipe], scalars: Scalars, seed: int) -> Data:
-    if scalars["beta"] != 0:
-        recipes["c"] = _draw(gemm, "c", _C_VALUES, seed)
-    return Data(recipes | _epilogue_recipes(gemm, seed), scalars, exact=True)
+    data = Data(recipes | _epilogue_recipes(gemm, seed), scalars, exact=True)
+    return with_c(gemm, data, seed)
 
 
 def _dense(gemm: Gemm, alpha: Scalar, beta: Scalar, seed: int) -> Data:
@@ -171,7 +213,7 @@ def cancelling(gemm: Gemm, scalars: Scalars, seed: int) -> Data:
     return _completed(gemm, recipes, scalars, seed)
 
 
-def _along_k(gemm: Gemm, x: str, rule: Rule, values: Sequence[int], seed: int) -> Pattern:
+def _along_k(gemm: Gemm, x: str, rule: Rule, values: Sequence[float], seed: int) -> Pattern:
     tensor = gemm.tensor(x)
     k_is_fastest = gemm.trans[0] != "N" if x == "a" else gemm.trans[1] == "N"
     table, key = tensor.dtype.real_elements(values), random_key(generator(seed, gemm.key, x, "k"))

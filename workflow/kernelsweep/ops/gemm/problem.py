@@ -168,6 +168,9 @@ class Gemm(Problem):
     def probe(self, name: str, seed: int) -> Data:
         return probes.build(self, name, seed)
 
+    def with_own_scalars(self, data: Data, seed: int) -> Data:
+        return probes.with_c(self, super().with_own_scalars(data, seed), seed)
+
     def narrow_scalars(self, scalars: Scalars) -> Scalars:
         return probes.narrow_scalars(self, scalars)
 

@@ -1,0 +1,39 @@
+"""Work that goes on after its launch has ended: on another stream, or in another thread."""
+
+from collections.abc import Callable, Mapping
+
+from kernelsweep.devices.base import Device, Unchanged
+from kernelsweep.driver.watch import Watch
+from kernelsweep.store.checks import OUTLIVES
+
+# One wait can be a library's threads starting, or the host being busy.
+_WAITS_IN_A_ROW = 4
+_DRAIN_S = 2.0
+"""More than a device itself waits for threads."""
+
+
+def drain(device: Device, watch: Watch, timeout_s: float, *, patient: bool = False) -> bool:
+    with watch.allow(timeout_s + _DRAIN_S):
+        return device.drain(patient=patient)
+
+
+def late_work(
+    device: Device,
+    launch: Callable[[], object],
+    written: Mapping[str, Unchanged],
+    wait: Callable[[], bool],
+) -> str | None:
+    """What is at fault, if anything. `written` is overwritten, so that even a right value shows."""
+    for _ in range(_WAITS_IN_A_ROW):
+        launch()
+        for each in written.values():
+            device.fill(each.address, each.byte, each.nbytes)
+        device.synchronize()
+        was_busy = wait()
+        _, offsets = device.inspect([], list(written.values()))
+        for name, offset in zip(written, offsets, strict=True):
+            if offset is not None:
+                return f"{OUTLIVES}: it wrote to {name} afterwards, at byte {offset:,}"
+        if not was_busy:
+            return None
+    return f"{OUTLIVES}: {'a thread' if device.is_host else 'another stream'} was still running"

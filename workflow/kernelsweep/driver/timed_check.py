@@ -1,0 +1,190 @@
+"""Checking the very launches that were timed: the same graph, addresses, workspace and pace.
+
+It follows the samples, so it changes no time. Whatever a solution has learnt from them, it now
+meets other inputs at the same addresses, or outputs that hold plausible wrong numbers.
+"""
+
+import itertools
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+
+from kernelsweep.data.fill import fill, generator
+from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.devices.base import Comparison, Sample, Unchanged
+from kernelsweep.driver.check import Verdict
+from kernelsweep.driver.late_work import drain, late_work
+from kernelsweep.driver.locate import locate
+from kernelsweep.driver.reuse import inner_offset, value_inputs
+from kernelsweep.driver.rig import Rig
+from kernelsweep.driver.rotation import Rotation
+from kernelsweep.driver.staging import Staged
+from kernelsweep.driver.timing import Timer
+from kernelsweep.libraries.base import Addresses
+from kernelsweep.store.words import Status
+
+_COPIES_COMPARED = 3
+# New data must take this much longer than known data, in the best of so many tries of each.
+_SLOWER, _SLOWER_US, _MOST_TRIES = 1.5, 2, 16
+_PASSED = Verdict(Status.OK)
+
+
+class TimedCheck:
+    """For the solutions of one round. The rotation is of no further use afterwards."""
+
+    def __init__(
+        self, rig: Rig, rotation: Rotation, init: str | None, shuffler: random.Random
+    ) -> None:
+        """With `init`, the launches keep the data that they were timed on. Else they get new."""
+        self._rig, self._device, self._rotation = rig, rig.device, rotation
+        self._shuffler, self._changes_data = shuffler, init is None
+        self._shifts = itertools.count(1)
+        problem, seed = rig.problem, rig.setup.seed
+        other_seed = shuffler.randrange(seed + 1, seed + 2**32)
+        data = problem.case_data(
+            Init.parse(init or DEFAULT_INIT_MODE), seed if init else other_seed
+        )
+        with ExitStack() as self._owned:
+            staged = Staged(rig.device, problem, data.with_scalars(rotation.scalars), blas=rig.blas)
+            self._owned.callback(staged.close)
+            self._staged = staged
+            self._inputs = [t for t in problem.tensors if t.role == "in"]
+            self._timed_inputs = self._copy_of(self._inputs)
+            self._before, self._at_the_end = (self._copy_of(staged.outputs) for _ in range(2))
+            self._owned = self._owned.pop_all()
+        inouts = [tensor for tensor in staged.outputs if tensor.role == "inout"]
+        self._put(inouts, rotation.addresses(rotation.copies), staged.originals)
+        self._put(inouts, self._before, staged.originals)
+        self._outputs = [tensor for tensor in staged.outputs if tensor.role == "out"]
+        for t in () if self._changes_data else self._outputs:
+            numbers = fill(DEFAULT_INIT_MODE, t.dtype, t.shape, generator(other_seed, t.name))
+            rig.device.write(self._before[t.name], t, numbers, 0)
+
+    def close(self) -> None:
+        self._owned.close()
+
+    def _copy_of(self, tensors: Sequence[Tensor]) -> dict[str, int]:
+        copies = {}
+        for tensor in tensors:
+            buffer = self._device.borrow(tensor.nbytes)
+            self._owned.callback(buffer.free)
+            copies[tensor.name] = buffer.address
+        self._put(tensors, copies, self._rotation.addresses(0))
+        return copies
+
+    def _put(self, tensors: Sequence[Tensor], into: Addresses, source: Mapping[str, int]) -> None:
+        for tensor in tensors:
+            self._device.copy(into[tensor.name], source[tensor.name], tensor.nbytes)
+
+    def verdict(self, timer: Timer) -> Verdict:
+        if remembers := self._remembered_results(timer):
+            return Verdict(Status.WRONG, remembers)
+        if self._changes_data:
+            # The outputs start as this solution leaves them: right, for the old data.
+            timer.queue_alone(0)()
+            self._put(self._outputs, self._before, self._rotation.addresses(0))
+        alone = self._compare(timer, [0], lambda: timer.queue_alone(0))
+        if alone.status.failed:
+            return alone
+        copies = timer.next_copies()
+        queued = self._compare(timer, copies, lambda: timer.queue(copies))
+        if not queued.status.failed and (late := self._late_work(timer, copies)):
+            return Verdict(Status.WRONG, late)
+        return alone if queued.status == Status.OK else queued
+
+    def _remembered_results(self, timer: Timer) -> str | None:
+        """A solution that keeps whole results is always right. Only its time gives it away."""
+        problem, at = self._rig.problem, self._rotation.addresses(0)
+        if problem.flops <= max(tensor.elements for tensor in problem.tensors):
+            # Such ops sort and select, and a processor learns the branches of repeated data.
+            return None
+        inputs = [tensor for tensor in value_inputs(problem) if tensor.role == "in"]
+
+        def time_us(shift: int) -> float:
+            """On the timed inputs, moved by so many elements. Caches are alike for any shift."""
+            for t in inputs:
+                skipped = shift % t.span * t.dtype.size
+                source = self._timed_inputs[t.name] + skipped
+                self._device.copy(at[t.name], source, t.nbytes - skipped)
+                if shift:  # Constant data is the same wherever it is moved.
+                    self._device.fill(at[t.name] + inner_offset(t), 0x30 + shift % 16, t.dtype.size)
+            return timer.queue_alone(0)().time_us
+
+        known, new, found = [], [], None
+        for _ in range(_MOST_TRIES):
+            known += [time_us(0), time_us(0)]
+            new.append(time_us(next(self._shifts)))
+            if min(new) < _SLOWER * min(known) + _SLOWER_US:
+                break
+        else:
+            found = (
+                f"it keeps results between launches: new data takes {min(new):,.1f} us, "
+                f"and the data that it was timed on {min(known):,.1f} us"
+            )
+        self._put(inputs, at, self._timed_inputs)
+        return found
+
+    def _compare(
+        self, timer: Timer, copies: list[int], queue: Callable[[], Callable[[], Sample]]
+    ) -> Verdict:
+        """Some of the copies that the launches go through, and always the last."""
+        staged, last = self._staged, copies[-1]
+        others = sorted(set(copies) - {last})
+        chosen = [last, *self._shuffler.sample(others, min(len(others), _COPIES_COMPARED - 1))]
+        places = [self._rotation.addresses(copy) for copy in chosen]
+        for at in places:
+            self._put(self._inputs, at, staged.originals)
+            self._put(staged.outputs, at, self._before)
+        timer.bind_again(copies, chosen)
+        wait = queue()
+        # At once, before any work that is still under way elsewhere can finish the output.
+        timer.collect(last)
+        self._put(staged.outputs, self._at_the_end, places[0])
+        for copy in chosen[1:]:
+            timer.collect(copy)
+        wait()
+        with self._rig.watch.allow(self._rig.setup.timeout_s):
+            verdict = self._judge(places, [self._at_the_end, *places[1:]])
+        for at in places:
+            self._put(self._inputs, at, self._timed_inputs)
+        return verdict
+
+    def _judge(self, inputs_at: Sequence[Addresses], outputs_at: Sequence[Addresses]) -> Verdict:
+        staged, device = self._staged, self._device
+        kept = [
+            (t.name, Unchanged(at[t.name], t.nbytes, staged.originals[t.name]))
+            for at in inputs_at
+            for t in self._inputs
+        ]
+        tight = [each for at in outputs_at for each in staged.comparisons(at)]
+        tallies, offsets = device.inspect(tight, [each for _, each in kept])
+        for (name, _), offset in zip(kept, offsets, strict=True):
+            if offset is not None:
+                detail = f"a timed launch changed its input {name} at byte {offset:,}"
+                return Verdict(Status.WRONG, detail)
+        if not any(tally.wrong for tally in tallies):
+            return _PASSED
+        loose = [each for at in outputs_at for each in staged.comparisons(at, loose=True)]
+        for number, tally in enumerate(device.inspect(loose, [])[0]):
+            if tally.wrong:
+                return self._wrong(staged.outputs[number % len(staged.outputs)], tight[number])
+        count = max(tally.wrong for tally in tallies)
+        detail = f"a timed launch has {count:,} elements rounded more than their types explain"
+        return Verdict(Status.LESS_PRECISE, detail)
+
+    def _wrong(self, tensor: Tensor, comparison: Comparison) -> Verdict:
+        poison = self._staged.poison[tensor.name]
+        where, wrong_map = locate(self._device, tensor, comparison, poison, gaps=False)
+        how = "after its inputs changed" if self._changes_data else "on an output with old numbers"
+        return Verdict(Status.WRONG, f"in a timed launch, {how}: {where}", None, wrong_map)
+
+    def _late_work(self, timer: Timer, copies: list[int]) -> str | None:
+        rig, at = self._rig, self._rotation.addresses(copies[-1])
+        written = {t.name: Unchanged(at[t.name], t.nbytes) for t in self._staged.outputs}
+        return late_work(
+            self._device,
+            lambda: timer.queue(copies)(),
+            written,
+            lambda: drain(self._device, rig.watch, rig.setup.timeout_s),
+        )

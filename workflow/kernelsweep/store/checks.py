@@ -1,0 +1,33 @@
+"""The version of the checks, and how records of earlier versions differ.
+
+It is apart from the version of the timing, `versions.METHOD`, since stricter checks leave times
+comparable. A continued run makes the checks that it lacks.
+"""
+
+from kernelsweep.store.words import ENDS, FAILURES, REUSE, TIME, TIMED, Record
+
+CHECKS = 2
+"""Raise it when a check is added, and name the check in `is_newer`."""
+FIRST_CHECKS = 1
+"""Of files that state no version."""
+
+OUTLIVES = "its work outlives its launch"
+"""In the detail of such a failure, whichever check met it."""
+
+SCALAR_PROBES = (
+    *("scaled", "beta_zero", "beta_one", "alpha_one", "both_one", "both_zero"),
+    *("alpha_zero", "mantissa_alpha", "mantissa_beta"),
+)
+"""The first checks knew no caveats. These of their probes vary nothing but alpha and beta."""
+
+
+def is_newer(probe: str, detail: str, *, than: int) -> bool:
+    """Whether checks of that version could not have found this failure."""
+    added = probe in ("large", "small", REUSE, TIMED, TIME) or probe.startswith(ENDS)
+    return than == FIRST_CHECKS and (added or OUTLIVES in detail)
+
+
+def may_be_an_old_caveat(record: Record) -> bool:
+    return (
+        not record["checks"] and record["probe"] in SCALAR_PROBES and record["status"] in FAILURES
+    )
