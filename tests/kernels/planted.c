@@ -34,6 +34,10 @@
 #define changes_a_too 32
 #define first_rounds 33
 #define rounds_first_wrong 34
+#define aborts_at_beta_one 35
+/* On the CPU: the first leaves a mark in the process, and the second is wrong if it finds one. */
+#define marks 36
+#define trusting 37
 /* One element outside a tensor: 100 + 10 * tensor + 2 * writes + after. */
 #define read_before_a 100
 #define read_after_a 101
@@ -92,6 +96,12 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
                 long batch, long stride_a, long stride_b, long stride_c, long stride_d) {
     launches++;
     if (FAULT == aborts || (FAULT == late_abort && launches > 3)) abort();
+    if (FAULT == aborts_at_beta_one && beta == 1) abort();
+#if FAULT == marks
+    setenv("PLANTED_MARK", "", 1);
+#elif FAULT == trusting
+    if (getenv("PLANTED_MARK")) alpha += 1;
+#endif
     /* On global memory: a GPU compiler drops an empty loop on a local variable, volatile or not. */
     while (FAULT == endless && *(volatile int *)&launches) {}
     if (FAULT == null_pointer) *(volatile int *)8 = 0;

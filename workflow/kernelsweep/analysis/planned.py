@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import polars as pl
 
 from kernelsweep.analysis.batches import Batches
+from kernelsweep.analysis.caveats import IS_FAILURE, with_old_caveats
 from kernelsweep.analysis.database import connect_looks, query
-from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.records import sources
 from kernelsweep.store.run import Run
 
 LOOK = [
     *("problem", "init", "bounds_check", "library", "solution", "is_default", "stage", "probe"),
-    *("status", "failed", "time_us", "measured_at", "guard", "unverified"),
+    *("status", "failed", "time_us", "measured_at", "guard", "unverified", "caveat"),
 ]
 """The columns that are cheap enough to read of every record."""
 
@@ -21,6 +22,7 @@ LOOK = [
 class PlannedRecords:
     def __init__(self, run: Run, request: Request) -> None:
         self._request, self._batches = request, Batches(*sources(run))
+        self._environment = Description.read(run).environment
 
     def batches(self) -> Iterator[tuple[pl.DataFrame, pl.LazyFrame]]:
         """Some of the plan's rows, each a problem, init mode and library; and their records."""
@@ -39,7 +41,8 @@ class PlannedRecords:
 
     def _own(self, records: pl.LazyFrame) -> pl.LazyFrame:
         own = pl.col("library").is_in(self._request.libraries)
-        return records.filter(own, seed=self._request.method.seed).with_columns(failed=FAILED)
+        records = records.filter(own, seed=self._request.method.seed)
+        return with_old_caveats(records, self._environment).with_columns(failed=IS_FAILURE)
 
 
 def _planned(request: Request) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from kernelsweep.store.words import FAILURES
 ROW = ["problem", "init", "library"]
 
 FAILED = pl.col("status").is_in(list(map(str, FAILURES)))
-DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise"])
+DEFAULT_IS_SOUND = pl.col("default_status").is_in(["ok", "less_precise", "inconclusive"])
 
 
 def rank(entrants: pl.DataFrame, count: int) -> pl.DataFrame:
@@ -75,9 +75,14 @@ def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
         gb_per_s=pl.col("bytes_moved") / pl.col("time_us") / 1e3,
     )
     replaced = pl.col("best_solution") != pl.col("default_solution")
+    unproved = pl.col("default_status") == "inconclusive"
     note = (
         pl.when(pl.col("best_solution").is_not_null())
-        .then(pl.when(~DEFAULT_IS_SOUND).then(pl.format("the default is {}", "default_status")))
+        .then(
+            pl.when(~DEFAULT_IS_SOUND | unproved).then(
+                pl.format("the default is {}", "default_status")
+            )
+        )
         .when(pl.col("declined").is_not_null())
         .then("declined")
         .when(pl.col("default_solution").is_null() | DEFAULT_IS_SOUND)

@@ -10,6 +10,7 @@ import duckdb
 import polars as pl
 
 from kernelsweep.analysis import ranking, unverified
+from kernelsweep.analysis.caveats import with_caveat
 from kernelsweep.analysis.database import connect_looks, query
 from kernelsweep.analysis.entrants import ROUND, entrants, log_time
 from kernelsweep.analysis.planned import LOOK, PlannedRecords
@@ -39,6 +40,7 @@ class Results:
     ranking: pl.DataFrame
     """The entrants of a row are together, the fastest first."""
     failures: pl.DataFrame
+    caveats: pl.DataFrame
     reported: pl.DataFrame
     """Empty unless the run is unverified. Then `best` has these times, and `ranking` is empty."""
 
@@ -117,8 +119,9 @@ def _batch(
     with connect_looks(records.select(LOOK).collect() if whole else noted) as database:
         ranked = _ranked(database, planned, noted, request.method.rounds)
         defaults = query(database, "defaults", planned=planned, noted=noted)
-        tables = {"best": ranking.best(defaults, ranked), "ranking": ranked}
-        tables |= {name: query(database, name) for name in ("failures", "reported")}
+        tables = {name: query(database, name) for name in ("failures", "caveats", "reported")}
+        best = with_caveat(ranking.best(defaults, ranked), tables["caveats"])
+        tables |= {"best": best, "ranking": ranked}
         if whole:
             winners, admitted = (
                 ranked.filter(x).select(_SOLUTION) for x in ("is_best", "admitted")

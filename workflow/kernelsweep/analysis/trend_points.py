@@ -7,6 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from kernelsweep.analysis.batches import Batches
+from kernelsweep.analysis.caveats import IS_FAILURE, with_old_caveats
 from kernelsweep.analysis.entrants import ROUND, entrants
 from kernelsweep.analysis.lineage import UNREADABLE, Member, unreadable
 from kernelsweep.analysis.ranking import FAILED, ROW, choose
@@ -56,12 +57,13 @@ class _Reader:
     def read(self, member: Member) -> Iterator[pl.DataFrame]:
         name, starts = member.run.name, []
         # A default that crashes or hangs has no rounds to tell of it.
-        telling = _CONFIRMING | (pl.col("is_default") & FAILED)
+        telling = _CONFIRMING | (pl.col("is_default") & IS_FAILURE)
         own = pl.col("library").is_in(self._labels) & (pl.col("seed") == member.method.seed)
         try:
             files, _ = sources(member.run)
             for batch in Batches(files).of(self._problems):
-                records = batch.records.filter(telling, own).select(_COLUMNS).collect()
+                judged = with_old_caveats(batch.records.filter(own), member.environment)
+                records = judged.filter(telling).select(_COLUMNS).collect()
                 if records.height:
                     starts.append(records.select(pl.first("run"), pl.min("measured_at")).row(0))
                     yield records.with_columns(run=pl.lit(name))

@@ -119,14 +119,12 @@ def _print_contest(records: list[Record]) -> None:
     rows = []
     for (library, name), own in by_solution.items():
         worst = deciding_record(own)
-        caveats = (f"caveat: {r['caveat']}" for r in own if r["caveat"])
-        detail = worst["detail"] if is_failure(worst) else next(caveats, worst["detail"])
         times = [
             r["time_us"] for r in own if r["stage"] == Stage.CONFIRM and r["time_us"] is not None
         ]
         time_us = statistics.median(times) if times else None
         label = name + " (default)" * worst["is_default"]
-        cells = [library, label, worst["status"], duration(time_us), detail[:300]]
+        cells = [library, label, worst["status"], duration(time_us), worst["detail"][:300]]
         rows.append(((time_us is None, time_us, not worst["status"].failed), cells))
     rows.sort(key=lambda row: row[0])
     header = ["library", "solution", "status", "time", "detail"]

@@ -74,8 +74,7 @@ class Session:
         ranked: dict[str, list[tuple[tuple[bool, bool, float], Result]]] = defaultdict(list)
         for (key, name), own in records.items():
             worst = deciding_record(own)
-            caveats = (f"caveat: {r['caveat']}" for r in own if r["caveat"])
-            result = Result(name, worst["status"], worst["detail"] or next(caveats, ""))
+            result = Result(name, worst["status"], worst["detail"])
             only_screened = all(record["stage"] == Stage.SCREEN for record in own)
             if not (only_screened and result.ran):
                 rank = not result.status.failed, not result.ran, own[0]["time_us"] or 0

@@ -36,7 +36,9 @@ _libc.memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _libm = ctypes.CDLL("libm.so.6")
 
 # A new thread that has not ended after this long is taken to be a pool's.
-_NEW_THREADS_S, _KNOWN_THREADS_S = 1.0, 0.1
+_NEW_THREADS_S = 1.0
+# What a patient wait gives to a pool, and in a process without one to timers and their signals.
+_KNOWN_THREADS_S, _SIGNALS_S = 0.1, 0.02
 # A thread that was joined is listed for a moment longer. Polls, since a busy host stretches times.
 _POLL_S, _POLLS_TO_END = 0.00025, 8
 
@@ -119,8 +121,8 @@ class CpuDevice(Device):
             time.sleep(_POLL_S)
             polls += 1
         self._known_threads = count
-        if patient and count > self._own_threads:
-            time.sleep(_KNOWN_THREADS_S)
+        if patient:
+            time.sleep(_KNOWN_THREADS_S if count > self._own_threads else _SIGNALS_S)
         return polls > _POLLS_TO_END
 
     def accept_threads(self) -> None:

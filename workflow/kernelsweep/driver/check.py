@@ -18,7 +18,7 @@ from kernelsweep.driver.together import Seen, launch_together
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution, collect
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
-from kernelsweep.store.checks import OUTLIVES
+from kernelsweep.store.checks import OUTLIVES, UNEARNED
 from kernelsweep.store.words import CASE, REPEAT, REUSE, Status
 
 _LEAST_REPEATS, _MOST_REPEATS = 20, 200
@@ -293,7 +293,7 @@ class Checker:
         """Errors within the loose bound may still be a dropped K tail; the narrow probe tells."""
         verdict = self._check_narrow(solution, staged.scalars, mode)
         if verdict.status.failed:
-            return verdict._replace(detail=f"on data that cannot round, {verdict.detail}")
+            return verdict._replace(detail=f"{UNEARNED}, {verdict.detail}")
         if weakness := self._narrow_data(staged.scalars).weakness:
             return Verdict(Status.INCONCLUSIVE, weakness, _relative_error(staged, tallies))
         count = sum(tally.wrong for tally in tallies)

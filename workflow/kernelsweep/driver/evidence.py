@@ -33,10 +33,11 @@ def deciding_record(records: Sequence[Record]) -> Record:
     def gravity(record: Record) -> tuple[bool, ...]:
         status = record["status"]
         unproved = record["probe"].startswith(ENDS) and status == Status.INCONCLUSIVE
-        passed = status != Status.INCONCLUSIVE and not record["caveat"]
-        return is_failure(record), unproved, status == Status.LESS_PRECISE, passed
+        return is_failure(record), unproved, status == Status.LESS_PRECISE, bool(record["caveat"])
 
-    return max(records, key=gravity)
+    worst = max(records, key=gravity)
+    told = {"status": Status.OK, "detail": f"caveat: {worst['caveat']}"}
+    return worst | told if worst["caveat"] else worst
 
 
 class Evidence:
@@ -78,7 +79,7 @@ class Evidence:
             # A round's status repeats the solution's worst, unless the round found a worse one.
             if status.failed and record["time_us"] is None:
                 self.checks[solution][TIME, record["init"], None] = status
-            elif status == Status.LESS_PRECISE and not self.imprecise_checks(solution):
+            elif status == Status.LESS_PRECISE and status not in self._statuses(solution):
                 self.checks[solution][TIMED, None, None] = status
 
     def _statuses(self, solution: str) -> list[Status]:

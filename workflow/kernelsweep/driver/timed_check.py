@@ -78,8 +78,7 @@ class TimedCheck:
             self._device.copy(into[tensor.name], source[tensor.name], tensor.nbytes)
 
     def verdict(self, timer: Timer) -> Verdict:
-        if remembers := self._remembered_results(timer):
-            return Verdict(Status.WRONG, remembers)
+        remembers = self._remembered_results(timer)  # First, while all that it learnt is there.
         if self._changes_data:
             # The outputs start as this solution leaves them: right, for the old data.
             timer.queue_alone(0)()
@@ -89,8 +88,8 @@ class TimedCheck:
             return alone
         copies = timer.next_copies()
         queued = self._compare(timer, copies, lambda: timer.queue(copies))
-        if not queued.status.failed and (late := self._late_work(timer, copies)):
-            return Verdict(Status.WRONG, late)
+        if not queued.status.failed and (fault := remembers or self._late_work(timer, copies)):
+            return Verdict(Status.WRONG, fault)
         return alone if queued.status == Status.OK else queued
 
     def _remembered_results(self, timer: Timer) -> str | None:
@@ -148,6 +147,7 @@ class TimedCheck:
             verdict = self._judge(places, [self._at_the_end, *places[1:]])
         for at in places:
             self._put(self._inputs, at, self._timed_inputs)
+            self._put(staged.outputs, at, self._before)  # Or the next one would find its answer.
         return verdict
 
     def _judge(self, inputs_at: Sequence[Addresses], outputs_at: Sequence[Addresses]) -> Verdict:

@@ -30,7 +30,7 @@ from kernelsweep.store.run import LATEST, REPORTS, Run
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
     *("speedup", "calls", "saved_us", "tflops", "gb_per_s", "default_status", "best_status"),
-    *("note", "command", *coverage.COLUMNS),
+    *("note", "command", *coverage.COLUMNS, "caveat"),
 ]
 FAILURE_COLUMNS = [
     *("problem", "init", "bounds_check", "library", "solution", "status", "detail", "command"),
@@ -68,6 +68,7 @@ def _write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> 
     best = (_with_commands(plan.request, part) for part in slices(tables.best))
     write_parts(run.report / "best.csv", best)
     write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
+    write_table(run.report / "caveats.csv", tables.caveats.select(*FAILURE_COLUMNS, "caveat"))
     upgraded = upgrade(run, plan.request, tables.best) if plan.request.kept else None
     (run.report / "upgrade.csv").unlink(missing_ok=True)
     if upgraded is not None:

@@ -26,6 +26,9 @@ class Findings:
     failure_groups: list[Row]
     """By problem and library, those with a failed default first."""
     failure_group_count: int
+    caveats: list[Row]
+    """Each solution's first, those of defaults and winners before the others."""
+    caveat_count: int
     savings: list[Row]
     """By library and init mode."""
     gains: list[Row]
@@ -58,7 +61,7 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
         )
         .with_columns(share=(pl.col("saved_us") / pl.col("default_us")).fill_nan(0))
     )
-    groups = _failure_groups(failed, best)
+    groups, caveats = _failure_groups(failed, best), _caveats(tables, failed)
     # What the top of the page links to comes first, then the rest in the sweep's order.
     linked = [*(group["problem"] for group in groups), *gains["problem"], *best["problem"]]
     room = _MOST_RANKED * best["problem"].n_unique() // max(1, best.height, tables.ranking.height)
@@ -80,12 +83,25 @@ def gather(tables: Tables, *, complete: bool) -> Findings:
         failed_defaults=failed.filter("is_default").height,
         failure_groups=groups,
         failure_group_count=failed.n_unique(PAIR),
+        caveats=caveats.head(MOST_GROUPS).to_dicts(),
+        caveat_count=caveats.height,
         savings=savings.to_dicts(),
         gains=gains.head(MOST_GROUPS).to_dicts(),
         gain_count=gains.height,
         largest_speedup=gains.select(pl.col("speedup").max()).item() or 1,
         problems=_problems(tables, shown),
         problem_count=best["problem"].n_unique(),
+    )
+
+
+def _caveats(tables: Tables, failed: pl.DataFrame) -> pl.DataFrame:
+    key = [*PAIR, "solution"]
+    winners = tables.best.select(*PAIR, solution="best_solution", won=True).unique()
+    return (
+        tables.caveats.unique(key, keep="first", maintain_order=True)
+        .join(failed, on=key, how="anti", maintain_order="left")
+        .join(winners, on=key, how="left", maintain_order="left")
+        .sort(~pl.col("is_default"), pl.col("won").is_null(), maintain_order=True)
     )
 
 

@@ -99,6 +99,7 @@ def write_pages(
         shown = replace(
             findings,
             failure_groups=findings.failure_groups[:most],
+            caveats=findings.caveats[:most],
             gains=findings.gains[:most],
             problems=findings.problems[:most],
         )

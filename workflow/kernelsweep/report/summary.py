@@ -29,6 +29,7 @@ def summary(
         "",
         *map(printable, findings.cautions),
         *([] if findings.reported else _failures(findings)),
+        *_caveats(findings),
         *([] if upgraded is None else [_upgrade(upgraded)]),
         *(["", *comparison.summary_lines] if comparison else []),
         "",
@@ -101,4 +102,20 @@ def _failures(findings: Findings) -> list[str]:
         last = detail
         if each["is_default"] and group["best_solution"]:
             lines.append(f"    use instead: {group['best_solution']}")
+    return [printable(line) for line in lines]
+
+
+def _caveats(findings: Findings) -> list[str]:
+    if not findings.caveats:
+        return []
+    count = findings.caveat_count
+    lines = [
+        f"{counted(count, 'solution')} {'has' if count == 1 else 'have'} a caveat, "
+        "which is no failure of the problem as it is asked:"
+    ]
+    for each in findings.caveats[:_MOST_FAILURES]:
+        name = f"{each['library']} {each['solution']}{' (default)' * each['is_default']}"
+        lines += [f"  {each['problem']}: {name}", f"    is {each['caveat']}"]
+    if rest := max(0, count - _MOST_FAILURES):
+        lines.append(f"  ... and {rest:,} more, in caveats.csv")
     return [printable(line) for line in lines]

@@ -70,12 +70,15 @@ def _entries(tables: Results, label: str) -> pl.DataFrame:
         .sort(pl.col("best_solution").is_null(), maintain_order=True)
         .unique("problem", keep="first", maintain_order=True)
     )
+    # Another problem may have the scalars of a caveat. A default is what it would get anyway.
+    with_caveats = tables.caveats.select("library", "solution", is_default=False)
     finalists = (
         tables.ranking.select(*ROW, "solution", "time_us", "is_default", "admitted", *_TILE)
         .filter("admitted")
         .join(best, on=ROW, how="semi")
         # A table may offer these for other problems, so they must have failed for none.
         .join(tables.failures.filter(FAILED), on=["library", "solution"], how="anti")
+        .join(with_caveats, on=["library", "solution", "is_default"], how="anti")
         .with_columns(tile=pl.when(pl.col("tile_m") > 0).then(pl.concat_list(_TILE)))
         .sort("time_us", "solution")
         .filter(pl.col("is_default") | (pl.int_range(pl.len()).over("problem") < _MOST_RIVALS))

@@ -13,6 +13,8 @@ FIRST_CHECKS = 1
 
 OUTLIVES = "its work outlives its launch"
 """In the detail of such a failure, whichever check met it."""
+UNEARNED = "on data that cannot round"
+"""In the detail of a failure that first looked like `less_precise`."""
 
 SCALAR_PROBES = (
     *("scaled", "beta_zero", "beta_one", "alpha_one", "both_one", "both_zero"),

@@ -25,6 +25,7 @@ from kernelsweep.sweep.problem_entries import Entry, Exclusion, read_exclusions
 from kernelsweep.terminal import say
 
 MOST_CASES = 10_000_000
+_METHOD_KEYS = {field.name for field in fields(Method)}
 
 
 class Wanted(NamedTuple):
@@ -91,7 +92,7 @@ class Sweep:
             name,
             document,
             file.device,
-            Method(**{field.name: getattr(file, field.name) for field in fields(Method)}),
+            Method(**{key: x for key, x in file if key in _METHOD_KEYS}),
             _libraries(document, file, path.parent),
             [(entry, cases[repr(entry.settings)]) for entry in entries],
             read_exclusions(document, ("exclude",), file.exclude, ops),

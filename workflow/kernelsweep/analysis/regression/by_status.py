@@ -6,6 +6,7 @@ from dataclasses import replace
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.identity import spellings
 from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Failure, Row
+from kernelsweep.store.checks import FIRST_CHECKS, UNEARNED, is_newer
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.text import counted
 
@@ -25,10 +26,12 @@ def judge_status(cell: Cell) -> Finding | None:
         return Finding(cell, Verdict.NEW, Cause.NONE, "the baseline does not have the row")
 
     failed, before, now = _failure(old, subject), old.pick(subject), new.pick(subject)
-    if fails and not failed:
+    if fails and not failed and not _is_new_check(fails, old):
         start = _WENT_WRONG if fails.is_certain else "it no longer gives an answer: "
         return _wrong(cell, Verdict.REGRESSED, start, fails, was_right=True)
     if finding := _judge_checks(cell, old, new):
+        return finding
+    if finding := _judge_new_checks(cell, old, new):
         return finding
     if _is_unmeasured(new, subject):
         return Finding(cell, Verdict.MISSING, Cause.NONE, "the run has not finished the row")
@@ -44,6 +47,8 @@ def judge_status(cell: Cell) -> Finding | None:
         return Finding(cell, Verdict.SAME, Cause.NONE, state)
     statuses = old.default_status, new.default_status
     if subject == DEFAULT and statuses == (Status.OK, Status.LESS_PRECISE):
+        if new.imprecise and all(_is_new_check(each, old) for each in new.imprecise):
+            return _new_check(cell, new.imprecise[0])
         reason = f"the answer lost precision: {now.solution} is less_precise"
         return Finding(cell, Verdict.REGRESSED, Cause.PRECISION, reason)
     return None
@@ -83,14 +88,19 @@ def _judge_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
 
     Only finalists get every check, so a failure of a check that is new to a solution is no news.
     """
-    if not new.failures:
+    if not (new.failures or new.caveats):
         return None
     best, passed = old.pick(BEST), old.side.passed
 
     def was_best(failure: Failure) -> bool:
         return bool(best and cell.is_same(best.solution, failure.solution or ""))
 
-    own = [x for x in new.failures if cell.key.subject == BEST or x.solution == new.default]
+    own = [
+        each
+        for each in (*new.failures, *new.caveats)
+        if cell.key.subject == BEST or each.solution == new.default
+        if not _is_new_check(each, old)
+    ]
     broken = [
         each
         for each in own
@@ -108,12 +118,42 @@ def _judge_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
 
     # Indices do not join. But if no solution failed before, whichever fails now is a change.
     unnamed = [x for x in own if x.is_certain and not cell.can_follow(x.solution or "")]
+    before = (*old.failures, *old.caveats)
     searched_alike = old.side.request.method.solutions == new.side.request.method.solutions
-    if unnamed and searched_alike and not any(each.is_certain for each in old.failures):
+    if unnamed and searched_alike and not any(each.is_certain for each in before):
         start = "identity unknown, but no solution failed in the baseline, and now "
         finding = _wrong(cell, Verdict.REGRESSED, start, unnamed[0], unnamed)
         return replace(finding, cause=Cause.IDENTITY_UNKNOWN)
     return None
+
+
+def _is_new_check(failure: Failure, old: Row) -> bool:
+    """The baseline's release could not have seen it, so it tells of no change."""
+    checks = old.side.request.method.checks
+    if is_newer(failure.probe, failure.detail, than=checks):
+        return True
+    # Outside GEMM and convolution, the first checks granted `less_precise` on no further evidence.
+    unearned = checks == FIRST_CHECKS and failure.problem.split()[0] not in ("gemm", "conv")
+    return unearned and old.default_status == Status.LESS_PRECISE and UNEARNED in failure.detail
+
+
+def _judge_new_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
+    """The baseline's solution fails only by today's checks. Its time then vouches for nothing."""
+    before = old.pick(cell.key.subject)
+    if before is None or _failure(old, cell.key.subject):
+        return None
+    names = [*spellings(before.solution), *([new.default] if cell.key.subject == DEFAULT else [])]
+    own = [each for each in new.failures if each.solution in names]
+    if own and _is_new_check(own[0], old):
+        return _new_check(cell, own[0])
+    if (fails := _failure(new, cell.key.subject)) and _is_new_check(fails, old):
+        return _new_check(cell, fails)
+    return None
+
+
+def _new_check(cell: Cell, failure: Failure) -> Finding:
+    start = f"on a check that the baseline never made ({failure.probe}), "
+    return replace(_wrong(cell, Verdict.NEW, start, failure), cause=Cause.NEW_CHECK)
 
 
 def _wrong(
@@ -127,6 +167,8 @@ def _wrong(
 ) -> Finding:
     name = failure.solution or "the library"
     reason = f"{start}{name} is {failure.status} ({_one_line(failure.detail)})"
+    if failure.caveat:
+        reason += "; a caveat, since this problem has other scalars"
     if others := len({each.solution for each in among} - {failure.solution}):
         reason += f"; and {counted(others, 'other solution')}"
     finding = Finding(cell, verdict, Cause.WRONG, reason, was_right=was_right)

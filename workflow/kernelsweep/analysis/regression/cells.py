@@ -18,6 +18,7 @@ class Cause(StrEnum):
     VANISHED = "vanished"
     UNTRIED = "untried"
     WRONG = "wrong"
+    NEW_CHECK = "new_check"
     PRECISION = "precision"
     CLOCKS = "clocks"
     IDENTITY_UNKNOWN = "identity_unknown"

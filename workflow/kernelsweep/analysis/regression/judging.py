@@ -52,7 +52,7 @@ def _look_up(cells: Sequence[Cell], found: Sequence[Ratio | None], floor: float)
     for cell, ratio in zip(cells, found, strict=True):
         if not (cell.old and cell.new):
             continue
-        failures[cell.old.side] += cell.new.failures
+        failures[cell.old.side] += [*cell.new.failures, *cell.new.caveats]
         if ratio and direction(ratio.value, floor):
             before, now = (row.pick(cell.key.subject) for row in (cell.old, cell.new))
             if before and now and before.solution != now.solution:

@@ -49,6 +49,7 @@ class Failure(NamedTuple):
     status: str
     detail: str
     command: str
+    caveat: str | None = None
 
     @property
     def is_certain(self) -> bool:
@@ -95,6 +96,15 @@ class Row:
     def failures(self) -> list[Failure]:
         return self.side.failures.get((self.problem, self.label), [])
 
+    @property
+    def caveats(self) -> list[Failure]:
+        return self.side.caveats.get((self.problem, self.label), [])
+
+    @property
+    def imprecise(self) -> list[Failure]:
+        """The checks in which its default was `less_precise`."""
+        return self.side.imprecise.get((self.problem, self.label), [])
+
     def pick(self, subject: str) -> Entrant | None:
         """`best` is the fastest admitted solution, not the winner.
 
@@ -122,10 +132,9 @@ class Side:
         untimed = results.reported.filter(pl.col("time_us").is_null())
         for *key, name, why in untimed.select(*ROW, "solution", "impossible").iter_rows():
             self.impossible[tuple(key)][name] = why
-        self.failures: dict[tuple[str, str], list[Failure]] = defaultdict(list)
-        failed = results.failures.filter(FAILED).sort("measured_at", maintain_order=True)
-        for failure in map(Failure._make, failed.select(Failure._fields).iter_rows()):
-            self.failures[failure.problem, failure.library].append(failure)
+        self.failures = _by_pair(results.failures.filter(FAILED))
+        self.imprecise = _by_pair(results.failures.filter(~FAILED, "is_default"))
+        self.caveats = _by_pair(results.caveats)
         self.statuses: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         """By problem and label: of the solutions that were looked up."""
         self.passed: dict[tuple[Failure, str], bool] = {}
@@ -200,8 +209,17 @@ def compared(results: Results) -> Results:
         results,
         best=results.best.select(_OF_BEST),
         ranking=results.ranking.select(*ROW, "admitted", *Entrant._fields),
-        failures=results.failures.select(*Failure._fields, "measured_at"),
+        failures=results.failures.select(*Failure._fields[:-1], "is_default", "measured_at"),
     )
+
+
+def _by_pair(faults: pl.DataFrame) -> dict[tuple[str, str], list[Failure]]:
+    """By problem and label, the earliest first."""
+    fields = [name for name in Failure._fields if name in faults.columns]
+    found = defaultdict(list)
+    for row in faults.sort("measured_at", maintain_order=True).select(fields).iter_rows():
+        found[row[:2]].append(Failure(*row))
+    return found
 
 
 def _places(best: pl.DataFrame, entrants: pl.DataFrame) -> pl.DataFrame:

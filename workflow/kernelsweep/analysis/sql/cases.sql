@@ -6,5 +6,5 @@ SELECT
     CASE WHEN probe = 'case' THEN bounds_check END AS bounds_check,
     status, count(*) AS looks
 FROM looks
-WHERE stage <> 'confirm' AND (probe IS DISTINCT FROM 'time' OR unverified)
+WHERE stage <> 'confirm' AND caveat IS NULL AND (probe IS DISTINCT FROM 'time' OR unverified)
 GROUP BY 1, 2, 3, 4, 5;

@@ -1,4 +1,5 @@
 -- A failure in any case of a problem counts against the solution in all of them.
+-- It is inconclusive as a whole if a probe that must show a lost term cannot.
 CREATE TABLE standings AS
 SELECT
     problem,
@@ -8,6 +9,7 @@ SELECT
     bool_or(failed) AS failed,
     coalesce(
         arg_min(status, measured_at) FILTER (failed),
+        any_value(status) FILTER (status = 'inconclusive' AND starts_with(probe, 'ends')),
         any_value(status) FILTER (status = 'less_precise'),
         any_value(status) FILTER (status = 'unsupported' AND stage = 'screen'),
         any_value(status) FILTER (unverified),

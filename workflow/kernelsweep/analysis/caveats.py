@@ -1,0 +1,66 @@
+"""Faults that need other scalars than their problem's: in old records, and in words."""
+
+import polars as pl
+
+from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.ops import problem_from_key
+from kernelsweep.store.checks import SCALAR_PROBES
+from kernelsweep.store.environment import Environment
+from kernelsweep.store.words import Stage, Status
+
+IS_FAILURE = FAILED & pl.col("caveat").is_null()
+"""Of a record."""
+
+_SOLUTION = ["problem", "library", "solution"]
+_FAULT = [*_SOLUTION, "probe", "status", "seed"]
+_IS_OLD = pl.col("checks").is_null()
+_REPEATS_A_VERDICT = (pl.col("stage") == Stage.CONFIRM.value) & pl.col("time_us").is_not_null()
+
+
+def with_old_caveats(records: pl.LazyFrame, environment: Environment) -> pl.LazyFrame:
+    """Records of the first checks, as today's admission judges them.
+
+    Those checks called every fault a failure. Their default was timed all the same, and is now
+    admitted if it had only caveats. Kernel files, whose identity has `parameters`, stay strict.
+    """
+    faults = records.filter(_IS_OLD, FAILED, ~_REPEATS_A_VERDICT).select(_FAULT).unique().collect()
+    vendors = [x for x, identity in environment.libraries.items() if "parameters" not in identity]
+    possible = pl.col("library").is_in(vendors) & pl.col("probe").is_in(SCALAR_PROBES)
+    texts = [
+        problem_from_key(problem).caveat(probe, status, seed)
+        for problem, _, _, probe, status, seed in faults.filter(possible).iter_rows()
+    ]
+    if not any(texts):
+        return records
+    found = faults.filter(possible).with_columns(found=pl.Series(texts)).drop_nulls("found")
+    failed = faults.join(found, on=_FAULT, how="anti")
+    cleared = found.join(failed, on=_SOLUTION, how="anti").select(*_SOLUTION, cleared=True).unique()
+    is_cleared = _IS_OLD & _REPEATS_A_VERDICT & pl.col("cleared").is_not_null()
+    return (
+        records.join(found.lazy(), on=_FAULT, how="left")
+        .join(cleared.lazy(), on=_SOLUTION, how="left")
+        .with_columns(
+            caveat=pl.when(_IS_OLD).then("found").otherwise("caveat"),
+            status=pl.when(is_cleared).then(pl.lit(Status.OK.value)).otherwise("status"),
+            admitted=pl.when(is_cleared).then("is_default").otherwise("admitted"),
+        )
+        .drop("found", "cleared")
+    )
+
+
+def with_caveat(best: pl.DataFrame, caveats: pl.DataFrame) -> pl.DataFrame:
+    """With a sentence on the caveats of each row's default and of its winner."""
+    others = pl.col("probe").n_unique() - 1
+    more = pl.when(others > 0).then(pl.format(" (caveats.csv has {} more)", others))
+    texts = caveats.group_by(_SOLUTION).agg(
+        text=pl.concat_str(pl.col("caveat").first(), more, ignore_nulls=True)
+    )
+    for whose in ("default", "best"):
+        own = texts.rename({"solution": f"{whose}_solution", "text": whose})
+        best = best.join(own, on=own.columns[:-1], how="left", maintain_order="left")
+    replaced = pl.col("best_solution") != pl.col("default_solution")
+    parts = pl.format("the default is {}", "default"), pl.format("the best is {}", "best")
+    sentence = pl.concat_str(
+        parts[0], pl.when(replaced).then(parts[1]), separator="; ", ignore_nulls=True
+    )
+    return best.with_columns(caveat=sentence.replace("", None)).drop("default", "best")
