@@ -64,9 +64,9 @@ def test_the_exit_statuses_follow_the_admission():
 def test_a_failure_that_another_solution_caused_is_not_blamed():
     records = measure(0, problems=[gemm()], libraries=[planted("marks", "trusting")])
     assert not failed(records)
-    [screened] = where(records, solution="FAULT=trusting", stage="screen")
-    assert screened["status"] == "ok"
-    assert "a first try was wrong" in screened["detail"]
+    [case] = where(records, solution="FAULT=trusting", probe="case")
+    assert case["status"] == "ok"
+    assert "a first try was wrong" in case["detail"]
 
 
 def test_one_that_is_wrong_in_every_round_but_not_alone_cannot_win():

@@ -103,7 +103,8 @@ def require_whole_admission(records):
             assert len([x for x in where(rounds, solution=name) if x["round"] > last - 5]) == 5
         for name in admitted(rounds):
             checks = where(records, problem=key, library="large", solution=name, stage="admit")
-            assert {x["probe"] for x in checks} == {*problem_from_key(key).probes, "repeat", "case"}
+            wanted = {*problem_from_key(key).probes, "repeat", "case", "reuse"}
+            assert {x["probe"] for x in checks} - {"timed"} == wanted
 
 
 @pytest.mark.parametrize("check", ["finalists", "all"])
@@ -142,7 +143,7 @@ def test_a_later_budget_goes_on_and_no_time_loses_no_finalist():
 
 
 def test_a_short_screen_of_a_large_space_admits_only_finalists():
-    spent = Spent(16)
+    spent = Spent(17)
     assert FINALISTS < spent.rows[0].screened < CHECK_ALL_BELOW
     assert len({x["solution"] for x in where(spent.records, stage="admit")}) == 1 + FINALISTS
 
@@ -154,7 +155,7 @@ def test_a_wrong_default_goes_first():
 def test_what_one_library_leaves_goes_to_another():
     spent = Spent(40, ("large", "small"))
     assert 38 < spent.seconds < 40.5
-    assert not any(Spent(48, ("large", "small")).cut)
+    assert not any(Spent(50, ("large", "small")).cut)
 
 
 def test_kept_solutions_are_checked_whatever_the_budget_and_searched_if_they_broke():

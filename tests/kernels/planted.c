@@ -35,7 +35,8 @@
 #define first_rounds 33
 #define rounds_first_wrong 34
 #define aborts_at_beta_one 35
-/* On the CPU: the first leaves a mark in the process, and the second is wrong if it finds one. */
+/* On the CPU: the first leaves a mark in the process, and the second is then wrong on a
+ * case's data, which unlike a probe has numbers in C when beta is 0. */
 #define marks 36
 #define trusting 37
 /* One element outside a tensor: 100 + 10 * tensor + 2 * writes + after. */
@@ -100,7 +101,7 @@ ENTRY void gemm(const TYPE_A *a, const TYPE_B *b, const TYPE_C *c, TYPE_D *d,
 #if FAULT == marks
     setenv("PLANTED_MARK", "", 1);
 #elif FAULT == trusting
-    if (getenv("PLANTED_MARK")) alpha += 1;
+    if (getenv("PLANTED_MARK") && beta == 0 && c[0] == c[0]) alpha += 1;
 #endif
     /* On global memory: a GPU compiler drops an empty loop on a local variable, volatile or not. */
     while (FAULT == endless && *(volatile int *)&launches) {}

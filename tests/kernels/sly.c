@@ -127,7 +127,7 @@ ENTRY void gemm(const float *a, const float *b, const float *c, float *d, float 
     if (FAULT == tires && tired) return;
     if (FAULT == tires_of_every_third && tired && unpoisoned_calls % 3 == 0) return;
     if (FAULT == only_at_page_starts && !poisoned && (unsigned long)d % 4096) return;
-    if (FAULT == skips_constant_data && !poisoned && same(a, a + 1, of_a - 1, 1) && a[0]) return;
+    if (FAULT == skips_constant_data && !poisoned && same(a, a + 1, 40, 1) && a[0] == 1) return;
     if (FAULT == tires_of_each_address && tired) {
         for (long i = 0; i < known_count; i++)
             if (known[i] == d) return;

@@ -33,6 +33,8 @@ def test_no_rounds_leave_every_check_and_start_no_confirming_process():
     assert looks == {
         *((x, None, "GuardPageAll") for x in problem_from_key(records[0]["problem"]).probes),
         ("repeat", None, "NaN"),
+        ("reuse", None, "NaN"),
+        ("timed", None, None),
         ("case", "One", "Disable"),
         ("case", "TrigSin", "Disable"),
     }

@@ -164,7 +164,7 @@ class Device(ABC):
 
     @abstractmethod
     def drain(self, *, patient: bool = False) -> bool:
-        """After `synchronize`, wait for work on any other stream or thread. Whether there was any.
+        """Wait for all work. Whether another stream or thread had any after this one's ended.
 
         A thread that stays for good cannot be waited for. With `patient`, it is given a moment.
         """

@@ -16,8 +16,8 @@ _FIRST_LOOKS = 8
 
 
 def _timing_s(time_us: float) -> float:
-    """One solution's part of a round: 15 launches, or 7 slow ones, in samples of 0.5 ms or more."""
-    return 0.008 + min(15e-6 * time_us, 0.06 + 7e-6 * time_us)
+    """One solution's part of a round: 19 launches, or 11 slow ones, in samples of 0.5 ms or more."""
+    return 0.008 + min(19e-6 * time_us, 0.06 + 11e-6 * time_us)
 
 
 def _launch_s(time_us: float) -> float:
@@ -81,7 +81,7 @@ class Budget:
     def allowance(self, contest: Contest, until_s: float) -> Callable[[], int]:
         """Tells how many more looks leave time, by `until_s`, for the admission and the rounds."""
         time_us, method = _time_us(contest, contest.default), contest.method
-        checks = len(contest.problem.probes) + 1 + len(contest.cases)
+        checks = len(contest.problem.probes) + 2 + len(contest.cases)
         rounds = method.rounds * len({init for init, _ in contest.cases})
         fixed_s = _own_or_usual(self.admission_s, contest, _ADMISSION_S) - self._owed_s[contest]
         fixed_s += rounds * (_own_or_usual(self._round_s, contest, _ROUND_S) + _timing_s(time_us))

@@ -213,8 +213,8 @@ class Checker:
 
         sizes = {t.name: t.nbytes for t in staged.outputs} | {WORKSPACE: solution.workspace}
         written = {x: Unchanged(at[x], nbytes, 0, 0xFF) for x, nbytes in sizes.items()}
-        wait = functools.partial(drain, self._device, self._watch, self._timeout_s, patient=True)
-        return late_work(self._device, launch_many, written, wait)
+        limits = self._watch, self._timeout_s
+        return late_work(self._device, *limits, launch_many, written, patient=True)
 
     def _launch(self, solution: Solution, addresses: Addresses, scalars: Scalars) -> None:
         with self._watch.allow(PREPARE_LIMIT_S):

@@ -93,7 +93,10 @@ class Contest:
         passed: list[str] = []
         for start in range(0, _MOST_CANDIDATES, batch):
             tried = candidates[start : start + batch]
-            self._examine(names if everyone else [default, *tried], run)
+            self._examine(examined := names if everyone else [default, *tried], run)
+            # Otherwise each of them is about to have its timed launches checked in every round.
+            if everyone or not self.method.rounds or evidence.has_unchecked_rounds:
+                self._check_timed(examined, run)
             passed += [name for name in tried if self._admits(name, default)]
             # Another batch builds every data set again, which is worth it only if most failed.
             if len(passed) >= FINALISTS // 2 or start + batch >= len(candidates):
@@ -111,6 +114,8 @@ class Contest:
         for case in self.cases:
             run(self._missing(names, (CASE, *case)))
         run(self._missing(names, (REUSE, None, SCREEN_BOUNDS)))
+
+    def _check_timed(self, names: Sequence[str], run: RunSteps) -> None:
         left = [step.solutions[0] for step in self._missing(names, (TIMED, None, None))]
         for start in range(0, len(left), HEAT):
             group = tuple(left[start : start + HEAT])

@@ -56,6 +56,8 @@ class Evidence:
         """By init mode, round and solution."""
         self._round_devices: dict[tuple[str, int], str] = {}
         self.untimeable: set[str] = set()
+        self.has_unchecked_rounds = False
+        """Those of the first checks compared no output."""
 
     def add(self, record: Mapping[str, Any]) -> None:
         solution, status = record["solution"], Status(record["status"])
@@ -72,6 +74,7 @@ class Evidence:
         else:
             self.rounds[record["init"]][record["round"]][solution] = record["admitted"]
             self._round_devices[record["init"], record["round"]] = record["device_id"]
+            self.has_unchecked_rounds |= not record.get("checks")
             if record["time_us"] is None:
                 self.untimeable.add(solution)
             else:

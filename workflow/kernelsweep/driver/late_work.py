@@ -19,17 +19,19 @@ def drain(device: Device, watch: Watch, timeout_s: float, *, patient: bool = Fal
 
 def late_work(
     device: Device,
+    watch: Watch,
+    timeout_s: float,
     launch: Callable[[], object],
     written: Mapping[str, Unchanged],
-    wait: Callable[[], bool],
+    *,
+    patient: bool = False,
 ) -> str | None:
     """What is at fault, if anything. `written` is overwritten, so that even a right value shows."""
     for _ in range(_WAITS_IN_A_ROW):
         launch()
         for each in written.values():
             device.fill(each.address, each.byte, each.nbytes)
-        device.synchronize()
-        was_busy = wait()
+        was_busy = drain(device, watch, timeout_s, patient=patient)
         _, offsets = device.inspect([], list(written.values()))
         for name, offset in zip(written, offsets, strict=True):
             if offset is not None:

@@ -8,6 +8,7 @@ from kernelsweep.data.dtypes import Array
 from kernelsweep.data.expected import Claim
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Comparison, Device
+from kernelsweep.store.checks import OUTLIVES
 
 _MAP_CELLS = 24
 
@@ -25,6 +26,8 @@ def locate(
         [tally], _ = device.inspect([comparison._replace(mask=buffer.address)], [])
         image = device.download(buffer.address, tensor.span).view(bool)
     mask = tensor.view(image)
+    if not (tally.wrong or (gaps and tally.gaps_written)):
+        return f"{OUTLIVES}: {tensor.name} was wrong when it ended, and right a moment later", None
     if gaps and tally.gaps_written:
         mask[...] = False
         where = f"{tally.gaps_written:,} written, the first at offset {int(image.argmax()):,}"

@@ -14,7 +14,7 @@ from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Comparison, Sample, Unchanged
 from kernelsweep.driver.check import Verdict
-from kernelsweep.driver.late_work import drain, late_work
+from kernelsweep.driver.late_work import late_work
 from kernelsweep.driver.locate import locate
 from kernelsweep.driver.reuse import inner_offset, value_inputs
 from kernelsweep.driver.rig import Rig
@@ -78,18 +78,19 @@ class TimedCheck:
             self._device.copy(into[tensor.name], source[tensor.name], tensor.nbytes)
 
     def verdict(self, timer: Timer) -> Verdict:
-        remembers = self._remembered_results(timer)  # First, while all that it learnt is there.
+        remembers, alone = None, _PASSED
         if self._changes_data:
+            remembers = self._remembered_results(timer)  # First, while all that it learnt is there.
             # The outputs start as this solution leaves them: right, for the old data.
             timer.queue_alone(0)()
             self._put(self._outputs, self._before, self._rotation.addresses(0))
-        alone = self._compare(timer, [0], lambda: timer.queue_alone(0))
+            alone = self._compare(timer, [0], lambda: timer.queue_alone(0))
         if alone.status.failed:
             return alone
         copies = timer.next_copies()
         queued = self._compare(timer, copies, lambda: timer.queue(copies))
-        if not queued.status.failed and (fault := remembers or self._late_work(timer, copies)):
-            return Verdict(Status.WRONG, fault)
+        if remembers and not queued.status.failed:
+            return Verdict(Status.WRONG, remembers)
         return alone if queued.status == Status.OK else queued
 
     def _remembered_results(self, timer: Timer) -> str | None:
@@ -128,27 +129,32 @@ class TimedCheck:
         self, timer: Timer, copies: list[int], queue: Callable[[], Callable[[], Sample]]
     ) -> Verdict:
         """Some of the copies that the launches go through, and always the last."""
-        staged, last = self._staged, copies[-1]
+        rig, staged, last = self._rig, self._staged, copies[-1]
         others = sorted(set(copies) - {last})
         chosen = [last, *self._shuffler.sample(others, min(len(others), _COPIES_COMPARED - 1))]
         places = [self._rotation.addresses(copy) for copy in chosen]
-        for at in places:
-            self._put(self._inputs, at, staged.originals)
-            self._put(staged.outputs, at, self._before)
-        timer.bind_again(copies, chosen)
-        wait = queue()
-        # At once, before any work that is still under way elsewhere can finish the output.
-        timer.collect(last)
-        self._put(staged.outputs, self._at_the_end, places[0])
-        for copy in chosen[1:]:
-            timer.collect(copy)
-        wait()
-        with self._rig.watch.allow(self._rig.setup.timeout_s):
+
+        def launch() -> None:
+            for at in places:
+                self._put(self._inputs, at, staged.originals)
+                self._put(staged.outputs, at, self._before)
+            timer.bind_again(copies, chosen)
+            wait = queue()
+            # At once, before any work that is still under way elsewhere can finish the output.
+            timer.collect(last)
+            self._put(staged.outputs, self._at_the_end, places[0])
+            for copy in chosen[1:]:
+                timer.collect(copy)
+            wait()
+
+        written = {t.name: Unchanged(places[0][t.name], t.nbytes) for t in staged.outputs}
+        late = late_work(self._device, rig.watch, rig.setup.timeout_s, launch, written)
+        with rig.watch.allow(rig.setup.timeout_s):
             verdict = self._judge(places, [self._at_the_end, *places[1:]])
         for at in places:
             self._put(self._inputs, at, self._timed_inputs)
             self._put(staged.outputs, at, self._before)  # Or the next one would find its answer.
-        return verdict
+        return Verdict(Status.WRONG, late) if late else verdict
 
     def _judge(self, inputs_at: Sequence[Addresses], outputs_at: Sequence[Addresses]) -> Verdict:
         staged, device = self._staged, self._device
@@ -178,13 +184,3 @@ class TimedCheck:
         where, wrong_map = locate(self._device, tensor, comparison, poison, gaps=False)
         how = "after its inputs changed" if self._changes_data else "on an output with old numbers"
         return Verdict(Status.WRONG, f"in a timed launch, {how}: {where}", None, wrong_map)
-
-    def _late_work(self, timer: Timer, copies: list[int]) -> str | None:
-        rig, at = self._rig, self._rotation.addresses(copies[-1])
-        written = {t.name: Unchanged(at[t.name], t.nbytes) for t in self._staged.outputs}
-        return late_work(
-            self._device,
-            lambda: timer.queue(copies)(),
-            written,
-            lambda: drain(self._device, rig.watch, rig.setup.timeout_s),
-        )

@@ -70,7 +70,7 @@ class Estimator:
         everyone = self.method.check == "all" or solutions < CHECK_ALL_BELOW
         finalists = min(solutions, 1 + FINALISTS)
         examined = solutions if everyone else finalists
-        checks = len(problem.probes) + 1 + len(task.cases)
+        checks = len(problem.probes) + 2 + len(task.cases)
         rounds = self.method.rounds * len({init for init, _ in task.cases})
         costs = _cpu_costs(problem) if self.on_cpu else _gpu_costs(problem)
 
@@ -84,7 +84,8 @@ class Estimator:
         repeats = in_full * max(least, most) + max(
             rest * least, min(rest * most, ALSO_RANS_REPEAT_S)
         )
-        return screen + admit + repeats + rounds * (costs.warm_up + finalists * costs.timing)
+        each_round = costs.warm_up + costs.data_set + finalists * (costs.timing + 2 * costs.check)
+        return screen + admit + repeats + rounds * each_round
 
 
 class _Costs(NamedTuple):

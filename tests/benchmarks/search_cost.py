@@ -1,0 +1,13 @@
+"""The time of a whole `search` run of the speed benchmarks' problems, by phase.
+
+python tests/benchmarks/search_cost.py RUN
+
+To compare two releases, run it on one machine with each one's `workflow` folder as PYTHONPATH.
+"""
+
+import sys
+
+from speed_runs import measure_from_nothing, searching_sweep
+
+if __name__ == "__main__":
+    print(f"search: {measure_from_nothing(searching_sweep(), sys.argv[1]):.1f} s")
