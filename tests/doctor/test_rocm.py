@@ -78,5 +78,5 @@ def test_the_abi_check_covers_every_function_that_the_doubles_have(rocm):
         ["nm", "-Dj", "--defined-only", *rocm.glob("lib/*")], text=True
     )
     exported = {name for name in listing.split() if name.startswith(("hip", "rocblas"))}
-    assert len(exported) == 69
+    assert len(exported) == 70
     assert exported - checked == set()

@@ -17,7 +17,7 @@ def repeats(count, statuses=None, **method):
     names, seconds = [str(number) for number in reversed(range(count))], {}
 
     def run(steps):
-        for step, name in ((step, name) for step in steps for name in step.solutions):
+        for step, name in [(each, x) for each in steps for x in each.solutions]:
             status = (statuses or {}).get((int(name), step.probe), "ok")
             found = {"solution": name, "status": status, "time_us": 1 + int(name)}
             contest.evidence.add(step._asdict() | found)

@@ -13,6 +13,7 @@ IS_FAILURE = FAILED & pl.col("caveat").is_null()
 
 _SOLUTION = ["problem", "library", "solution"]
 _FAULT = [*_SOLUTION, "probe", "status", "seed"]
+_STOPPED = " (the release that measured it made no further probe)"
 _IS_OLD = pl.col("checks").is_null()
 _REPEATS_A_VERDICT = (pl.col("stage") == Stage.CONFIRM.value) & pl.col("time_us").is_not_null()
 
@@ -32,7 +33,11 @@ def with_old_caveats(records: pl.LazyFrame, environment: Environment) -> pl.Lazy
     ]
     if not any(texts):
         return records
-    found = faults.filter(possible).with_columns(found=pl.Series(texts)).drop_nulls("found")
+    found = (
+        faults.filter(possible)
+        .with_columns(found=pl.Series(texts, dtype=pl.String) + _STOPPED)
+        .drop_nulls("found")
+    )
     failed = faults.join(found, on=_FAULT, how="anti")
     cleared = found.join(failed, on=_SOLUTION, how="anti").select(*_SOLUTION, cleared=True).unique()
     is_cleared = _IS_OLD & _REPEATS_A_VERDICT & pl.col("cleared").is_not_null()

@@ -16,7 +16,7 @@ _FIRST_LOOKS = 8
 
 
 def _timing_s(time_us: float) -> float:
-    """One solution's part of a round: 19 launches, or 11 slow ones, in samples of 0.5 ms or more."""
+    """One solution's part of a round: 19 launches, or 11 slow ones, in samples of 0.5 ms."""
     return 0.008 + min(19e-6 * time_us, 0.06 + 11e-6 * time_us)
 
 

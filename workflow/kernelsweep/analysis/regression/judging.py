@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from kernelsweep.analysis.regression.by_status import judge_status
 from kernelsweep.analysis.regression.by_time import direction, judge_time
-from kernelsweep.analysis.regression.cells import Cell, Finding
+from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.ratios import Ratio, Times, ratios
-from kernelsweep.analysis.regression.sides import Failure, Side
+from kernelsweep.analysis.regression.sides import DEFAULT, Failure, Side
+from kernelsweep.store.words import Verdict
 
 
 def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
@@ -17,7 +18,12 @@ def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:
     _look_up(cells, found, floor)
     findings = []
     for cell, ratio in zip(cells, found, strict=True):
-        if finding := judge_status(cell):
+        finding = judge_status(cell)
+        if finding and ratio and finding.cause == Cause.NEW_CHECK and cell.key.subject == DEFAULT:
+            # The library runs its default whatever we find, so a slower one is still a change.
+            timed = judge_time(cell, ratio, floor)
+            finding = None if timed.verdict == Verdict.REGRESSED else finding
+        if finding:
             findings.append(replace(finding, ratio=ratio))
         else:
             assert ratio is not None
