@@ -6,6 +6,7 @@ import subprocess
 from harness import ROOT
 
 SOURCES = ROOT / "tests" / "doubles"
+RUNTIME_SOURCES = [SOURCES / f"hip_{part}.c" for part in ("devices", "memory", "streams")]
 _FLAGS = ["-O1", "-fPIC", "-shared", "-fno-strict-aliasing", "-fcx-limited-range"]
 _FLAGS += [f"-I{SOURCES / 'include'}", f"-I{ROOT / 'workflow/kernelsweep/devices/kernels'}"]
 
@@ -26,10 +27,14 @@ def build_miopen(output, rocm, *options):
     build_library(output, rocm, "-O0", *sorted((SOURCES / "miopen").glob("*.c")), *options)
 
 
+def build_hiprtc(rocm):
+    build_library(rocm / "lib" / "libhiprtc.so", rocm, "hiprtc.c", f'-DHERE="{SOURCES}"')
+
+
 def build_rocm(rocm):
     lib = rocm / "lib"
-    build_library(lib / "libamdhip64.so", rocm, "hip_devices.c", "hip_memory.c", "hip_streams.c")
-    build_library(lib / "libhiprtc.so", rocm, "hiprtc.c", f'-DHERE="{SOURCES}"')
+    build_library(lib / "libamdhip64.so", rocm, *RUNTIME_SOURCES)
+    build_hiprtc(rocm)
     build_library(lib / "librocblas.so", rocm, "rocblas.c", "gemm.c")
     build_hipblaslt(lib / "libhipblaslt.so", rocm, "hipblaslt_names.cpp")
     build_miopen(lib / "libMIOpen.so", rocm)

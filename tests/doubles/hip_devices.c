@@ -58,8 +58,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *p, int index) {
     memset(p, 0, sizeof *p);
     bool other = double_has("other_model") || (double_has("mixed_models") && physical(index));
     strcpy(p->name, other ? "Other Pretend GPU" : "Pretend GPU");
-    strcpy(p->gcnArchName, "gfx90a:sramecc+:xnack-");
-    p->totalGlobalMem = MEMORY_BYTES, p->multiProcessorCount = 1, p->l2CacheSize = 4096;
+    sprintf(p->gcnArchName, "%.32s:sramecc+:xnack-", getenv("DOUBLE_CHIP") ?: "gfx90a");
+    p->multiProcessorCount = atoi(getenv("DOUBLE_CUS") ?: "1");
+    p->totalGlobalMem = MEMORY_BYTES, p->l2CacheSize = 4096;
     p->pciDomainID = 0xffff, p->pciBusID = 0xc1 + physical(index);
     return hipSuccess;
 }

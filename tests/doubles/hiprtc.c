@@ -54,7 +54,7 @@ hiprtcResult hiprtcAddNameExpression(Program *program, const char *entry) {
 }
 
 hiprtcResult hiprtcCompileProgram(Program *program, int count, const char **options) {
-    if (!count || strcmp(options[0], "--offload-arch=gfx90a:sramecc+:xnack-")) return HIPRTC_ERROR_INVALID_OPTION;
+    if (!count || strncmp(options[0], "--offload-arch=gfx", 18)) return HIPRTC_ERROR_INVALID_OPTION;
     for (int i = 1; i < count; i++) add(program, "options", options[i]);
     int failed = script(program, "compile");
     program->log_size = take(program, "log", &program->log);
