@@ -8,6 +8,10 @@ class BadInputError(Exception):
     """The user's input is at fault. Shown without a traceback; exit status 2."""
 
 
+class DamagedError(BadInputError):
+    """A stored file is missing or not as it was written. For the gate, it means "cannot judge"."""
+
+
 class RunError(Exception):
     """Measuring cannot go on, and no solution is to blame. Exit status 1."""
 

@@ -1,7 +1,8 @@
 """DuckDB over records."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from importlib import resources
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -12,12 +13,20 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.schema import SCHEMA
 
 
-def connect(runs: Iterable[Run]) -> duckdb.DuckDBPyConnection:
-    """A database whose view `records` holds these runs, unfinished shards included."""
+def connect(runs: Iterable[Run], damaged: Container[Path] = ()) -> duckdb.DuckDBPyConnection:
+    """A database whose view `records` holds these runs, unfinished shards included.
+
+    A shard is left out if a file of its records is among the `damaged`.
+    """
     files: list[str] = []
     tables = [SCHEMA.empty_table()]
     for run in runs:
-        finished, journalled = sources(run)
+        shards = [
+            name
+            for name in run.started_shards()
+            if not any(path in damaged for path in (run.parquet(name), *run.journals(name)))
+        ]
+        finished, journalled = sources(run, shards)
         files += map(str, finished)
         tables.append(journalled)
     connection = duckdb.connect()

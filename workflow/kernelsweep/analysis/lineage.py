@@ -10,6 +10,7 @@ from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
+from kernelsweep.store.verify import verify
 from kernelsweep.store.words import Protocol
 from kernelsweep.text import counted
 
@@ -37,11 +38,13 @@ def lineage(run: Run) -> tuple[list[Member], list[str]]:
         if other == run:
             continue
         try:
-            described = Description.read(other)
+            described = Description.recover(other) or Description.read(other)
             if described.environment.unverified or not described.is_of(own.sweep):
                 continue
             if (basis := _basis(described.environment)) != _basis(own.environment):
                 unlike[basis] += 1
+            elif (found := verify(other, decode=False)).damage:
+                notes.append(f"Run {other.name} is left out: {found.causes[:200]}")
             elif (plan := Plan.read(other)).is_complete(other):
                 # Here, so that a malformed environment raises where that is caught.
                 described.environment.changes_from(own.environment)

@@ -4,16 +4,21 @@ from dataclasses import replace
 
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Results
-from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.errors import BadInputError, DamagedError, unknown
 from kernelsweep.flow.baseline import choose_pairing, require_like
 from kernelsweep.flow.gate import comparison_for
 from kernelsweep.report.build import build_report
+from kernelsweep.report.regression_files import write_comparison
+from kernelsweep.report.regression_text import comparison_lines
 from kernelsweep.store import locks
 from kernelsweep.store.environment import Description
+from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
+from kernelsweep.store.repair import renew_copy
 from kernelsweep.store.run import Run
-from kernelsweep.sweep.gate_file import parse_floor
+from kernelsweep.store.verify import verify
+from kernelsweep.sweep.gate_file import GateFile, parse_floor
 from kernelsweep.terminal import CANNOT_JUDGE, say
 from kernelsweep.text import printable
 
@@ -21,6 +26,35 @@ from kernelsweep.text import printable
 def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -> int:
     if len(names) > 2:
         raise BadInputError("compare takes a baseline and a run, or a run alone")
+    try:
+        least = None if floor is None else parse_floor(floor)
+    except ValueError as error:
+        raise BadInputError(f"--floor: {error}") from None
+    *baseline, run = (Run.existing(name.partition(":")[0]) for name in names)
+    try:
+        with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
+            try:
+                verify(run).require_whole()
+                ending = _compare(names, least, unlike_devices=unlike_devices)
+            except DamagedError as error:
+                stored = Pairing.recover(run) or Pairing(None)
+                against = baseline[0].name if baseline else stored.baseline
+                ending = _refuse(run, against, least or GateFile.load().floor, error)
+    except OSError as error:
+        say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
+        return CANNOT_JUDGE
+    print(ending.text)
+    return ending.status
+
+
+def _refuse(run: Run, baseline: str | None, floor: float, error: DamagedError) -> GateEnding:
+    """The files that CI reads must not go on showing an earlier pass."""
+    comparison = Comparison.impossible(baseline, run.name, floor, str(error))
+    write_comparison(run, comparison)
+    return GateEnding("\n".join(comparison_lines(comparison, whole=False)), comparison.status)
+
+
+def _compare(names: list[str], floor: float | None, *, unlike_devices: bool) -> GateEnding:
     run, label = _side(names[-1])
     description = Description.read(run)
     if len(names) == 2:
@@ -29,28 +63,23 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
         raise BadInputError(f"name the baseline too, as in: compare {run.name}:LABEL {names[0]}")
     else:
         pairing = choose_pairing(run, description)
-    try:
-        pairing = replace(pairing, floor=None if floor is None else parse_floor(floor))
-    except ValueError as error:
-        raise BadInputError(f"--floor: {error}") from None
-    baseline = Run(pairing.baseline) if pairing.baseline else run
-    if baseline.description.exists() and not unlike_devices:
-        require_like(baseline, run, description)
+    pairing = replace(pairing, floor=floor)
+    if pairing.baseline and pairing.baseline != run.name:
+        # First, or a damaged description could pass for that of an unlike device.
+        verify(Run(pairing.baseline)).require_whole()
+    if pairing.baseline and not unlike_devices:
+        require_like(Run(pairing.baseline), run, description)
 
     def settled(results: Results) -> Comparison:
         comparison = comparison_for(run, pairing, results, settle=True)
-        pairing.write(run)
+        if pairing != Pairing.read(run):
+            pairing.write(run)
+            renew_copy(run, run.pairing)
         return comparison
 
-    try:
-        with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
-            digest = build_report(run, settled)
-    except OSError as error:
-        say(printable(f"Cannot judge: {error}"))  # Status 1 would read as a regression.
-        return CANNOT_JUDGE
+    digest = build_report(run, settled)
     assert digest is not None
-    print(digest.ending.text)
-    return digest.ending.status
+    return digest.ending
 
 
 def _side(given: str) -> tuple[Run, str | None]:

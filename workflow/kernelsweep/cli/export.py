@@ -63,7 +63,9 @@ def _checked(run: Run, form: str, label: str | None, python: str | None) -> "Exp
     from kernelsweep.exports.outputs import make
     from kernelsweep.exports.source import Source
     from kernelsweep.exports.target import Target, probe
+    from kernelsweep.store.verify import verify
 
+    verify(run).require_measurements()
     if python is not None:
         target: Target | None = probe(python)
     else:

@@ -7,13 +7,13 @@ from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.errors import BadInputError, RunError, shown
+from kernelsweep.errors import BadInputError, DamagedError, RunError, shown
 from kernelsweep.flow.again import measure_again
 from kernelsweep.flow.orders import order_for
 from kernelsweep.libraries import LIBRARIES
 from kernelsweep.report.regression_text import findings_lines
 from kernelsweep.store.pairing import Pairing, unused_look
-from kernelsweep.store.run import Run
+from kernelsweep.store.run import RECHECK, Run
 from kernelsweep.store.shard import library_specs
 from kernelsweep.store.words import Status, Verdict
 from kernelsweep.sweep.gate_file import GateFile
@@ -29,12 +29,12 @@ def recheck_run(name: str, library: str) -> int:
     if not (given and path):
         raise BadInputError(f"--library takes NAME=PATH, not {shown(library)}")
     run = Run.existing(name)
-    pairing = Pairing.read(run)
+    pairing = Pairing.recover(run)
     if not (pairing and pairing.baseline):
         raise BadInputError(f"run {run.name} has no baseline; first: compare BASELINE {run.name}")
     try:
         originals, findings = _measure(run, pairing, given, Path(path).expanduser().absolute())
-    except (RunError, OSError) as error:
+    except (RunError, DamagedError, OSError) as error:
         say(printable(f"Cannot judge: {error}"))  # Status 1 would blame this build.
         return SKIP
     status, words = _decide(originals, findings)
@@ -49,7 +49,7 @@ def _measure(run: Run, pairing: Pairing, given: str, path: Path) -> tuple[list[F
     red = _red_rows(run, comparison, given)
     if not path.is_file():
         raise RunError(f"{path} is not a file")
-    look = unused_look(run, "recheck")
+    look = unused_look(run, RECHECK)
     measure_again(order_for(sides, red, look, str(path)))
     cells = {x.cell.key: replace(sides.looked_at(x, sides.look(look)), first=None) for x in red}
     # Among all the rows, whose noise and drift the test needs.

@@ -1,13 +1,17 @@
 """The commands that read results: report, export and query."""
 
 import sys
+from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from kernelsweep.analysis.database import connect
 from kernelsweep.errors import BadInputError
 from kernelsweep.report.csv_text import write_csv
 from kernelsweep.store.run import Run
+from kernelsweep.store.verify import verify
+from kernelsweep.terminal import say
 
 
 def report_run(name: str) -> None:
@@ -20,8 +24,15 @@ def report_run(name: str) -> None:
 
 
 def print_query(sql: str) -> None:
-    with connect(Run.all()) as database:
-        try:
+    """One damaged run must not bar the others, so its lost records are named and left out."""
+    runs = Run.all()
+    damaged: set[Path] = set()
+    for found in (verify(run, decode=False) for run in runs):
+        if found.damage:
+            say(f"Warning: the answer may lack records, because {found.complaint}.")
+            damaged |= found.damage.keys()
+    try:
+        with connect(runs, damaged) as database:
             relation = database.sql(sql)
             if relation is None:
                 raise BadInputError("the query returns no table; try: SELECT * FROM records")
@@ -31,5 +42,14 @@ def print_query(sql: str) -> None:
                 for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
             )
             write_csv(sys.stdout, relation.columns, rows)
-        except duckdb.Error as error:
-            raise BadInputError(str(error)) from None
+    except BrokenPipeError:
+        raise
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if not isinstance(error, duckdb.ProgrammingError):
+            # DuckDB does not say which file it could not decode.
+            for found in map(verify, runs):
+                if found.damage.keys() - damaged:
+                    found.require_whole()
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise BadInputError(str(error)) from None

@@ -36,17 +36,19 @@ def main(job: str, name: str, log: str, shard: str = "") -> None:
 
             measure_shard(run, shard, say)
         elif job == "analyse":
-            from kernelsweep.analysis.tables import analyse
+            from kernelsweep.flow.analysis_job import write_analysis
 
-            analyse(run).write(run.analysis)
+            write_analysis(run)
         else:
             _report(run, settle=job == "settle")
 
 
 def _report(run: Run, *, settle: bool) -> None:
+    from kernelsweep.flow.analysis_job import renew_analysis
     from kernelsweep.flow.gate import stored_comparison
     from kernelsweep.report.build import report_analysis
 
+    renew_analysis(run)
     compare = functools.partial(stored_comparison, run, settle=settle)
     digest = report_analysis(run, run.analysis, compare)
     if digest and settle:

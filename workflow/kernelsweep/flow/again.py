@@ -16,15 +16,13 @@ from kernelsweep.flow.choose import device_changes
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
-from kernelsweep.store.pairing import RUN_SIDE
+from kernelsweep.store.pairing import RUN_SIDE, list_look
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.records import compact
-from kernelsweep.store.run import Run
+from kernelsweep.store.run import LOOK_SHARD, Run
 from kernelsweep.store.shard import Method, Task
 from kernelsweep.terminal import say
 from kernelsweep.text import printable
-
-_SHARD = "0001"
 
 Build = tuple[LibrarySpec, Mapping[str, str] | None]
 """With the identity that it must still have, if any."""
@@ -58,21 +56,21 @@ def measure_again(order: Order) -> None:
     with lease(found, lambda: say("Waiting for a free device.")) as (device, held):
         device = with_proved_guard(device, held, say)
         Description(look.name, started, Environment(order.device, identities)).write(look)
-        with Journal(look.next_journal(_SHARD)) as journal:
+        with Journal(look.next_journal(LOOK_SHARD)) as journal:
             progress = Progress(lambda text, _: say(printable(text)))
             measurement = Measurement(
                 look.name, device, held, order.method, journal.write, progress
             )
             measurement.measure(tasks, libraries, lambda *_: ())
-    compact(look, _SHARD)
+    compact(look, LOOK_SHARD, listed=False)
 
     cases = {task.problem: [list(case) for case in task.cases] for task in tasks}
     problems = [[problem, 1, index] for index, problem in enumerate(cases)]
     commands = {x.spec.label: library_options(device.kind, x.spec, order.method) for x in libraries}
-    # Last, since a look counts only once it has a plan.
-    Plan(1, [_SHARD], Request(order.method, labels, [*cases.values()], problems, commands)).write(
-        look
-    )
+    request = Request(order.method, labels, [*cases.values()], problems, commands)
+    # Late, since a look counts only once it has a plan.
+    Plan(1, [LOOK_SHARD], request, has_manifest=True).write(look)
+    list_look(look)
 
 
 def _at_hand(

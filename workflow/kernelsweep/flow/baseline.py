@@ -22,7 +22,7 @@ def choose_pairing(run: Run, description: Description, baseline: Run | None = No
             raise BadInputError(f"run {run.name} cannot be its own baseline; name another run")
         require_like(baseline, run, description)
         return Pairing(baseline.name)
-    stored = Pairing.read(run)
+    stored = Pairing.recover(run)
     if stored and stored.labels:
         return stored
     pinned = GateFile.load().baselines
@@ -36,7 +36,10 @@ def choose_pairing(run: Run, description: Description, baseline: Run | None = No
 
 
 def require_like(baseline: Run, run: Run, description: Description) -> None:
-    then, now = Description.read(baseline).environment, description.environment
+    """A baseline that has lost its description passes here, and the comparison names the loss."""
+    if not (described := Description.recover(baseline)):
+        return
+    then, now = described.environment, description.environment
     if unlike := now.unlike(then):
         if then.unverified != now.unverified:
             unlike = [f"{(baseline if then.unverified else run).name} is unverified"]
@@ -49,9 +52,10 @@ def require_like(baseline: Run, run: Run, description: Description) -> None:
 def _pinned(pins: list[str], run: Run, description: Description) -> str | None:
     if run.name in pins:
         return None
-    absent = [name for name in pins if not Run(name).description.exists()]
-    for name in (name for name in pins if name not in absent):
-        if not description.environment.unlike(Description.read(Run(name)).environment):
+    described = {name: Description.recover(Run(name)) for name in pins}
+    absent = [name for name in pins if not described[name]]
+    for name, then in described.items():
+        if then and not description.environment.unlike(then.environment):
             return name
     # A node that only measures need not have it. The comparison will say that it is missing.
     if absent:

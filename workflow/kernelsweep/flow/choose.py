@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description, Environment, require_measured
+from kernelsweep.store.inspection import Inspection
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import METHOD
@@ -51,15 +52,37 @@ def new_run(sweep: str) -> Run:
     return next(run for run in map(Run, names) if not run.folder.exists())
 
 
-def continued_environment(run: Run, environment: Environment) -> Environment:
+def continued_environment(found: Inspection, environment: Environment) -> Environment:
     """`environment` with the labels that the run already has. Refuses a changed one."""
-    if not run.description.exists():
-        return environment
-    require_measured(run, "continued; give another run name")
-    old = Description.read(run).environment
+    run = found.run
+    description = Description.recover(run)
+    if description and (
+        run.description not in found.damage or run.copies[run.description].exists()
+    ):
+        require_measured(run, "continued; give another run name")
+        old = description.environment
+    else:
+        old = _as_recorded(found, environment)
     if changes := environment.changes_from(old):
         advice = "give another run name, or none, to start a new run"
         raise BadInputError(
             f"run {run.name} has another environment ({'; '.join(changes)}); {advice}"
         )
     return environment.joined(old)
+
+
+def _as_recorded(found: Inspection, now: Environment) -> Environment:
+    """Of a run that has lost its description. What records do not hold is taken to be as now."""
+    run, device, libraries = found.run, dict(now.device), {}
+    for shard in run.started_shards():
+        # Late, since planning needs pyarrow for nothing else.
+        from kernelsweep.store.records import read_records
+
+        if {run.parquet(shard), *run.journals(shard)} & found.damage.keys():
+            continue
+        columns = ["device", "driver", "library", "library_version", "library_build"]
+        for row in read_records(run, [shard], columns).group_by(columns).aggregate([]).to_pylist():
+            device |= {"model": row["device"], "driver": row["driver"]}
+            build = {"version": row["library_version"], "build": row["library_build"]}
+            libraries[row["library"]] = {**now.libraries.get(row["library"], {}), **build}
+    return Environment(device, libraries)

@@ -3,7 +3,7 @@
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Results
-from kernelsweep.errors import BadInputError, RunError
+from kernelsweep.errors import BadInputError, DamagedError, RunError
 from kernelsweep.flow.again import Order, measure_again
 from kernelsweep.flow.orders import order_for
 from kernelsweep.store.pairing import Pairing
@@ -16,7 +16,7 @@ _PROBLEMS_PER_LOOK = 50
 
 
 def stored_comparison(run: Run, tables: Results, *, settle: bool = False) -> Comparison | None:
-    pairing = Pairing.read(run)
+    pairing = Pairing.recover(run)
     if not (pairing and pairing.baseline):
         return None
     return comparison_for(run, pairing, tables, settle=settle)
@@ -30,8 +30,9 @@ def comparison_for(run: Run, pairing: Pairing, tables: Results, *, settle: bool)
             raise BadInputError(f"there is none; name one with: compare BASELINE {run.name}")
         sides = Sides(run, pairing, tables)
     except BadInputError as error:
-        obstacle = f"the baseline cannot be used: {error}"
-        return Comparison(pairing.baseline or "none", run.name, gate_file.floor, [], [obstacle])
+        # Damage names its run, which may be either.
+        start = "" if isinstance(error, DamagedError) else "the baseline cannot be used: "
+        return Comparison.impossible(pairing.baseline, run.name, gate_file.floor, f"{start}{error}")
     return _settled(sides, gate_file) if settle else sides.compare(gate_file)
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -29,8 +30,10 @@ from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.repair import set_aside, unusable, write_manifest
 from kernelsweep.store.run import RESULTS, Run
 from kernelsweep.store.shard import Kept
+from kernelsweep.store.verify import verify
 from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
 from kernelsweep.terminal import CANNOT_JUDGE, plain_errors, say
@@ -63,7 +66,7 @@ class Invocation:
         if site is None:
             say("No job has surveyed the cluster for this sweep, so this shows a new run.")
             site, new = survey_job.suppose(sweep), True
-            named = None if named and named.description.exists() else named
+            named = None if named and named.exists else named
         found, libraries = site.devices, site.libraries
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)
@@ -80,16 +83,25 @@ class Invocation:
             self.run = new_run(sweep.name)
         self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
         self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
-        if not dry:
-            GateEnding.forget(self.run)
-        self._sweep, self._environment = sweep.name, continued_environment(self.run, environment)
+        self._found, self._committed = verify(self.run), False
+        self._sweep, self._environment = sweep.name, continued_environment(self._found, environment)
+        if self._found.damage:
+            say(f"Run {self.run.name} is not whole: {self._found.causes}.")
         self._pairing = choose_pairing(self.run, self._description(), against)
 
         self.devices = len(found)
         self._cluster, self._kind = cluster, found[0].kind
         estimator = site.estimator(sweep.method) if cluster else None
         self._shards = plan_shards(
-            self.run, wanted, specs, sweep.method, self.devices, estimator, kept, budget_s
+            self.run,
+            wanted,
+            specs,
+            sweep.method,
+            self.devices,
+            estimator,
+            kept,
+            budget_s,
+            unusable(self._found),
         )
         self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
         self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0], kept))
@@ -108,18 +120,23 @@ class Invocation:
             self._locks[name] = locks.take(name, lambda: say(f"Waiting: {holder}."))
 
     def _next_plan(self, request: Request) -> Plan:
-        old = Plan.read(self.run) if self.run.plan.exists() else None
+        damage = self._found.damage
+        old = (
+            Plan.read(self.run) if self.run.plan.exists() and self.run.plan not in damage else None
+        )
         if old and old.request.method.timeout_s < request.method.timeout_s:
             say("timeout_s was raised, but recorded timeouts stand; --new tries them again.")
-        # A new plan also has the report built again, which another baseline calls for.
+        # A new plan also has the report built again, which another baseline or a repair calls for.
         same = (
             old
+            and not damage
             and old.request == request
             and self._pairing == (Pairing.read(self.run) or Pairing(None))
         )
         if old and same and not self._shards and old.is_complete(self.run):
-            return old
-        return Plan(old.number + 1 if old else 1, [shard.name for shard in self._shards], request)
+            return replace(old, has_manifest=True)
+        last = max(old.number if old else 0, self._found.listed_plan, self.run.last_marked_plan())
+        return Plan(last + 1, self.shards, request, has_manifest=True)
 
     @property
     def shards(self) -> list[str]:
@@ -141,6 +158,10 @@ class Invocation:
 
     def commit(self) -> None:
         with plain_errors():
+            GateEnding.forget(self.run)
+            self._committed = True
+            if folder := set_aside(self._found):
+                say(f"What cannot be used is kept in {folder}.")
             self._description().write(self.run)
             self._pairing.write(self.run)
             if self._target:
@@ -148,6 +169,7 @@ class Invocation:
             for shard in self._shards:
                 shard.write(self.run.shard_file(shard.name))
             self._plan.write(self.run)
+            write_manifest(self._found, self._plan.number, [*map(self.run.shard_file, self.shards)])
             self.run.mark_latest(RESULTS)
         if held := self._locks.pop(locks.drivers_lock(self.run), None):
             held.close()
@@ -171,7 +193,8 @@ class Invocation:
                 print(summary.read_text(), end="")
             status = self._write_export()
         sys.stdout.flush()
-        if self._gate and (ending := GateEnding.read(self.run)):
+        # An ending from an earlier start may be of other files or another gate file.
+        if self._gate and self._committed and (ending := GateEnding.read(self.run)):
             print(ending.text, flush=True)
             status = ending.status or status
         elif self._gate:

@@ -5,7 +5,6 @@ import shutil
 from datetime import UTC, datetime
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from kernelsweep.data.modes import BOUNDS_MODES, DEFAULT_INIT_MODE
 from kernelsweep.errors import BadInputError
@@ -15,7 +14,10 @@ from kernelsweep.formats.base import Call
 from kernelsweep.formats.imported import Imported
 from kernelsweep.formats.speed_limits import impossibility
 from kernelsweep.store.environment import UNVERIFIED, Description, Environment
+from kernelsweep.store.inspection import Inspection
 from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.records import write_records
+from kernelsweep.store.repair import write_manifest
 from kernelsweep.store.run import LATEST, Run
 from kernelsweep.store.schema import SCHEMA, with_columns
 from kernelsweep.store.shard import Method
@@ -52,8 +54,7 @@ def _write(run: Run, imported: Imported, timed: list[Call]) -> None:
     records = [_record(run, imported, call) for call in timed]
     filled = pa.schema([SCHEMA.field(column) for column in records[0]])
     with replacing(run.parquet(_SHARD)) as scratch:
-        table = with_columns(pa.Table.from_pylist(records, filled))
-        pq.write_table(table, scratch, compression="zstd")
+        write_records(with_columns(pa.Table.from_pylist(records, filled)), scratch)
 
     labels = list(dict.fromkeys(record["library"] for record in records))
     keys = dict.fromkeys(record["problem"] for record in records)
@@ -61,15 +62,16 @@ def _write(run: Run, imported: Imported, timed: list[Call]) -> None:
     ours = imported.libraries
     commands = {label: f"--library {label}" if label in ours else "" for label in labels}
     cases = [[DEFAULT_INIT_MODE, BOUNDS_MODES[0]]]
-    Plan(1, [_SHARD], Request(Method(), labels, [cases], problems, commands)).write(run)
+    request = Request(Method(), labels, [cases], problems, commands)
+    Plan(1, [_SHARD], request, has_manifest=True).write(run)
 
     model = imported.machine.get("model", _UNKNOWN)
     device = {"kind": "hip" if "gfx" in model else _UNKNOWN, "model": model}
     device |= {"driver": imported.machine.get("driver", ""), "method": UNVERIFIED}
     identity = {"version": imported.machine.get("version", _UNKNOWN)}
     environment = Environment(device, dict.fromkeys(labels, identity))
-    # Last, since a folder counts as a run once it has this.
     Description(imported.name, now.isoformat(), environment).write(run)
+    write_manifest(Inspection(run), 1, [run.parquet(_SHARD)])
 
 
 def _record(run: Run, imported: Imported, call: Call) -> Record:

@@ -26,6 +26,7 @@ from kernelsweep.report.summary import summary
 from kernelsweep.report.unexplored import budget_cautions
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import LATEST, REPORTS, Run
+from kernelsweep.store.verify import verify
 
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
@@ -42,6 +43,7 @@ Comparing = Callable[[Results], Comparison | None]
 
 def build_report(run: Run, compare: Comparing = lambda _: None) -> Digest | None:
     """From the records, outside the workflow, whose own files it leaves alone."""
+    verify(run).require_measurements()
     with tempfile.TemporaryDirectory() as scratch:
         analyse(run).write(Path(scratch))
         return report_analysis(run, Path(scratch), compare)

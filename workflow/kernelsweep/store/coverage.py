@@ -1,7 +1,6 @@
 """How much of each problem's space a finished shard has looked at."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from kernelsweep.store.run import Run
@@ -27,14 +26,10 @@ class Coverage:
     @classmethod
     def read(cls, run: Run, shard: str) -> Self:
         """Empty for a shard of an earlier release."""
-        if not _path(run, shard).exists():
+        if not run.coverage(shard).exists():
             return cls([])
-        with reading(_path(run, shard)) as content:
+        with reading(run.coverage(shard)) as content:
             return cls([Explored(*row) for row in content["explored"]], content["overrun_s"])
 
     def write(self, run: Run, shard: str) -> None:
-        write_json(_path(run, shard), vars(self))
-
-
-def _path(run: Run, shard: str) -> Path:
-    return run.folder / "coverage" / f"{shard}.json"
+        write_json(run.coverage(shard), vars(self))

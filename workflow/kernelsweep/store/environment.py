@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.errors import BadInputError, DamagedError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 
@@ -58,8 +58,20 @@ class Description:
 
     @classmethod
     def read(cls, run: Run) -> Self:
-        with reading(run.description) as content:
+        return cls._read(run.description)
+
+    @classmethod
+    def _read(cls, path: Path) -> Self:
+        with reading(path) as content:
             return cls(content["sweep"], content["started"], Environment(**content["environment"]))
+
+    @classmethod
+    def recover(cls, run: Run) -> Self | None:
+        """From its copy if the file is lost, so that a damaged run can be found and repaired."""
+        for path in (run.description, run.copies[run.description]):
+            with suppress(DamagedError):
+                return cls._read(path)
+        return None
 
     @classmethod
     def of_all_runs(cls) -> list[tuple[Run, Self]]:
@@ -67,7 +79,8 @@ class Description:
         found = []
         for run in Run.all():
             with suppress(BadInputError, OSError):
-                found.append((run, cls.read(run)))
+                if description := cls.recover(run):
+                    found.append((run, description))
         return found
 
     def is_of(self, sweep: str) -> bool:
@@ -86,7 +99,7 @@ class Description:
 
 def require_measured(run: Run, purpose: str) -> None:
     """`purpose` ends "it cannot be ..."."""
-    description = Description.read(run)
+    description = Description.recover(run) or Description.read(run)
     if description.environment.unverified:
         raise BadInputError(
             f"run {run.name} holds unverified results from {description.sweep}, "

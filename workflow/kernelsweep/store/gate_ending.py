@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from kernelsweep.errors import DamagedError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 
@@ -19,10 +20,12 @@ class GateEnding:
 
     @classmethod
     def read(cls, run: Run) -> Self | None:
-        if not _path(run).exists():
+        """None if it is missing or damaged: comparing again gives the same ending."""
+        try:
+            with reading(_path(run)) as content:
+                return cls(**content)
+        except DamagedError:
             return None
-        with reading(_path(run)) as content:
-            return cls(**content)
 
     @staticmethod
     def forget(run: Run) -> None:

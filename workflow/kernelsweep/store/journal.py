@@ -9,11 +9,15 @@ from typing import Self
 
 import pyarrow as pa
 
+from kernelsweep.errors import DamagedError
 from kernelsweep.store.schema import SCHEMA, require_known_schema
 from kernelsweep.store.words import Record
 
 _FLUSH_S = 0.2
 _CHECKSUM = b"crc32"
+_FIRST_COLUMNS = SCHEMA.names[: SCHEMA.names.index("command") + 1]
+"""Every file has these."""
+_DAMAGE = (pa.ArrowException, OSError, ValueError, DamagedError)
 
 
 def _checksum(batch: pa.RecordBatch) -> bytes:
@@ -69,16 +73,29 @@ class Journal:
         self._raise_failure()
 
 
+def require_record_columns(schema: pa.Schema, path: Path) -> None:
+    """No checksum inside a file covers its schema."""
+    require_known_schema(schema, path)
+    types = dict(zip(schema.names, schema.types, strict=True))
+    for field in SCHEMA:
+        if types.get(field.name) != field.type and (
+            field.name in types or field.name in _FIRST_COLUMNS
+        ):
+            raise DamagedError(
+                f"{path}: damaged: it has no column {field.name} of type {field.type}"
+            )
+
+
 def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
     """The batches before the first damaged one.
 
     A power cut can leave a tail of zeros that still parses, hence the checksum.
     """
-    with pa.OSFile(str(path)) as file, suppress(pa.ArrowException, OSError, StopIteration):
+    with pa.OSFile(str(path)) as file, suppress(*_DAMAGE, StopIteration):
         reader = pa.ipc.open_stream(file)
+        require_record_columns(reader.schema, path)
         while True:
             batch, metadata = reader.read_next_batch_with_custom_metadata()
-            require_known_schema(reader.schema, path)
             batch.validate(full=True)
             if metadata is None or metadata.get(_CHECKSUM) != _checksum(batch):
                 return

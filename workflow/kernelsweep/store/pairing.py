@@ -1,13 +1,17 @@
 """What a run is compared with, and the second looks that were taken for that comparison."""
 
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Self
 
 from kernelsweep.cache import digest
+from kernelsweep.errors import DamagedError
 from kernelsweep.store.environment import Description
+from kernelsweep.store.manifest import Manifest, stamp_of
 from kernelsweep.store.plan import Plan
-from kernelsweep.store.run import Run
+from kernelsweep.store.run import LOOK_SHARD, RECHECK, Run
 from kernelsweep.store.versions import reading, write_json
 
 BASELINE_SIDE, RUN_SIDE = "baseline:", "run:"
@@ -26,9 +30,19 @@ class Pairing:
 
     @classmethod
     def read(cls, run: Run) -> Self | None:
-        if not run.pairing.exists():
-            return None
-        with reading(run.pairing) as content:
+        return cls._read(run, run.pairing) if run.pairing.exists() else None
+
+    @classmethod
+    def recover(cls, run: Run) -> Self | None:
+        """From its copy if the file is lost, so that a repair does not change the baseline."""
+        for path in (run.pairing, run.copies[run.pairing]):
+            with suppress(DamagedError):
+                return cls._read(run, path)
+        return None
+
+    @classmethod
+    def _read(cls, run: Run, path: Path) -> Self:
+        with reading(path) as content:
             content["labels"] = content["labels"] and tuple(content["labels"])
             content["baseline"] = (
                 run.name if content["baseline"] == _ITSELF else content["baseline"]
@@ -58,3 +72,11 @@ class Pairing:
 
 def unused_look(run: Run, stem: str) -> Run:
     return Run(f"{stem}-{time.time_ns()}", run.folder / "again")
+
+
+def list_look(look: Run) -> None:
+    """In the manifest of the run that holds it, which then misses it if it goes altogether."""
+    if not look.name.startswith(RECHECK):
+        folder = look.parent.parent
+        files = look.description, look.plan, look.parquet(LOOK_SHARD)
+        Manifest({x: stamp_of(x) for x in files}).write(Run(folder.name, folder.parent), look.name)

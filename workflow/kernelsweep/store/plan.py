@@ -35,6 +35,8 @@ class Plan:
     """Goes up with every change, and names the file that Snakemake makes when all is measured."""
     shards: list[str]
     request: Request
+    has_manifest: bool = False
+    """Tells a run that has lost its manifest from one that never had any."""
 
     def marker(self, run: Run) -> Path:
         return run.folder / "done" / f"plan-{self.number}"
@@ -47,11 +49,13 @@ class Plan:
         with reading(run.plan) as content:
             method = Method.from_json(content["request"]["method"])
             request = Request(**content["request"] | {"method": method})
-            return cls(content["number"], content["shards"], request)
+            return cls(
+                content["number"], content["shards"], request, content.get("has_manifest", False)
+            )
 
     def write(self, run: Run) -> None:
         request = vars(self.request) | {"method": asdict(self.request.method)}
-        write_json(run.plan, {"number": self.number, "shards": self.shards, "request": request})
+        write_json(run.plan, vars(self) | {"request": request})
 
 
 class PlanWatch:

@@ -1,33 +1,33 @@
 """Reading a run's records, wherever each shard has them, and compacting finished shards."""
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.errors import BadInputError
-from kernelsweep.files import replacing
-from kernelsweep.store.journal import read_journal
+from kernelsweep.errors import DamagedError
+from kernelsweep.files import once_per_file, replacing
+from kernelsweep.store.journal import read_journal, require_record_columns
+from kernelsweep.store.manifest import Manifest, Stamp, stamp_of
 from kernelsweep.store.run import Run
-from kernelsweep.store.schema import SCHEMA, require_known_schema, with_columns
+from kernelsweep.store.schema import SCHEMA, with_columns
+from kernelsweep.store.words import Status
 
-_Read = TypeVar("_Read")
-_FILES_REMEMBERED = 4096
+_ROWS_AT_ONCE = 65_536
 
 
-def _once_per_file(read: Callable[[Path], _Read]) -> Callable[[Path], _Read]:
-    """A report asks several times about each of a run's thousand files."""
-    remembered = functools.lru_cache(_FILES_REMEMBERED)(lambda path, _stamp: read(path))
-
-    def recall(path: Path) -> _Read:
-        now = path.stat()
-        return remembered(path, (now.st_dev, now.st_ino, now.st_ctime_ns, now.st_size))
-
-    return recall
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise DamagedError(f"{path} is missing") from None
+    except PermissionError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise DamagedError(f"{path}: damaged: {' '.join(str(error).split())}") from None
 
 
 def _journalled(run: Run, shard: str) -> pa.Table:
@@ -36,13 +36,35 @@ def _journalled(run: Run, shard: str) -> pa.Table:
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
-@_once_per_file
-def _checked(path: Path) -> Path:
-    try:
-        require_known_schema(pq.read_schema(path), path)
-    except pa.ArrowInvalid as error:
-        raise BadInputError(f"{path}: damaged: {error}") from None
+@once_per_file
+def readable(path: Path) -> Path:
+    """As far as the footer shows."""
+    with _decoding(path):
+        require_record_columns(pq.read_schema(path), path)
     return path
+
+
+def pairs_of(records: pa.Table) -> Iterator[tuple[str, str]]:
+    """Each problem and label that has a record."""
+    pairs = records.group_by(["problem", "library"], use_threads=False).aggregate([])
+    return ((row["problem"], row["library"]) for row in pairs.to_pylist())
+
+
+@once_per_file
+def decoded_pairs(path: Path) -> frozenset[tuple[str, str]]:
+    """Decodes every column, which is the only test of a file that has no listed checksum."""
+    pairs: set[tuple[str, str]] = set()
+    count = 0
+    with _decoding(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+            batch.validate(full=True)
+            if not set(batch["status"].unique().to_pylist()) <= set(Status):
+                raise ValueError("a record has an unknown status")
+            pairs.update(pairs_of(pa.table(batch)))
+            count += len(batch)
+        if count != file.metadata.num_rows:
+            raise ValueError(f"{count:,} of its {file.metadata.num_rows:,} records can be read")
+    return frozenset(pairs)
 
 
 def sources(run: Run, shards: Iterable[str] | None = None) -> tuple[list[Path], pa.Table]:
@@ -55,20 +77,20 @@ def sources(run: Run, shards: Iterable[str] | None = None) -> tuple[list[Path], 
             with suppress(FileNotFoundError):
                 table = _journalled(run, shard)
         if run.is_finished(shard):
-            files.append(_checked(run.parquet(shard)))
+            files.append(readable(run.parquet(shard)))
         elif table is not None:
             tables.append(table)
     return files, pa.concat_tables(tables)
 
 
-@_once_per_file
+@once_per_file
 def problems_in(path: Path) -> tuple[list[str], int]:
     """Those of a finished shard, and the number of its records."""
-    try:
-        with pq.ParquetFile(path, read_dictionary=["problem"], pre_buffer=False) as file:
-            column = file.read(["problem"], use_threads=False)["problem"]
-    except (pa.ArrowException, OSError) as error:
-        raise BadInputError(f"{path}: damaged: {error}") from None
+    with (
+        _decoding(path),
+        pq.ParquetFile(path, read_dictionary=["problem"], pre_buffer=False) as file,
+    ):
+        column = file.read(["problem"], use_threads=False)["problem"]
     named = (problem for chunk in column.chunks for problem in chunk.dictionary.to_pylist())
     return list(dict.fromkeys(named)), len(column)
 
@@ -77,14 +99,29 @@ def read_records(
     run: Run, shards: Iterable[str] | None = None, columns: Sequence[str] = SCHEMA.names
 ) -> pa.Table:
     files, unfinished = sources(run, shards)
-    tables = [with_columns(pq.ParquetFile(path).read(list(columns)), columns) for path in files]
+    tables = []
+    for path in files:
+        with _decoding(path):
+            tables.append(with_columns(pq.ParquetFile(path).read(list(columns)), columns))
     return pa.concat_tables([*tables, unfinished.select(list(columns))])
 
 
-def compact(run: Run, shard: str) -> None:
+def write_records(records: pa.Table, path: Path) -> None:
+    # Page checksums vouch for the file if its entry in the manifest is lost.
+    pq.write_table(records, path, compression="zstd", write_page_checksum=True)
+
+
+def compact(run: Run, shard: str, *, listed: bool = True) -> None:
     """The Parquet file's arrival is what finishes a shard; journals beside it are ignored."""
-    if not run.is_finished(shard):
+    # Without locks, a second job of this shard may finish it and delete the journals meanwhile.
+    finished, records = sources(run, [shard])
+    if not finished:
         with replacing(run.parquet(shard)) as scratch:
-            pq.write_table(_journalled(run, shard), scratch, compression="zstd")
+            write_records(records, scratch)
+            files: dict[Path, Stamp | None] = {run.parquet(shard): stamp_of(scratch)}
+            if run.coverage(shard).exists():
+                files[run.coverage(shard)] = None
+            if listed:
+                Manifest(files).write(run, shard)
     for path in run.journals(shard):
-        path.unlink()
+        path.unlink(missing_ok=True)

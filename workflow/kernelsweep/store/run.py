@@ -10,6 +10,23 @@ from kernelsweep.errors import BadInputError, shown, unknown
 RESULTS, REPORTS = Path("results"), Path("reports")
 LATEST = "latest"
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+LOOK_SHARD = "0001"
+"""The only shard of a second look."""
+RECHECK = "recheck"
+"""Starts the name of a look that no gate reads."""
+
+_SHARD_FILES = {
+    "shards": r"(\d+)\.json",
+    "journals": r"(\d+)\.\d+\.arrows",
+    "records": r"(\d+)\.parquet",
+    "coverage": r"(\d+)\.json",
+    "manifest": r"(\d+)\.json",
+    "done": r"shard-(\d+)",
+}
+
+
+def shard_of(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -38,7 +55,7 @@ class Run:
     @classmethod
     def existing(cls, name: str) -> "Run":
         run = cls.named(name)
-        if not run.description.exists():
+        if not run.exists:
             names = [each.name for each in cls.all()]
             raise BadInputError(
                 unknown("run", name, names) if names else f"{RESULTS}/ holds no run"
@@ -47,8 +64,14 @@ class Run:
 
     @classmethod
     def all(cls) -> list["Run"]:
-        names = sorted(path.parent.name for path in RESULTS.glob("*/run.json"))
-        return [cls(name) for name in names if name != LATEST and re.fullmatch(NAME_PATTERN, name)]
+        names = sorted(path.name for path in RESULTS.glob("*"))
+        runs = (cls(name) for name in names if name != LATEST and re.fullmatch(NAME_PATTERN, name))
+        return [run for run in runs if run.exists]
+
+    @property
+    def exists(self) -> bool:
+        """It is still a run when it has lost one of these. Another user's folder is none."""
+        return any(map(os.path.exists, (self.description, self.plan, self.folder / "manifest")))
 
     @property
     def folder(self) -> Path:
@@ -74,6 +97,12 @@ class Run:
         return self.folder / "pairing.json"
 
     @property
+    def copies(self) -> dict[Path, Path]:
+        """The files that no measuring could bring back, each with its second copy."""
+        originals = self.description, self.pairing, self.folder / "target.json"
+        return {path: self.folder / "copies" / path.name for path in originals}
+
+    @property
     def analysis(self) -> Path:
         return self.folder / "analysis"
 
@@ -89,6 +118,12 @@ class Run:
     def shard_file(self, shard: str) -> Path:
         return self.folder / "shards" / f"{shard}.json"
 
+    def manifest(self, part: str) -> Path:
+        return self.folder / "manifest" / f"{part}.json"
+
+    def coverage(self, shard: str) -> Path:
+        return self.folder / "coverage" / f"{shard}.json"
+
     def parquet(self, shard: str) -> Path:
         return self.folder / "records" / f"{shard}.parquet"
 
@@ -102,15 +137,35 @@ class Run:
     def is_finished(self, shard: str) -> bool:
         return self.parquet(shard).exists()
 
-    def _shards_in(self, *patterns: str) -> list[str]:
-        paths = (path for pattern in patterns for path in self.folder.glob(pattern))
-        return sorted({path.name.partition(".")[0] for path in paths}, key=int)
+    def _numbers(self, folder: str, pattern: str) -> set[str]:
+        matches = (re.fullmatch(pattern, path.name) for path in (self.folder / folder).glob("*"))
+        return {match[1] for match in matches if match}
+
+    def shards_in(self, *folders: str) -> list[str]:
+        """Those that have a file in any of these folders."""
+        return sorted(
+            {x for name in folders for x in self._numbers(name, _SHARD_FILES[name])}, key=int
+        )
 
     def planned_shards(self) -> list[str]:
-        return self._shards_in("shards/[0-9]*.json")
+        return self.shards_in("shards")
 
     def started_shards(self) -> list[str]:
-        return self._shards_in("journals/[0-9]*.arrows", "records/[0-9]*.parquet")
+        return self.shards_in("journals", "records")
+
+    def last_shard(self) -> int:
+        """By any trace of one: Snakemake would take a lost shard's marker for a new shard's."""
+        return max(map(int, self.shards_in(*_SHARD_FILES)), default=0)
+
+    def last_marked_plan(self) -> int:
+        return max(map(int, self._numbers("done", r"plan-(\d+)")), default=0)
+
+    def looks(self) -> list["Run"]:
+        """The gate's second looks that were measured to their end."""
+        folder = self.folder / "again"
+        names = sorted(x.name for x in folder.glob("*") if re.fullmatch(NAME_PATTERN, x.name))
+        looks = (Run(name, folder) for name in names if not name.startswith(RECHECK))
+        return [look for look in looks if look.plan.exists() or look.is_finished(LOOK_SHARD)]
 
     def mark_latest(self, parent: Path) -> None:
         scratch = parent / f".{LATEST}.{os.getpid()}"

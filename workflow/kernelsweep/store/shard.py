@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from kernelsweep.cache import digest
 from kernelsweep.store.run import Run
-from kernelsweep.store.versions import read_json, write_json
+from kernelsweep.store.versions import reading, write_json
 from kernelsweep.store.words import Protocol
 
 Case = tuple[str, str]
@@ -85,6 +85,11 @@ class Shard:
     kept: Kept = field(default_factory=dict)
     share: Share | None = None
 
+    @property
+    def pairs(self) -> set[tuple[str, str]]:
+        """Each a problem and a label."""
+        return {(task.problem, label) for task in self.tasks for label in task.libraries}
+
     def write(self, path: Path) -> None:
         # Thousands of problems share a few lists of cases.
         lists = {cases: i for i, cases in enumerate(dict.fromkeys(t.cases for t in self.tasks))}
@@ -97,7 +102,11 @@ class Shard:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        content = read_json(path)
+        with reading(path) as content:
+            return cls._from_json(path.stem, content)
+
+    @classmethod
+    def _from_json(cls, name: str, content: Mapping[str, Any]) -> Self:
         lists = [tuple((init, bounds) for init, bounds in cases) for cases in content["cases"]]
         tasks = [Task(key, lists[index], tuple(labels)) for key, index, labels in content["tasks"]]
         method = Method.from_json(content["method"])
@@ -105,7 +114,9 @@ class Shard:
         kept = {(problem, label): name for problem, label, name in content.get("kept", ())}
         share = Share(**content["share"]) if "share" in content else None
         specs = content["libraries"]
-        return cls(path.stem, method, specs, tasks, content["earlier"], needs, kept, share)
+        if not all({"name", "label"} <= spec.keys() for spec in specs):
+            raise ValueError("a library lacks its name or its label")
+        return cls(name, method, specs, tasks, content["earlier"], needs, kept, share)
 
 
 def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]]:
@@ -113,8 +124,9 @@ def library_specs(run: Run, labels: Collection[str]) -> dict[str, dict[str, Any]
     specs: dict[str, dict[str, Any]] = {}
     # Each shard lists all the libraries of its plan, so the newest one is usually enough.
     for name in reversed(run.planned_shards()):
-        for spec in read_json(run.shard_file(name))["libraries"]:
-            specs.setdefault(spec["label"], spec)
+        with reading(run.shard_file(name)) as content:
+            for spec in content["libraries"]:
+                specs.setdefault(spec["label"], spec)
         if specs.keys() >= set(labels):
             break
     return specs

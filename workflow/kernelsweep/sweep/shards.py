@@ -3,15 +3,15 @@
 import functools
 import heapq
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.store.coverage import Coverage
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Kept, Method, Needs, Shard, Share, Task
 from kernelsweep.sweep.cost import Estimator
+from kernelsweep.sweep.finished import finished_work
 from kernelsweep.sweep.sweep import Wanted
 
 MOST_SHARDS = 1000
@@ -46,9 +46,13 @@ def plan_shards(
     estimator: Estimator | None = None,
     kept: Kept | None = None,
     budget_s: float | None = None,
+    unusable: Container[Path] = (),
 ) -> list[Shard]:
-    """With an `estimator`, for a cluster. Without one, to fill this machine's `devices`."""
-    reached, holders = _history(run, budget_s)
+    """With an `estimator`, for a cluster. Without one, to fill this machine's `devices`.
+
+    `unusable` are the run's files that are about to be set aside.
+    """
+    reached, holders = finished_work(run, budget_s, unusable)
     goal = functools.cache(method.goal)
     tasks, kept = [], kept or {}
     everyone = tuple(spec.label for spec in libraries)
@@ -72,7 +76,7 @@ def plan_shards(
         tasks.sort(key=lambda task: wanted[task.problem].flops, reverse=True)
         count = shard_count(len(tasks), devices)
         cuts = [(tasks[index::count], None) for index in range(count)]
-    first = max(map(int, run.planned_shards()), default=0) + 1
+    first = run.last_shard() + 1
     specs = [asdict(spec) for spec in libraries]
     shards = [
         Shard(
@@ -149,30 +153,3 @@ def _needs(tasks: Sequence[Needs], estimator: Estimator) -> Needs:
         max(needs.memory_bytes for needs in tasks),
         max(needs.least_memory_bytes for needs in tasks),
     )
-
-
-def _history(
-    run: Run, budget_s: float | None
-) -> tuple[dict[tuple[str, str], object], dict[str, list[str]]]:
-    """The goal that each problem and library last reached, and the shards with its records.
-
-    Only the last shard counts, since reports use the last rounds: after settings A, B and A
-    again, the finalists of A must be timed once more. What a budget cut short has reached its
-    goal only for a budget that is no larger.
-    """
-    reached: dict[tuple[str, str], object] = {}
-    holders: dict[str, list[str]] = defaultdict(list)
-    for name in run.started_shards():
-        shard = Shard.read(run.shard_file(name))
-        goal, finished = functools.cache(shard.method.goal), run.is_finished(name)
-        for task in shard.tasks:
-            holders[task.problem].append(name)
-            own_goal = goal(task.cases)
-            for label in task.libraries:
-                key = task.problem, label
-                reached[key] = (own_goal, shard.kept.get(key)) if finished else None
-        if shard.share and (budget_s or math.inf) > shard.share.budget_s:
-            whole = {x[:2] for x in Coverage.read(run, name).explored if not x.cut_short}
-            keys = {(task.problem, label) for task in shard.tasks for label in task.libraries}
-            reached |= dict.fromkeys(keys - whole)
-    return reached, holders

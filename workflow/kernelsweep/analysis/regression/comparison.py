@@ -15,6 +15,7 @@ from kernelsweep.collector import collector_paused
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run
+from kernelsweep.store.verify import verify
 from kernelsweep.store.words import Verdict
 from kernelsweep.text import counted
 
@@ -36,6 +37,8 @@ class Sides:
         """`tables` are the run's, if it has been analysed."""
         self.run, self.pairing = run, pairing
         baseline = Run.existing(str(pairing.baseline))
+        for side in dict.fromkeys([run, baseline]):
+            verify(side).require_whole()
         self.new = Side(run, tables or analyse(run))
         self.old = self.new if baseline == run else Side(baseline, compared(results(baseline)))
         own = {label: label for label in (*self.new.request.libraries, *self.old.request.libraries)}

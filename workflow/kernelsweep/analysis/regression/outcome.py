@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Self
 
 from kernelsweep.analysis.regression.cells import Finding
 from kernelsweep.store.words import Verdict
@@ -22,6 +23,12 @@ class Comparison:
     is_gate: bool = True
     notes: list[str] = field(default_factory=list)
     """On the gate file."""
+
+    @classmethod
+    def impossible(cls, baseline: str | None, run: str, floor: float, obstacle: str) -> Self:
+        """Of runs that could not be read."""
+        unknown = ["The environments were not compared."]
+        return cls(baseline or "none", run, floor, [], [obstacle], unknown)
 
     @functools.cached_property
     def red(self) -> list[Finding]:
