@@ -8,6 +8,7 @@ import sys
 from snakemake.utils import min_version
 
 from kernelsweep.flow.cluster import IN_A_JOB, Cluster
+from kernelsweep.flow.command_line import is_only_looking
 from kernelsweep.flow.invocation import start
 from kernelsweep.store.run import NAME_PATTERN
 
@@ -30,7 +31,7 @@ if workflow.is_main_process:
     invocation = start(
         config,
         workflow.config_settings.config_args or [],
-        dry=workflow.output_settings.dryrun,
+        dry=is_only_looking(workflow),
         cluster=Cluster.of(workflow),
     )
     REPORT = [str(invocation.run.report / "index.html")]

@@ -1,27 +1,17 @@
 """Whether Snakemake sends its jobs to a cluster, and what they ask the scheduler for."""
 
-import io
 import math
-import os
 import sys
 from collections.abc import Callable
-from contextlib import chdir, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from kernelsweep.flow.command_line import options_of, runs_no_job, started_in
 from kernelsweep.store.shard import Needs
 
 IN_A_JOB = {"cpus_per_task": 4}
 """For computing references. A Slurm job reads its rule again, to give srun this number."""
-
-# With any of these options, Snakemake reads the Snakefile and runs no job.
-_ONLY_LOOKING = (
-    *("dryrun", "lint", "list_rules", "list_target_rules", "print_compilation", "containerize"),
-    *("dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary", "archive"),
-    *("list_changes", "list_input_changes", "list_params_changes", "list_untracked", "unlock"),
-    *("cleanup_metadata", "cleanup_shadow", "delete_all_output", "delete_temp_output"),
-)
 
 
 @dataclass(frozen=True)
@@ -35,20 +25,12 @@ class Cluster:
 
     @classmethod
     def of(cls, workflow: Any) -> Self | None:
-        """None for local jobs.
-
-        Snakemake tells a workflow its executor only after the Snakefile has been read, which is
-        too late for planning. So the command line and the profiles are read once more.
-        """
+        """None for local jobs."""
         if workflow.resource_settings.nodes is None:  # Every remote executor needs --jobs.
             return None
-        from snakemake.cli import parse_args
         from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-        # --directory has taken effect by now, but paths among the arguments are from before it.
-        started_in = Path(os.environ.get("PWD", ".") if workflow.overwrite_workdir else ".")
-        with chdir(started_in), redirect_stderr(io.StringIO()):
-            _, options = parse_args(sys.argv[1:])
+        options = options_of(workflow)
         plugin = ExecutorPluginRegistry().get_plugin(options.executor or "local")
         if plugin.common_settings.local_exec:
             return None
@@ -58,12 +40,11 @@ class Cluster:
             correct_plugin()
         # They would reach each job through a shell, badly quoted, and no job needs them.
         workflow.config_settings.config_args = None
-        reporting = (options.report or options.reporter) and not options.report_after_run
         given = [*(options.default_resources or ()), *options.set_resources.get("driver", ())]
         return cls(
             sys.argv[1:],
-            started_in,
-            only_looking=bool(reporting or any(vars(options).get(x) for x in _ONLY_LOOKING)),
+            started_in(workflow),
+            only_looking=runs_no_job(options),
             has_gres="gres" in given,
         )
 
