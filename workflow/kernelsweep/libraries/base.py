@@ -4,6 +4,7 @@ Any method may raise `UnsupportedError` or `LibraryError`.
 """
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,11 @@ from kernelsweep.ops.base import Problem, Scalars
 WORKSPACE = "workspace"
 Addresses = Mapping[str, int]
 """By tensor name, and `WORKSPACE`."""
+
+# Whole words, since EPILOGUE and CATALOG do change what a library does.
+_ONLY_LOGGING = re.compile(
+    r"(?:^|_)(?:LOG(?:S|GING|GER|INFO|WARN|ERR|DEST|LEVEL|FILE)?|VERBOSE)(?:_|$)"
+)
 
 
 @dataclass(frozen=True)
@@ -140,6 +146,6 @@ class Library(ABC):
         variables = {
             name: value
             for name, value in sorted(os.environ.items())
-            if name.startswith(self.variables) and "LOG" not in name and "VERBOSE" not in name
+            if name.startswith(self.variables) and not _ONLY_LOGGING.search(name)
         }
         return {"version": self.version, "build": self.build, **variables, **self.spec.env}
