@@ -22,6 +22,15 @@ def encoding_of(content: bytes) -> str:
     return "utf-16" if wide else "utf-8-sig"
 
 
+def change_stamp(path: Path) -> str | None:
+    """Differs once the file is changed, replaced or linked elsewhere. None if there is none."""
+    try:
+        now = path.stat()
+    except (OSError, ValueError):
+        return None
+    return f"{now.st_ino} {now.st_size} {now.st_mtime_ns} {now.st_ctime_ns}"
+
+
 def once_per_file(read: Callable[[Path], _Read]) -> Callable[[Path], _Read]:
     """A report asks several times about each of a run's thousand files."""
     remembered = functools.lru_cache(_FILES_REMEMBERED)(lambda path, _stamp: read(path))

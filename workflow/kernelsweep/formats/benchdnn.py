@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from kernelsweep.errors import BadInputError, shown
-from kernelsweep.files import encoding_of
+from kernelsweep.files import change_stamp, encoding_of
 from kernelsweep.formats import benchdnn_conv, benchdnn_matmul
 from kernelsweep.formats.base import Call, FileFormat, SkipError
 from kernelsweep.formats.imported import Imported
@@ -133,6 +133,8 @@ class _Reader:
 
     def _nested(self, name: str) -> Iterator[Call]:
         folders = [*(path.parent for path in reversed(self._open)), self._folder]
+        for candidate in ((folder / name).absolute() for folder in folders):
+            self._imported.named_files.setdefault(str(candidate), change_stamp(candidate))
         try:
             path = next(x for folder in folders if (x := folder / name).is_file()).resolve()
             if path in self._open or len(self._open) >= _DEEPEST:

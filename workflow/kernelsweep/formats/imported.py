@@ -31,6 +31,8 @@ class Imported:
     """Top-level sweep keys that the file sets, such as `init`."""
     machine: dict[str, str] = field(default_factory=dict)
     """What a file of results says of its `model`, its `driver` and its library's `version`."""
+    named_files: dict[str, str | None] = field(default_factory=dict)
+    """The `change_stamp` of each other file that was read or looked for, by its absolute path."""
 
     def add(self, *calls: Call, lines: int = 1, times: int = 1) -> None:
         """Those of one line, or of `lines` equal ones that stand for `times` repeats in all."""

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelsweep import devices, formats
-from kernelsweep.cache import cached, digest
+from kernelsweep import devices
 from kernelsweep.driver.survey import identify
 from kernelsweep.errors import BadInputError, UnsupportedError
 from kernelsweep.formats.text import blocks_of
@@ -16,6 +15,7 @@ from kernelsweep.libraries import named_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.document import MOST_BYTES
+from kernelsweep.sweep.log_cache import Reading, cached_reading
 from kernelsweep.terminal import say
 
 _CACHED_FROM_BYTES = 2**16
@@ -41,7 +41,7 @@ class Log:
     def read(cls, path: Path) -> "Log":
         """A large file's result is cached: `kernelsweep run` loads its sweep twice."""
 
-        def content() -> bytes:
+        def read() -> Reading:
             # Late, since most sweeps import nothing.
             from kernelsweep.formats.reading import read_file
 
@@ -49,17 +49,12 @@ class Log:
             summary = "\n".join(found.summary())
             calls, flops = dict(found.calls), {x: problem_from_key(x).flops for x in found.calls}
             log = cls(found.name, calls, flops, found.libraries, found.settings, summary)
-            return json.dumps(vars(log)).encode()
+            return vars(log), found.named_files
 
         if not path.is_file() or path.stat().st_size < _CACHED_FROM_BYTES * (path.suffix != ".gz"):
-            return cls(**json.loads(content()))
-        readers = sorted(Path(formats.__file__).parent.glob("*.py"))
-        stamps = [
-            (str(each.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            for each in (path, Path(__file__), *readers)
-            for status in [each.stat()]
-        ]
-        return cls(**json.loads(cached(f"{digest(str(path), stamps)}.log", content).read_bytes()))
+            # Through JSON too, so that the result does not depend on the file's size.
+            return cls(**json.loads(json.dumps(read()[0])))
+        return cls(**cached_reading(path, read))
 
 
 def log_or_none(path: Path) -> Log | None:
