@@ -9,7 +9,7 @@ from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
-from kernelsweep.libraries import VENDOR, left_out, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, named_libraries, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.words import Guard, Status
 
@@ -67,6 +67,26 @@ def find_libraries(
     if not found:
         raise BadInputError(f"{wanted[0][0]}: without leaves no library for {', '.join(ops)}")
     return found
+
+
+def find_logged_libraries(
+    device: DeviceInfo, logged: Sequence[tuple[str, LibrarySpec]], ops: Collection[str]
+) -> tuple[list[FoundLibrary], str]:
+    """Those of a log that can be used, else all that are present; and a note on the others."""
+    found, missing = [], []
+    for log, spec in logged:
+        try:
+            if spec.name not in named_libraries(device.kind):
+                raise UnsupportedError(f"it does not run on this machine's device, {device.model}")
+            found.append(identify(device, spec))
+        except UnsupportedError as error:
+            missing.append(f"{log} is from {spec.name}, which cannot be used: {error}.")
+    instead = ", ".join(each.spec.name for each in found) or "the libraries that are present"
+    note = " ".join([*missing, f"Measuring {instead}."]) if missing else ""
+    try:
+        return found or find_libraries(device, None, ops), note
+    except BadInputError as error:
+        raise BadInputError(" ".join([*missing, str(error)])) from None
 
 
 def with_proved_guard(

@@ -67,6 +67,8 @@ class Invocation:
             say("No job has surveyed the cluster for this sweep, so this shows a new run.")
             site, new = survey_job.suppose(sweep), True
             named = None if named and named.exists else named
+        if site.note:
+            say(site.note)
         found, libraries = site.devices, site.libraries
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)

@@ -1,6 +1,6 @@
 """Where a sweep will be measured: the devices and libraries that planning must know of."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 from kernelsweep import devices
 from kernelsweep.devices import host
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.survey import FoundLibrary, find_libraries
+from kernelsweep.driver.survey import FoundLibrary, find_libraries, find_logged_libraries
 from kernelsweep.errors import BadInputError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.shard import Method
@@ -35,12 +35,28 @@ class Site:
     libraries: list[FoundLibrary]
     host_bytes: int
     """The machine's memory, whatever the limit of the job that looked."""
+    note: str = ""
+    """For the user, on the libraries of a log that cannot be used there."""
 
     @classmethod
     def here(cls, sweep: Sweep) -> Self:
-        found = sweep_devices(sweep)
-        libraries = find_libraries(found[0], sweep.libraries, sweep.ops)
-        return cls(found, libraries, host.physical_bytes())
+        return cls.survey(sweep_devices(sweep), sweep.libraries, sweep.ops, logged=bool(sweep.log))
+
+    @classmethod
+    def survey(
+        cls,
+        found: list[DeviceInfo],
+        wanted: Sequence[tuple[str, LibrarySpec]],
+        ops: Collection[str],
+        *,
+        logged: bool,
+    ) -> Self:
+        """On the machine that will measure. `logged` libraries are a log's, and may be absent."""
+        if logged:
+            libraries, note = find_logged_libraries(found[0], wanted, ops)
+        else:
+            libraries, note = find_libraries(found[0], wanted, ops), ""
+        return cls(found, libraries, host.physical_bytes(), note)
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
@@ -48,6 +64,7 @@ class Site:
             [DeviceInfo(**fields) for fields in content["devices"]],
             [FoundLibrary(LibrarySpec(**x["spec"]), x["identity"]) for x in content["libraries"]],
             content["host_bytes"],
+            content.get("note", ""),
         )
 
     def estimator(self, method: Method) -> Estimator:

@@ -14,9 +14,8 @@ from typing import Any
 
 from kernelsweep import devices
 from kernelsweep.cache import digest
-from kernelsweep.devices import host
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.survey import FoundLibrary, find_libraries
+from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.errors import BadInputError, RunError
 from kernelsweep.flow.cluster import Cluster
 from kernelsweep.flow.site import Site
@@ -70,6 +69,7 @@ def _question(sweep: Sweep) -> dict[str, Any]:
         "device": [sweep.document.where(("device",)), sweep.device],
         "libraries": [[place, asdict(spec)] for place, spec in sweep.libraries],
         "ops": sweep.ops,
+        "logged": bool(sweep.log),
     }
 
 
@@ -107,8 +107,7 @@ def _answer(token: str) -> None:
     wanted = [(place, LibrarySpec(**spec)) for place, spec in question["libraries"]]
     try:
         found = _discover(*question["device"])
-        libraries = find_libraries(found[0], wanted, question["ops"])
-        content = asdict(Site(found, libraries, host.physical_bytes()))
+        content = asdict(Site.survey(found, wanted, question["ops"], logged=question["logged"]))
     except BadInputError as error:
         # An answer, not a failure: Snakemake would retry that, and bury the reason.
         content = {"error": f"{error} (on node {socket.gethostname()})"}

@@ -7,16 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelsweep import devices
-from kernelsweep.driver.survey import identify
-from kernelsweep.errors import BadInputError, UnsupportedError
 from kernelsweep.formats.text import blocks_of
-from kernelsweep.libraries import named_libraries
-from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.document import MOST_BYTES
 from kernelsweep.sweep.log_cache import Reading, cached_reading
-from kernelsweep.terminal import say
 
 _CACHED_FROM_BYTES = 2**16
 _SWEEP_KEY = re.compile(
@@ -73,25 +67,3 @@ def log_or_none(path: Path) -> Log | None:
         if path.stat().st_size > MOST_BYTES or path.suffix in (".gz", ".log", ".txt", ".csv"):
             raise
         return None
-
-
-def own_libraries(log: Log) -> list[tuple[str, LibrarySpec]]:
-    """Those of the log that can be used here. Empty means all that are present."""
-    if not log.libraries:
-        return []
-    try:
-        device = devices.discover("auto")[0]
-    except BadInputError:
-        return []
-    usable, missing = [], []
-    for name in log.libraries:
-        try:
-            if name not in named_libraries(device.kind):
-                raise UnsupportedError(f"it does not run on this machine's device, {device.model}")
-            usable.append((log.name, identify(device, LibrarySpec(name, name)).spec))
-        except UnsupportedError as error:
-            missing.append(f"{log.name} is from {name}, which cannot be used: {error}.")
-    if missing:
-        instead = ", ".join(spec.name for _, spec in usable) or "the libraries that are present"
-        say(" ".join([*missing, f"Measuring {instead}."]))
-    return usable

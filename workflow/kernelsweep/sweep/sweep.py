@@ -19,7 +19,7 @@ from kernelsweep.sweep.axes import read_axis
 from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.imported_entries import FROM, Listed, Sources, read_imported
 from kernelsweep.sweep.library_entries import read_library
-from kernelsweep.sweep.logs import Log, log_or_none, own_libraries
+from kernelsweep.sweep.logs import Log, log_or_none
 from kernelsweep.sweep.models import SweepFile, validate
 from kernelsweep.sweep.problem_entries import Entry, Exclusion, read_exclusions
 from kernelsweep.terminal import say
@@ -102,8 +102,13 @@ class Sweep:
 
     @cached_property
     def libraries(self) -> list[tuple[str, LibrarySpec]]:
-        """Each with its place in the file. Empty means all that are present."""
-        return own_libraries(self.log) if self.log else self.listed_libraries
+        """Each with its place in the file. Empty means all that are present.
+
+        Those of a `log` may be absent, which only the machine that measures can tell.
+        """
+        if self.log:
+            return [(self.log.name, LibrarySpec(name, name)) for name in self.log.libraries]
+        return self.listed_libraries
 
     @cached_property
     def ops(self) -> list[str]:
