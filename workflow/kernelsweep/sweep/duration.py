@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernelsweep.devices import host
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.libraries import VENDOR, left_out, vendor_libraries
+from kernelsweep.libraries import VENDOR, left_out, named_libraries, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.shard import Task
 from kernelsweep.sweep.cost import Estimator
@@ -46,7 +46,8 @@ def estimated_seconds(
 
 def _libraries(sweep: Sweep, kind: str) -> list[LibrarySpec]:
     """Finding out which vendors' libraries are present would start workers, so all count."""
-    listed = [spec for _, spec in sweep.libraries] or [LibrarySpec(VENDOR, VENDOR)]
+    listed = [x for _, x in sweep.libraries if not sweep.log or x.name in named_libraries(kind)]
+    listed = listed or [LibrarySpec(VENDOR, VENDOR)]
     specs = {spec.label: spec for spec in listed}
     if specs.pop(VENDOR, None):
         names = [x for x in vendor_libraries(kind, sweep.ops) if x not in left_out(listed)]
