@@ -14,7 +14,7 @@ from kernelsweep.libraries import LIBRARIES, TABLE, open_library
 from kernelsweep.libraries.base import Catalogue, Solution, prepare_within
 from kernelsweep.ops.base import Problem
 from kernelsweep.selection.guess import Neighbours, guesses
-from kernelsweep.selection.shape import Shape, shape_of
+from kernelsweep.selection.shape import Shape, is_gemm, shape_of
 from kernelsweep.selection.table_file import Entry, LibraryTable, TableFile
 
 
@@ -59,12 +59,14 @@ class Selector:
         self.library = open_library(replace(table.spec, env={}), device)
         self._require_build(table)
         self._multiprocessors = device.multiprocessors if isinstance(device, Gpu) else 1
-        self._exact = {shape_of(entry.problem): entry for entry in table.entries}
+        # The entries of other ops are there for `run --keep`.
+        entries = [entry for entry in table.entries if is_gemm(entry.problem)]
+        self._exact = {shape_of(entry.problem): entry for entry in entries}
         self._families: dict[str, list[tuple[Shape, Entry]]] = defaultdict(list)
         for shape, entry in self._exact.items():
             if all(shape.sizes):
                 self._families[shape.family].append((shape, entry))
-        self._default_failures = list({entry.default_failed for entry in table.entries})
+        self._default_failures = list({entry.default_failed for entry in entries})
         self._neighbours = functools.cache(self._gather)
         self._default = Pick("default", self.label, None, checked=False)
 

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.errors import BadInputError, shown
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.layout import Layout, layouts_of
@@ -31,9 +31,15 @@ class Shape(NamedTuple):
 @functools.lru_cache(1024)
 def _unit_problem(op: str, words: tuple[str, ...]) -> tuple[Gemm, str, tuple[int, ...]]:
     gemm = problem_from_key(" ".join([op, "1x1x1", *words]))
-    assert isinstance(gemm, Gemm)
+    if not isinstance(gemm, Gemm):
+        raise ValueError(op)
     family = f"{gemm.trans} {gemm.types} {gemm.batch_mode} {gemm.epilogue}"
     return gemm, family, tuple(dtype.size for dtype in gemm.types[:4])
+
+
+def is_gemm(key: str) -> bool:
+    """For a canonical key."""
+    return key.partition(" ")[0] == Gemm.op
 
 
 def shape_of(key: str) -> Shape:
@@ -41,7 +47,10 @@ def shape_of(key: str) -> Shape:
         return _read(key)
     except (ValueError, BadInputError):
         # The full parser names the fault, or has the last word on an unusual spelling.
-        return _read(problem_from_key(key).key)
+        problem = problem_from_key(key)
+    if not isinstance(problem, Gemm):
+        raise BadInputError(f"a table answers for GEMMs only, and {shown(key)} is a {problem.op}")
+    return _read(problem.key)
 
 
 def _read(key: str) -> Shape:
