@@ -10,7 +10,7 @@ from kernelsweep.errors import BadInputError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.ops.base import Problem
 from kernelsweep.selection.selector import Offer, Selector, require_device, settle
-from kernelsweep.selection.shape import shape_of
+from kernelsweep.selection.shape import is_gemm, shape_of
 from kernelsweep.selection.table_file import TableFile
 
 
@@ -32,6 +32,8 @@ class TablePicks(Library):
         return {**self._library.identity(), **self.spec.env, "table": self._digest}
 
     def open(self, problem: Problem) -> Catalogue:
+        if not is_gemm(problem.key):
+            raise UnsupportedError("a table answers for GEMMs only")
         offer = self._selector.offer(shape_of(problem.key))
         return _Picked(self._library.open(problem), offer, problem)
 
