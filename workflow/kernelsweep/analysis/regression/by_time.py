@@ -77,7 +77,8 @@ def _why(cell: Cell, floor: float, change: str) -> tuple[Cause, str]:
     if cell.is_same(old, new):
         return Cause.SAME_SOLUTION, f"the same solution {change}: {new}"
     cause, fate = _fate(cell.old, cell.new, before, floor)
-    if cell.key.subject == DEFAULT:
+    # Where the default is the best on both sides, its two rows hold the same times.
+    if cell.key.subject == DEFAULT or (old, new) == (cell.old.default, cell.new.default):
         start = "the library now picks another solution"
         return Cause.OTHER_SOLUTION, f"{start}: {new} instead of {old}, which {fate}"
     if change == "slowed" and cause == Cause.VANISHED:
