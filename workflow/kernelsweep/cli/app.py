@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work late, so that --help is quick."""
 
+import os
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from kernelsweep.bundle import DEFAULT_SWEEP
 from kernelsweep.cli.export import export
 from kernelsweep.cli.imports import import_file
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
+from kernelsweep.errors import BadInputError, shown
 from kernelsweep.store.run import LATEST
 from kernelsweep.store.shard import Method
 from kernelsweep.store.words import Protocol
@@ -227,6 +229,14 @@ def driver(
     protocol: Annotated[
         Protocol, typer.Option(case_sensitive=False, help="bench times as rocblas-bench does.")
     ] = Protocol.ROTATING,
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Set this environment variable. Repeatable."),
+    ] = None,
+    unset: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Remove this environment variable. Repeatable."),
+    ] = None,
     wants_help: Annotated[
         bool, typer.Option("--help", help="Show this, or after a base argument its flags.")
     ] = False,
@@ -244,6 +254,7 @@ def driver(
         return
     if not words:
         context.fail("Missing argument 'PROBLEM...'.")
+    _change_environment(env or [], unset or [])
     names = tuple(solution) if solution else Method.solutions
     method = Method(solutions=names, seed=seed, timeout_s=timeout, protocol=protocol.value)
     if base:
@@ -262,6 +273,17 @@ def driver(
         passed = drive(key, device, library, method, probe=probe, init=init, bounds=bounds_check)
     if not passed:
         raise typer.Exit(1)
+
+
+def _change_environment(settings: list[str], removed: list[str]) -> None:
+    """Workers inherit it."""
+    for name in removed:
+        os.environ.pop(name, None)
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (name and equals):
+            raise BadInputError(f"--env takes NAME=VALUE, not {shown(setting)}")
+        os.environ[name] = value
 
 
 @app.command()

@@ -1,7 +1,9 @@
 """The `kernelsweep driver` command line that repeats a record."""
 
 import json
+import re
 import shlex
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kernelsweep.libraries import KERNEL, TABLE
@@ -24,6 +26,23 @@ def command(problem: str, library: str, **options: str | None) -> str:
     """`library` is from `library_options`."""
     given = (f"--{k.replace('_', '-')} {shlex.quote(v)}" for k, v in options.items() if v)
     return " ".join(["kernelsweep driver", shlex.quote(problem), library, *given])
+
+
+def with_variables(text: str, identity: Mapping[str, str], others: Iterable[str] = ()) -> str:
+    """A command or its options, with the variables that the library inherited when it was measured.
+
+    `others` are the keys of another identity. Its further variables are unset, since the command
+    is likely to be tried in the shell that has them.
+    """
+    for name in dict.fromkeys([*identity, *others]):
+        # Only variables start with a capital. A worker's thread counts are never inherited.
+        if not name[:1].isupper() or name.endswith("_NUM_THREADS"):
+            continue
+        if name not in identity:
+            text += f" --unset {shlex.quote(name)}"
+        elif not re.search(f'"{re.escape(name)}": | --env \'?{re.escape(name)}=', text):
+            text += " --env " + shlex.quote(f"{name}={identity[name]}")
+    return text
 
 
 def _library(spec: LibrarySpec) -> str:

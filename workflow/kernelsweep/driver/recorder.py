@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.command import command, library_options
+from kernelsweep.driver.command import command, library_options, with_variables
 from kernelsweep.driver.contest import Contest
 from kernelsweep.driver.messages import Outcome, Step
 from kernelsweep.driver.survey import FoundLibrary
@@ -20,7 +20,8 @@ class Recorder:
     ) -> None:
         self._contest, problem = contest, contest.problem
         self.label = library.spec.label
-        self._options = library_options(device.kind, library.spec, method)
+        options = library_options(device.kind, library.spec, method)
+        self._options = with_variables(options, library.identity)
         self._constant = {
             "run": run,
             "op": problem.op,

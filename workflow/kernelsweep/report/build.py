@@ -2,7 +2,7 @@
 
 import gc
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from kernelsweep.analysis.regression.sides import compared
 from kernelsweep.analysis.tables import Results, Tables, analyse
 from kernelsweep.analysis.upgrade import upgrade
 from kernelsweep.collector import collector_paused
-from kernelsweep.driver.command import command
+from kernelsweep.driver.command import command, with_variables
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import slices, write_parts, write_table
@@ -24,7 +24,8 @@ from kernelsweep.report.page import Past, write_pages
 from kernelsweep.report.regression_files import Digest, write_comparison
 from kernelsweep.report.summary import summary
 from kernelsweep.report.unexplored import budget_cautions
-from kernelsweep.store.plan import Plan, Request
+from kernelsweep.store.environment import Description
+from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LATEST, REPORTS, Run
 from kernelsweep.store.verify import verify
 
@@ -67,7 +68,9 @@ def _write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> 
     tables = replace(tables, best=coverage.with_coverage(run, tables.best))
     findings = gather(tables, complete=plan.is_complete(run))
     findings.cautions.extend(budget_cautions(tables.best))
-    best = (_with_commands(plan.request, part) for part in slices(tables.best))
+    identities = Description.read(run).environment.libraries
+    options = {x: with_variables(text, identities[x]) for x, text in plan.request.commands.items()}
+    best = (_with_commands(options, part) for part in slices(tables.best))
     write_parts(run.report / "best.csv", best)
     write_table(run.report / "failures.csv", tables.failures.select(FAILURE_COLUMNS))
     upgraded = upgrade(run, plan.request, tables.best) if plan.request.kept else None
@@ -81,9 +84,9 @@ def _write_rest(run: Run, tables: Tables, past: Past, digest: Digest | None) -> 
         run.mark_latest(REPORTS)
 
 
-def _with_commands(request: Request, best: pl.DataFrame) -> pl.DataFrame:
+def _with_commands(options: Mapping[str, str], best: pl.DataFrame) -> pl.DataFrame:
     commands = [
-        command(problem, request.commands[library], solution=solution, init=init)
+        command(problem, options[library], solution=solution, init=init)
         for problem, init, library, solution in best.select(
             *ranking.ROW, "best_solution"
         ).iter_rows()

@@ -9,7 +9,8 @@ import polars as pl
 
 from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.driver.command import command
+from kernelsweep.analysis.regression.sides import Row
+from kernelsweep.driver.command import command, with_variables
 from kernelsweep.store.words import Verdict
 from kernelsweep.terminal import CANNOT_JUDGE, RED
 from kernelsweep.text import counted
@@ -17,7 +18,7 @@ from kernelsweep.text import counted
 _ROWS_AT_ONCE = 10_000
 _URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}
 # A default that is the best has two rows, one after the other.
-_command = functools.lru_cache(1)(command)
+_command = functools.lru_cache(2)(command)
 
 
 class RegressionRow(NamedTuple):
@@ -40,6 +41,7 @@ class RegressionRow(NamedTuple):
     red: bool
     accepted: str | None
     command: str | None
+    baseline_command: str | None
 
     @property
     def ratio_text(self) -> str:
@@ -71,10 +73,6 @@ def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
 
 def row_of(finding: Finding) -> RegressionRow:
     cell, ratio = finding.cell, finding.ratio
-    solution, repeat = finding.solution(cell.new), finding.command
-    if cell.new and not repeat:
-        options = cell.new.side.request.commands[cell.new.label]
-        repeat = _command(cell.key.problem, options, solution=solution, init=cell.key.init)
     interval = ratio if ratio and math.isfinite(ratio.high) else None
     return RegressionRow(
         *cell.key,
@@ -87,11 +85,23 @@ def row_of(finding: Finding) -> RegressionRow:
         ratio_high=interval.high if interval else None,
         cause=str(finding.cause),
         baseline_solution=finding.solution(cell.old),
-        run_solution=solution,
+        run_solution=finding.solution(cell.new),
         red=finding.is_red,
         accepted=finding.accepted,
-        command=repeat,
+        command=_repeat(finding, cell.new, cell.old, finding.command),
+        baseline_command=_repeat(finding, cell.old, cell.new),
     )
+
+
+def _repeat(
+    finding: Finding, row: Row | None, other: Row | None, given: str | None = None
+) -> str | None:
+    """The command for one side, which gives that side's result in the other's shell too."""
+    if row is None:
+        return given
+    options, solution = row.side.request.commands[row.label], finding.solution(row)
+    text = given or _command(row.problem, options, solution=solution, init=row.init)
+    return with_variables(text, row.identity, other.identity if other else ())
 
 
 def regression_tables(findings: Sequence[Finding]) -> Iterator[pl.DataFrame]:
