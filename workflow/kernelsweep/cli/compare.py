@@ -34,7 +34,8 @@ def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -
     try:
         with locks.take(f"compare-{run.name}", lambda: say("Waiting for another comparison.")):
             try:
-                verify(run).require_whole()
+                for side in dict.fromkeys([run, *baseline]):
+                    verify(side).require_whole()
                 ending = _compare(names, least, unlike_devices=unlike_devices)
             except DamagedError as error:
                 stored = Pairing.recover(run) or Pairing(None)
@@ -64,7 +65,7 @@ def _compare(names: list[str], floor: float | None, *, unlike_devices: bool) -> 
     else:
         pairing = choose_pairing(run, description)
     pairing = replace(pairing, floor=floor)
-    if pairing.baseline and pairing.baseline != run.name:
+    if pairing.baseline and len(names) == 1:
         # First, or a damaged description could pass for that of an unlike device.
         verify(Run(pairing.baseline)).require_whole()
     if pairing.baseline and not unlike_devices:

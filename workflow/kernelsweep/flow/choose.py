@@ -2,14 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from pathlib import Path
 
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description, Environment, require_measured
-from kernelsweep.store.inspection import Inspection
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import METHOD
@@ -52,17 +51,16 @@ def new_run(sweep: str) -> Run:
     return next(run for run in map(Run, names) if not run.folder.exists())
 
 
-def continued_environment(found: Inspection, environment: Environment) -> Environment:
+def continued_environment(
+    run: Run, environment: Environment, damaged: Collection[Path] = ()
+) -> Environment:
     """`environment` with the labels that the run already has. Refuses a changed one."""
-    run = found.run
     description = Description.recover(run)
-    if description and (
-        run.description not in found.damage or run.copies[run.description].exists()
-    ):
+    if description and (run.description not in damaged or run.copies[run.description].exists()):
         require_measured(run, "continued; give another run name")
         old = description.environment
     else:
-        old = _as_recorded(found, environment)
+        old = _as_recorded(run, environment, damaged)
     if changes := environment.changes_from(old):
         advice = "give another run name, or none, to start a new run"
         raise BadInputError(
@@ -71,14 +69,14 @@ def continued_environment(found: Inspection, environment: Environment) -> Enviro
     return environment.joined(old)
 
 
-def _as_recorded(found: Inspection, now: Environment) -> Environment:
+def _as_recorded(run: Run, now: Environment, damaged: Collection[Path]) -> Environment:
     """Of a run that has lost its description. What records do not hold is taken to be as now."""
-    run, device, libraries = found.run, dict(now.device), {}
+    device, libraries = dict(now.device), {}
     for shard in run.started_shards():
         # Late, since planning needs pyarrow for nothing else.
         from kernelsweep.store.records import read_records
 
-        if {run.parquet(shard), *run.journals(shard)} & found.damage.keys():
+        if any(path in damaged for path in (run.parquet(shard), *run.journals(shard))):
             continue
         columns = ["device", "driver", "library", "library_version", "library_build"]
         for row in read_records(run, [shard], columns).group_by(columns).aggregate([]).to_pylist():

@@ -86,7 +86,8 @@ class Invocation:
         self._lock(f"run-{self.run.name}", f"another kernelsweep is at work on run {self.run.name}")
         self._lock(locks.drivers_lock(self.run), "drivers of an earlier start are still measuring")
         self._found, self._committed = verify(self.run), False
-        self._sweep, self._environment = sweep.name, continued_environment(self._found, environment)
+        self._sweep = sweep.name
+        self._environment = continued_environment(self.run, environment, self._found.damage)
         if self._found.damage:
             say(f"Run {self.run.name} is not whole: {self._found.causes}.")
         self._pairing = choose_pairing(self.run, self._description(), against)

@@ -7,22 +7,23 @@ from pathlib import Path
 from kernelsweep.files import write_atomically
 from kernelsweep.store.inspection import Inspection
 from kernelsweep.store.manifest import MAIN, Manifest, stamp_of
-from kernelsweep.store.run import Run, shard_of
+from kernelsweep.store.run import LOOK_SHARD, Run, shard_of
 
 
 def unusable(found: Inspection) -> set[Path]:
-    """The damaged files, and those that would mislead without them."""
+    """The damaged files, and those that would mislead without them. Moving them changes nothing."""
     run, paths = found.run, set(found.damage)
+    journals = [x for x in found.intact if x.parent.name == "journals"]
     for path in found.damage:
         kind, *rest = path.relative_to(run.folder).parts
         shard = shard_of(path)
         if kind == "again":
-            paths |= {x for x in (run.folder / kind / rest[0]).rglob("*") if x.is_file()}
-        elif kind == "records":
-            paths |= {run.coverage(shard), run.manifest(shard), *run.journals(shard)}
-        elif kind == "journals":
-            # A later attempt went on from the records of an earlier one.
-            paths |= {run.coverage(shard), *run.journals(shard)}
+            look = Run(rest[0], run.folder / kind)
+            paths |= {look.description, look.plan, look.parquet(LOOK_SHARD)}
+        elif kind in ("records", "journals"):
+            # All attempts, since a later one went on from the records of an earlier one.
+            paths |= {*run.journals(shard), *(x for x in journals if shard_of(x) == shard)}
+            paths |= {run.coverage(shard), run.manifest(shard)}
         elif kind == "coverage":
             # Without its file, a shard's problems are planned again and go on from its records.
             paths.add(run.shard_file(shard))

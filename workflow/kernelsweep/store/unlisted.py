@@ -67,9 +67,10 @@ def check_run(found: Inspection, started: Collection[str]) -> None:
                 found.note_missing(path)
     files = [x for x in found.readable if x.parent.name == "shards"]
     shards = [Shard.read(path) for path in files]
-    once_started = {*run.shards_in("done"), *(name for x in shards for name in x.earlier)}
-    for name in once_started.difference(started):
-        found.note_missing(run.parquet(name))
+    marked = set(run.shards_in("done", "coverage"))
+    for name in marked.union(*(x.earlier for x in shards)).difference(started):
+        was_cut_short = marked and name not in marked
+        found.note_missing(run.next_journal(name) if was_cut_short else run.parquet(name))
     if plan and plan.is_complete(run) and not found.damage and any(x.tasks for x in shards):
         with found.checking(run.plan), damaged_if_malformed(run.plan):
             _check_goals(found, plan, shards)
