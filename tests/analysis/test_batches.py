@@ -27,6 +27,7 @@ def spread(run):
     parts = {"0001": records[:45], "0002": records[45:50], "0003": records[50:]}
     for shard, part in parts.items():
         pq.write_table(part, run.parquet(shard))
+        run.shard_file(shard).write_bytes(run.shard_file(SHARD).read_bytes())
     replace(Plan.read(run), shards=list(parts)).write(run)
 
 

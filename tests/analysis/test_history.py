@@ -142,8 +142,9 @@ def test_copied_runs_join_in_the_order_measured_and_the_rest_get_a_note():
     write("a-namesake", 5, sweep="other/nightly.yaml")
     write("model", 6, model="Other GPU")
     write("protocol", 7, protocol="bench")
-    description = write("method", 8).description
-    description.write_text(description.read_text().replace('"method": "', '"method": "9'))
+    description = Description.read(other := write("method", 8))
+    description.environment.device["method"] = "9"
+    description.write(other)
     write("unfinished", 9).parquet(SHARD).unlink()
     write("newer", 10).description.write_text(json.dumps({"format": 99}))
     write("no-fields", 11).description.write_text(json.dumps({"format": 1}))
