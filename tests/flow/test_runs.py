@@ -12,6 +12,8 @@ from harness import PLANTED, ROOT, gemm, kernelsweep, query, write_sweep
 from kernelsweep.errors import BadInputError
 from kernelsweep.flow.invocation import Invocation
 from kernelsweep.flow.settings import Settings
+from kernelsweep.store.environment import Description
+from kernelsweep.store.records import compact
 from kernelsweep.store.run import Run
 
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile")]
@@ -22,8 +24,7 @@ def start(name=None, new=False):
     invocation = Invocation(Settings("sweep.yaml", name, new), dry=True)
     invocation.commit()
     for shard in invocation.shards:
-        invocation.run.parquet(shard).parent.mkdir(exist_ok=True)
-        invocation.run.parquet(shard).touch()
+        compact(invocation.run, shard)
     return invocation.run.name, len(invocation.shards)
 
 
@@ -37,8 +38,10 @@ def append(name, text):
 
 
 def change_device():
-    [path] = Path("results").glob("sweep-*/run.json")
-    path.write_text(path.read_text().replace('"model": "', '"model": "Another '))
+    [(run, description)] = Description.of_all_runs()
+    device = description.environment.device
+    device["model"] = f"Another {device['model']}"
+    description.write(run)
 
 
 @pytest.fixture

@@ -1,13 +1,18 @@
 """Logs under `from`, in place of a sweep file, and through `kernelsweep import`."""
 
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, gemm, write_sweep
+from harness import HOST_LIBRARIES, ROOT, gemm, write_sweep
+from kernelsweep import devices
 from kernelsweep.errors import BadInputError
+from kernelsweep.flow import survey_job
+from kernelsweep.flow.site import Site
 from kernelsweep.formats import reading
 from kernelsweep.sweep.sweep import Sweep
 from log_files import objects, rocblas_line, run_import
@@ -69,18 +74,47 @@ def test_mistakes(keys, message):
         calls(**keys)
 
 
-def test_a_log_is_a_sweep_and_says_when_its_library_is_absent(capsys):
+def test_a_log_is_a_sweep_and_says_when_its_library_is_absent():
     Path("log.yaml").write_text("device: cuda:0\nproblems: 0\n" + LOG)
     sweep = Sweep.load("log.yaml")
     assert list(sweep.expand()) == [SMALL, LARGE, TINY]
-    assert sweep.libraries == []
-    assert "is from rocblas, which cannot be used" in capsys.readouterr().err
+    site = Site.here(sweep)
+    assert [each.spec.name for each in site.libraries] == HOST_LIBRARIES
+    assert "is from rocblas, which cannot be used" in site.note
 
 
 @pytest.mark.rocm_double
 def test_a_log_runs_on_its_own_library():
     Path("model.log").write_text(LOG)
-    assert [spec.name for _, spec in Sweep.load("model.log").libraries] == ["rocblas"]
+    assert [x.spec.name for x in Site.here(Sweep.load("model.log")).libraries] == ["rocblas"]
+
+
+@pytest.mark.rocm_double
+def test_on_a_cluster_a_logs_library_is_judged_where_the_gpus_are(monkeypatch, capsys):
+    def submit(_cluster, answer, _device):
+        job = [sys.executable, "-m", "kernelsweep.flow.survey_job", answer.stem]
+        return subprocess.run(job, check=False).returncode == 0
+
+    monkeypatch.setattr(survey_job, "_submit", submit)
+    login_node = devices.discover("cpu")
+    monkeypatch.setattr(devices, "discover", lambda _: login_node)
+    Path("model.log").write_text(LOG)
+    site = survey_job.ask(None, Sweep.load("model.log"))
+    assert ([each.spec.name for each in site.libraries], site.note) == (["rocblas"], "")
+    assert "cannot be used" not in capsys.readouterr().err
+
+
+def test_a_large_file_is_read_again_when_a_file_that_it_names_comes_or_changes():
+    Path("big.txt").write_text("--matmul 9x9:9x9 --batch=inc.txt\n" + "# padding\n" * 8000)
+    counts = [len(Sweep.load("big.txt").expand())]
+    for name, text in [
+        ("inc.txt", "1x2:2x3 --batch=deeper.txt"),
+        ("inc.txt", "1x2:2x3 2x2:2x3 3x2:2x3 --batch=deeper.txt"),
+        ("deeper.txt", "4x2:2x3"),
+    ]:
+        Path(name).write_text(text)
+        counts.append(len(Sweep.load("big.txt").expand()))
+    assert counts == [1, 2, 4, 5]
 
 
 def test_a_broken_sweep_that_quotes_a_command_gets_its_own_error():
