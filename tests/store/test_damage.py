@@ -209,6 +209,17 @@ def test_the_other_commands_name_zeroed_records(stored, old_format, capsys):
         assert (out.split(), str(path) in err) == (["n", "18"], True)
 
 
+def test_a_file_that_only_polars_refuses_is_named_too(stored, capsys):
+    as_format_1(BASE)
+    path = BASE.parquet("0001")
+    # An empty dictionary page. Its zstd frame then promises more, which pyarrow never reads.
+    frame = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00"
+    path.write_bytes(path.read_bytes().replace(frame + b"\x00", frame + b"\x10"))
+    assert verify(BASE).damage == {}
+    assert compare("new") == 3
+    assert f"{path}: damaged" in capsys.readouterr().out
+
+
 def test_a_run_of_format_1_is_read_unchanged_and_goes_on(stored):
     for run in (BASE, NEW):
         as_format_1(run)

@@ -60,6 +60,7 @@ def export(
 
 def _checked(run: Run, form: str, label: str | None, python: str | None) -> "Export":
     from kernelsweep.analysis.tables import results
+    from kernelsweep.analysis.undecodable import naming_undecodable
     from kernelsweep.exports.outputs import make
     from kernelsweep.exports.source import Source
     from kernelsweep.exports.target import Target, probe
@@ -70,7 +71,9 @@ def _checked(run: Run, form: str, label: str | None, python: str | None) -> "Exp
         target: Target | None = probe(python)
     else:
         target = Target.read(run) if FORMATS[form].libraries else None
-    made = make(Source(run, results(run), label, target, at_hand=python is not None), form)
+    with naming_undecodable(run):
+        tables = results(run)
+    made = make(Source(run, tables, label, target, at_hand=python is not None), form)
     if made.check is None:
         return made
     if python is None:

@@ -7,6 +7,7 @@ from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.analysis.undecodable import naming_undecodable
 from kernelsweep.errors import BadInputError, DamagedError, RunError, shown
 from kernelsweep.flow.again import measure_again
 from kernelsweep.flow.orders import order_for
@@ -33,7 +34,8 @@ def recheck_run(name: str, library: str) -> int:
     if not (pairing and pairing.baseline):
         raise BadInputError(f"run {run.name} has no baseline; first: compare BASELINE {run.name}")
     try:
-        originals, findings = _measure(run, pairing, given, Path(path).expanduser().absolute())
+        with naming_undecodable(run, Run(pairing.baseline)):
+            originals, findings = _measure(run, pairing, given, Path(path).expanduser().absolute())
     except (RunError, DamagedError, OSError) as error:
         say(printable(f"Cannot judge: {error}"))  # Status 1 would blame this build.
         return SKIP

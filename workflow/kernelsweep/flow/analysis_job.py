@@ -1,6 +1,7 @@
 """The tables between the rules `analyse` and `report`, which outlast a start that is cut short."""
 
 from kernelsweep.analysis.tables import analyse
+from kernelsweep.analysis.undecodable import naming_undecodable
 from kernelsweep.errors import DamagedError
 from kernelsweep.store.manifest import Stamp, require_stamp, stamp_of
 from kernelsweep.store.run import Run
@@ -13,7 +14,8 @@ _LIST = "files.json"
 
 def write_analysis(run: Run) -> None:
     verify(run).require_measurements()
-    analyse(run).write(run.analysis)
+    with naming_undecodable(run):
+        analyse(run).write(run.analysis)
     stamps = {path.name: stamp_of(path) for path in sorted(run.analysis.glob("*.parquet"))}
     write_json(run.analysis / _LIST, {"files": stamps})
 

@@ -3,6 +3,7 @@
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Results
+from kernelsweep.analysis.undecodable import naming_undecodable
 from kernelsweep.errors import BadInputError, DamagedError, RunError
 from kernelsweep.flow.again import Order, measure_again
 from kernelsweep.flow.orders import order_for
@@ -28,12 +29,14 @@ def comparison_for(run: Run, pairing: Pairing, tables: Results, *, settle: bool)
     try:
         if pairing.baseline is None:
             raise BadInputError(f"there is none; name one with: compare BASELINE {run.name}")
-        sides = Sides(run, pairing, tables)
+        with naming_undecodable(run, Run(pairing.baseline)):
+            sides = Sides(run, pairing, tables)
     except BadInputError as error:
         # Damage names its run, which may be either.
         start = "" if isinstance(error, DamagedError) else "the baseline cannot be used: "
         return Comparison.impossible(pairing.baseline, run.name, gate_file.floor, f"{start}{error}")
-    return _settled(sides, gate_file) if settle else sides.compare(gate_file)
+    with naming_undecodable(run, sides.old.run):
+        return _settled(sides, gate_file) if settle else sides.compare(gate_file)
 
 
 def next_order(sides: Sides, comparison: Comparison) -> Order:

@@ -13,6 +13,7 @@ from kernelsweep.analysis.history import history
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.sides import compared
 from kernelsweep.analysis.tables import Results, Tables, analyse
+from kernelsweep.analysis.undecodable import naming_undecodable
 from kernelsweep.analysis.upgrade import upgrade
 from kernelsweep.collector import collector_paused
 from kernelsweep.driver.command import command, with_variables
@@ -45,7 +46,7 @@ Comparing = Callable[[Results], Comparison | None]
 def build_report(run: Run, compare: Comparing = lambda _: None) -> Digest | None:
     """From the records, outside the workflow, whose own files it leaves alone."""
     verify(run).require_measurements()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, naming_undecodable(run):
         analyse(run).write(Path(scratch))
         return report_analysis(run, Path(scratch), compare)
 

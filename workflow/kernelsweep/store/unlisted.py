@@ -17,15 +17,20 @@ from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LOOK_SHARD, Run
 from kernelsweep.store.shard import Shard
-from kernelsweep.store.versions import damaged_if_malformed
+from kernelsweep.store.versions import damaged_if_malformed, has_checksum
+
+_LIBRARY_KEYS = ("name", "label", "path", "env", "options")
+"""Those of format 1."""
 
 
 def check_shard(found: Inspection, name: str, listed: Container[Path], *, decode: bool) -> None:
     run, shard = found.run, None
     file, parquet, coverage = run.shard_file(name), run.parquet(name), run.coverage(name)
     if file not in listed and file.exists():
-        with found.checking(file):
+        with found.checking(file), damaged_if_malformed(file):
             shard = Shard.read(file)
+            if not has_checksum(file):
+                _require_keys(_LIBRARY_KEYS, *(key for spec in shard.libraries for key in spec))
             found.readable.append(file)
     if parquet not in listed and parquet.exists():
         with found.checking(parquet):

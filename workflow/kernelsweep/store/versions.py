@@ -46,9 +46,13 @@ def _has_checksum(text: bytes, path: Path) -> bool:
     return bool(ending)
 
 
+def has_checksum(path: Path) -> bool:
+    return _has_checksum(path.read_bytes(), path)
+
+
 def require_intact(path: Path) -> None:
     """A file with a checksum is not parsed: a plan can list a million problems."""
-    if not _has_checksum(path.read_bytes(), path):
+    if not has_checksum(path):
         read_json(path)
 
 
