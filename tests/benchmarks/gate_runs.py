@@ -109,7 +109,7 @@ def rounds_only(run, file):
             tasks, [library], lambda problem, _: (x for x in checks if x["problem"] == problem)
         )
     compact(run, "0001")
-    replace(Plan.read(source), shards=["0001"]).write(run)
+    replace(Plan.read(source), shards=["0001"], has_manifest=False).write(run)
 
 
 def measure(name, device, mode, **libraries):
