@@ -51,20 +51,23 @@ def pairs_of(records: pa.Table) -> Iterator[tuple[str, str]]:
 
 
 @once_per_file
-def decoded_pairs(path: Path) -> frozenset[tuple[str, str]]:
+def require_decodable(path: Path) -> None:
     """Decodes every column, which is the only test of a file that has no listed checksum."""
-    pairs: set[tuple[str, str]] = set()
     count = 0
     with _decoding(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
         for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
             batch.validate(full=True)
             if not set(batch["status"].unique().to_pylist()) <= set(Status):
                 raise ValueError("a record has an unknown status")
-            pairs.update(pairs_of(pa.table(batch)))
             count += len(batch)
         if count != file.metadata.num_rows:
             raise ValueError(f"{count:,} of its {file.metadata.num_rows:,} records can be read")
-    return frozenset(pairs)
+
+
+def pairs_in(path: Path) -> set[tuple[str, str]]:
+    """Not remembered, since a run can have a million."""
+    with _decoding(path), pq.ParquetFile(path, pre_buffer=False) as file:
+        return set(pairs_of(file.read(["problem", "library"], use_threads=False)))
 
 
 def sources(run: Run, shards: Iterable[str] | None = None) -> tuple[list[Path], pa.Table]:

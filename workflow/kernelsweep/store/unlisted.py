@@ -130,9 +130,12 @@ def _require_keys(present: Container[object], *keys: object) -> None:
             raise KeyError(key)
 
 
-def _held(parquet: Path, *, decode: bool) -> frozenset[tuple[str, str]]:
+def _held(parquet: Path, *, decode: bool) -> set[tuple[str, str]]:
     # Late, since planning a run whose files are all listed needs no pyarrow.
-    from kernelsweep.store.records import decoded_pairs, readable
+    from kernelsweep.store.records import pairs_in, readable, require_decodable
 
     readable(parquet)
-    return decoded_pairs(parquet) if decode else frozenset()
+    if not decode:
+        return set()
+    require_decodable(parquet)
+    return pairs_in(parquet)
