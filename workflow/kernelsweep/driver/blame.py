@@ -11,7 +11,7 @@ from kernelsweep.libraries import admission_of
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.words import REPEAT, TIME, TIMED, Admission, Stage, Status
 
-_MOST_ALONE_IN_A_SCREEN = 8
+_MOST_ALONE_IN_A_SCREEN = 4
 """Of one problem. A fault of a library's can be in thousands of its solutions, and a worker takes
 seconds to start on a GPU. The others are confirmed one after another in one fresh worker."""
 

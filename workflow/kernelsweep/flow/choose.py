@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -51,15 +51,36 @@ def new_run(sweep: str) -> Run:
     return next(run for run in map(Run, names) if not run.folder.exists())
 
 
-def continued_environment(run: Run, environment: Environment) -> Environment:
+def continued_environment(
+    run: Run, environment: Environment, damaged: Collection[Path] = ()
+) -> Environment:
     """`environment` with the labels that the run already has. Refuses a changed one."""
-    if not run.description.exists():
-        return environment
-    require_measured(run, "continued; give another run name")
-    old = Description.read(run).environment
+    description = Description.recover(run)
+    if description and (run.description not in damaged or run.copies[run.description].exists()):
+        require_measured(run, "continued; give another run name")
+        old = description.environment
+    else:
+        old = _as_recorded(run, environment, damaged)
     if changes := environment.changes_from(old):
         advice = "give another run name, or none, to start a new run"
         raise BadInputError(
             f"run {run.name} has another environment ({'; '.join(changes)}); {advice}"
         )
     return environment.joined(old)
+
+
+def _as_recorded(run: Run, now: Environment, damaged: Collection[Path]) -> Environment:
+    """Of a run that has lost its description. What records do not hold is taken to be as now."""
+    device, libraries = dict(now.device), {}
+    for shard in run.started_shards():
+        # Late, since planning needs pyarrow for nothing else.
+        from kernelsweep.store.records import read_records
+
+        if any(path in damaged for path in (run.parquet(shard), *run.journals(shard))):
+            continue
+        columns = ["device", "driver", "library", "library_version", "library_build"]
+        for row in read_records(run, [shard], columns).group_by(columns).aggregate([]).to_pylist():
+            device |= {"model": row["device"], "driver": row["driver"]}
+            build = {"version": row["library_version"], "build": row["library_build"]}
+            libraries[row["library"]] = {**now.libraries.get(row["library"], {}), **build}
+    return Environment(device, libraries)
