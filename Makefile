@@ -5,17 +5,22 @@ SYNC := $(UV) sync --quiet --inexact --locked --python $(PYTHON)
 # The NVIDIA libraries are 500 MB, so they come only where there is a GPU to use them.
 EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),--extra cuda)
 
-.PHONY: run test test-slow test-cluster lint setup
+.PHONY: run test test-slow test-rocm test-cluster lint setup
 
 run: setup
 	$(BIN)/kernelsweep run
 	@echo "(for these commands, first: source $(BIN)/activate)"
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slurm and not slow'
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slurm and not slow and not real_rocm'
 
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+
+# It fetches 1 GB once, and unpacks 4.5 GB.
+test-rocm: setup
+	tests/rocm/fetch .rocm/debian
+	tests/rocm/within .rocm/debian $(BIN)/pytest -n 2 --dist loadgroup -m real_rocm tests/rocm
 
 # The Slurm plugin brings pandas, which would add half a second to most processes of `make test`.
 test-cluster: $(UV)

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
+import real_rocm
 from harness import require
 from kernelsweep import devices
 from kernelsweep.errors import BadInputError
@@ -48,13 +49,22 @@ def rocm(tmp_path_factory):
     if not (shutil.which("g++") and importlib.util.find_spec("rocm")):
         return None
     folder = tmp_path_factory.mktemp("rocm")
-    build_rocm(folder)
+    if real_rocm.is_present():
+        real_rocm.build_runtime(folder)
+        os.environ["LD_LIBRARY_PATH"] = str(folder / "lib")
+    else:
+        build_rocm(folder)
     os.environ["ROCM_PATH"] = str(folder)
     return folder
 
 
 @pytest.fixture(autouse=True)
-def _pretend_devices(request, rocm, monkeypatch):
+def _pretend_devices(request, rocm, monkeypatch, tmp_path):
+    if request.node.get_closest_marker("real_rocm"):
+        require(real_rocm.is_present(), "ROCm's real libraries come with `make test-rocm`")
+        monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0")
+        monkeypatch.setenv("DOUBLE_LAUNCHES", str(tmp_path / "launches.jsonl"))
+        real_rocm.as_chip(monkeypatch, "gfx90a")
     if request.node.get_closest_marker("rocm_double"):
         require(rocm, "the doubles of ROCm need g++ and hip-python")
         monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0,1")

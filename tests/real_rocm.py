@@ -1,5 +1,10 @@
-"""Building the double of the HIP runtime so that the real libraries link to it."""
+"""Debian's rocBLAS, hipBLASLt and MIOpen over the double of the HIP runtime: `make test-rocm`.
 
+Their kernels are logged and not run, so every check of them says `wrong`.
+"""
+
+import json
+import os
 import re
 import subprocess
 from collections import defaultdict
@@ -14,7 +19,9 @@ FILES = {
     "hipblaslt": LIB / "libhipblaslt.so",
     "miopen": LIB / "libMIOpen.so",
 }
-_WRAPPED = "ModuleLoadData ModuleGetFunction GetDevicePropertiesR0600 DeviceGetAttribute".split()
+COMPUTE_UNITS = {"gfx90a": 104, "gfx942": 304}
+"""Those of an MI210 and an MI300X, which the libraries' databases know."""
+_WRAPPED = ["ModuleLoadData", "ModuleGetFunction", "GetDevicePropertiesR0600", "DeviceGetAttribute"]
 
 
 def _output(*command):
@@ -35,7 +42,9 @@ def build_runtime(rocm):
     sources = "".join(each.read_text() for each in (source, *RUNTIME_SOURCES))
     # The libraries bind every symbol when they load. A call of one that we lack must be loud.
     lacking = [x for x in wanted if not re.search(rf"\b{x.removesuffix('R0600')}\(", sources)]
-    stubs = (f'void {x}(void) {{ fputs("the double lacks {x}\\n", stderr), abort(); }}' for x in lacking)
+    stubs = (
+        f'void {x}(void) {{ fputs("the double lacks {x}\\n", stderr), abort(); }}' for x in lacking
+    )
     (rocm / "stubs.c").write_text("\n".join(["#include <stdio.h>\n#include <stdlib.h>", *stubs]))
     by_version = defaultdict(list)
     for name, version in wanted.items():
@@ -51,3 +60,21 @@ def build_runtime(rocm):
     for name in set(needed):
         (lib / name).symlink_to("libamdhip64.so")
     build_hiprtc(rocm)
+
+
+def is_present():
+    return "REAL_ROCM" in os.environ
+
+
+def as_chip(monkeypatch, chip):
+    """For processes that start from now on."""
+    monkeypatch.setenv("DOUBLE_CHIP", chip)
+    monkeypatch.setenv("DOUBLE_CUS", str(COMPUTE_UNITS[chip]))
+
+
+def take_launches():
+    """Since the last call, each a `kernel`'s name, its `grid` in blocks, and its `buffers`."""
+    path = Path(os.environ["DOUBLE_LAUNCHES"])
+    lines = path.read_text().splitlines() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return list(map(json.loads, lines))
