@@ -69,6 +69,7 @@ def best(defaults: pl.DataFrame, ranking: pl.DataFrame) -> pl.DataFrame:
     winner = ranking.filter("is_best").select(
         *ROW,
         best_solution="solution",
+        best_solution_label="solution_label",
         best_us="time_us",
         best_status="status",
         tflops=pl.col("flops") / pl.col("time_us") / 1e6,

@@ -23,7 +23,7 @@ from kernelsweep.store.words import CASE, Stage, Status
 _SOLUTION = ["problem", "library", "solution"]
 _TILE = ["tile_m", "tile_n", "split_k"]
 _SIZES = ["workspace_bytes", "flops", "bytes_moved"]
-_TIMING = [*ROUND, *_TILE, *_SIZES, "host_us", "memory_mhz", "waits"]
+_TIMING = [*ROUND, *_TILE, *_SIZES, "host_us", "memory_mhz", "waits", "solution_label"]
 _TEXTS = ["command", "wrong_map"]
 _CONFIRMING = pl.col("stage") == Stage.CONFIRM.value
 _NOTED = _CONFIRMING | "is_default" | (pl.col("status") != Status.OK.value)
@@ -150,7 +150,7 @@ def _ranked(
         pl.col("cpu", "calibration"),
         pl.col("on_cpu").all(),
         pl.col("host_us", "core_mhz", "memory_mhz", "waits").median(),
-        pl.col(*_SIZES, *_TILE, "device_id", "command").first(),
+        pl.col(*_SIZES, *_TILE, "device_id", "command", "solution_label").first(),
         pl.col("solution_index").max(),
         pl.col("time_us").min().alias("fastest_round_us"),
         pl.col("time_us").max().alias("slowest_round_us"),

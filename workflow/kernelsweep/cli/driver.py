@@ -106,7 +106,10 @@ def _print_outcome(outcome: Outcome) -> None:
         facts.append(duration(outcome.time_us))
     if outcome.max_error is not None:
         facts.append(f"error {outcome.max_error:.3g}")
-    lines = [f"{outcome.solution}: {', '.join(facts)}", *outcome.detail.splitlines()]
+    lines = [
+        f"{outcome.solution_label or outcome.solution}: {', '.join(facts)}",
+        *outcome.detail.splitlines(),
+    ]
     lines += [f"only a caveat: {outcome.caveat}"] if outcome.caveat else []
     lines += outcome.wrong_map.split("/") if outcome.wrong_map else []
     print("\n  ".join(map(printable, lines)))
@@ -123,8 +126,8 @@ def _print_contest(records: list[Record]) -> None:
             r["time_us"] for r in own if r["stage"] == Stage.CONFIRM and r["time_us"] is not None
         ]
         time_us = statistics.median(times) if times else None
-        label = name + " (default)" * worst["is_default"]
-        cells = [library, label, worst["status"], duration(time_us), worst["detail"][:300]]
+        shown = (worst["solution_label"] or name) + " (default)" * worst["is_default"]
+        cells = [library, shown, worst["status"], duration(time_us), worst["detail"][:300]]
         rows.append(((time_us is None, time_us, not worst["status"].failed), cells))
     rows.sort(key=lambda row: row[0])
     header = ["library", "solution", "status", "time", "detail"]

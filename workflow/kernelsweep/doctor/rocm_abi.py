@@ -42,7 +42,8 @@ HIPRTC_FUNCTIONS = """
     GetProgramLogSize GetProgramLog
 """
 HIPBLASLT_FUNCTIONS = """
-    Create GetVersion MatmulDescCreate MatmulDescSetAttribute MatmulDescDestroy MatrixLayoutCreate
+    Create Destroy GetVersion MatmulDescCreate MatmulDescSetAttribute MatmulDescDestroy
+    MatrixLayoutCreate
     MatrixLayoutSetAttribute MatrixLayoutDestroy MatmulPreferenceCreate MatmulPreferenceSetAttribute
     MatmulPreferenceDestroy MatmulAlgoGetHeuristic Matmul GetGitRevision
 """

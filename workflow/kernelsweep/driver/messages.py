@@ -118,6 +118,7 @@ class Outcome:
     tile_m: int | None = None
     tile_n: int | None = None
     split_k: int | None = None
+    solution_label: str | None = None
     time_us: float | None = None
     samples_us: list[float] | None = None
     host_us: float | None = None

@@ -76,6 +76,7 @@ class Rig:
             solution = self._loaded.pop(name, None) or self._prepare(name)
         outcome.workspace_bytes, outcome.solution_index = solution.workspace, solution.index
         outcome.unguarded = ",".join(solution.unguarded) or None
+        outcome.solution_label = solution.label
         if solution.tile:
             outcome.tile_m, outcome.tile_n, outcome.split_k = solution.tile
         return solution

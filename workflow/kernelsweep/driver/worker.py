@@ -91,7 +91,11 @@ class Worker:
             return [None]
         if isinstance(request, Listing):
             return [self._bench.list_solutions(request)]
-        return self._bench.screen_together(group) if len(group) > 1 else [self._bench.run(request)]
+        bench = self._bench
+        answers = bench.screen_together(group) if len(group) > 1 else [bench.run(request)]
+        if self._library and any(x.status == Status.WRONG for each in answers for x in each):
+            self._library.forget_state()
+        return answers
 
     def _touch(self, touch: Touch) -> None:
         # Neighbours on both sides: a guard that works only by being alone is no guard.

@@ -73,6 +73,8 @@ class Solution:
     tile: Tile | None = None
     unguarded: tuple[str, ...] = ()
     """Outputs that it computes in its own memory, where no bounds check sees a stray write."""
+    label: str | None = None
+    """For reading, where the name is long or says nothing. `prepare` takes it for the name."""
 
 
 class Catalogue(ABC):
@@ -140,6 +142,9 @@ class Library(ABC):
 
     @abstractmethod
     def open(self, problem: Problem) -> Catalogue: ...
+
+    def forget_state(self) -> None:  # noqa: B027
+        """After a wrong solution, on an idle device: drop what it may have left for later ones."""
 
     def identity(self) -> dict[str, str]:
         """If any of this changes, earlier records no longer describe the library."""

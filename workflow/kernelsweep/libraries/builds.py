@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernelsweep.cache import digest, file_digest, files_digest
+from kernelsweep.libraries.tensile.files import files_of
 
 # rocBLAS has the files of both backends, since which one serves a problem is its own affair.
 _TENSILE_FOLDERS = {"rocblas": ("rocblas", "hipblaslt"), "hipblaslt": ("hipblaslt",)}
@@ -23,20 +24,13 @@ def build_of(
     own = file_digest(shared_object)
     if library not in _TENSILE_FOLDERS:
         return own
-    folders = _TENSILE_FOLDERS[library]
-    return digest(own, *(_tensile_digest(x, shared_object, chip, environ) for x in folders))
+    # A tuning update changes these files, and renumbers solutions, but leaves the .so alone.
+    groups = [files_of(x, shared_object, chip, environ) for x in _TENSILE_FOLDERS[library]]
+    # The rocm-sdk wheels keep the device code that would be in the .so in these.
+    if packs := sorted(shared_object.resolve().parents[1].glob(f".kpack/blas_*{chip}*.kpack")):
+        groups.append(packs)
+    return digest(own, *map(_named_digest, groups))
 
 
-def _tensile_digest(
-    library: str, shared_object: Path, chip: str, environ: Mapping[str, str]
-) -> str:
-    """A tuning update changes these files, and renumbers solutions, but leaves the .so alone."""
-    beside = shared_object.resolve().parent / library / "library"
-    folder = Path(environ.get(f"{library.upper()}_TENSILE_LIBPATH") or beside)
-
-    def applies(path: Path) -> bool:
-        named = re.findall("gfx[0-9a-f]+", str(path.relative_to(folder)))
-        return path.is_file() and (not named or chip in named)
-
-    files = sorted(filter(applies, folder.rglob("*")))
+def _named_digest(files: Sequence[Path]) -> str:
     return digest([file.name for file in files], files_digest(files))

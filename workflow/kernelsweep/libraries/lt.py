@@ -27,11 +27,6 @@ LEAST_ALIGNMENT = 16
 # These numbers are the same in both headers.
 EPILOGUE_BIAS, BATCH_MODE_POINTER_ARRAY, SCALE_OUTER_VECTOR = 4, 1, 3
 
-_POINTER_ATTRIBUTES = {
-    "bias": "MATMUL_DESC_BIAS_POINTER",
-    **{f"scale_{x}": f"MATMUL_DESC_{x.upper()}_SCALE_POINTER" for x in "abd"},
-}
-
 
 class LtApi(ABC):
     """One library's calls. Objects and attributes have the headers' names, less the prefix."""
@@ -56,6 +51,11 @@ class LtApi(ABC):
     def heuristic(self, problem: tuple[Handle, ...], preference: Handle, count: int) -> list[Any]:
         """Up to `count` results. `problem` is the descriptor and the four layouts."""
 
+    def scale_attributes(self, x: str, address: int, *, vector: bool) -> dict[str, Value]:
+        """For the scale of operand `x`, which is A, B or D."""
+        mode = {f"MATMUL_DESC_{x}_SCALE_MODE": c_int32(SCALE_OUTER_VECTOR)} if vector else {}
+        return {**mode, f"MATMUL_DESC_{x}_SCALE_POINTER": c_uint64(address)}
+
     @abstractmethod
     def matmul(self, *arguments: object) -> Launch:
         """The library's Matmul, bound to all its arguments after the handle."""
@@ -71,6 +71,7 @@ class LtMatmuls(Catalogue):
         self._scalar = functools.lru_cache(16)(self._pack_scalar)
         # A descriptor holds the epilogue's addresses, so each set of them needs its own.
         self._descriptor = functools.cache(self._describe)
+        self._preference = functools.cache(self._prefer)
         self._vectors = [tensor.name for tensor in gemm.epilogue_tensors]
 
         uses_tf32 = "tf32" in (gemm.types.a.name, gemm.types.b.name)
@@ -100,12 +101,12 @@ class LtMatmuls(Catalogue):
     def close(self) -> None:
         self._owned.close()
 
-    def ask_heuristic(self, count: int) -> list[Any]:
-        return self._api.heuristic(self.problem, self._preference, count)
+    def ask_heuristic(self, count: int, extra_workspace: int = 0) -> list[Any]:
+        preference = self._preference(self.gemm.workspace + extra_workspace)
+        return self._api.heuristic(self.problem, preference, count)
 
-    @functools.cached_property
-    def _preference(self) -> Handle:
-        limit = {"MATMUL_PREF_MAX_WORKSPACE_BYTES": c_uint64(self.gemm.workspace)}
+    def _prefer(self, workspace: int) -> Handle:
+        limit = {"MATMUL_PREF_MAX_WORKSPACE_BYTES": c_uint64(workspace)}
         return self._create("MatmulPreference", (), limit)
 
     def least_alignment(self) -> dict[str, int]:
@@ -144,11 +145,12 @@ class LtMatmuls(Catalogue):
             attributes["MATMUL_DESC_BIAS_DATA_TYPE"] = c_int32(api.data_types[epilogue.bias])
         if fused:
             attributes["MATMUL_DESC_EPILOGUE"] = c_int32(fused)
-        for x, mode in (("A", epilogue.scale_a), ("B", epilogue.scale_b)):
-            if mode == "vector":
-                attributes[f"MATMUL_DESC_{x}_SCALE_MODE"] = c_int32(SCALE_OUTER_VECTOR)
         for name, address in zip(self._vectors, vector_addresses, strict=True):
-            attributes[_POINTER_ATTRIBUTES[name]] = c_uint64(address)
+            if name == "bias":
+                attributes["MATMUL_DESC_BIAS_POINTER"] = c_uint64(address)
+            else:
+                vector = getattr(epilogue, name) == "vector"
+                attributes |= api.scale_attributes(name[-1].upper(), address, vector=vector)
         return self._create("MatmulDesc", (self.compute_type, self.scale_type), attributes)
 
     def _pack_scalar(self, value: Scalar) -> bytes:

@@ -33,7 +33,7 @@ from kernelsweep.store.verify import verify
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),
     *("speedup", "calls", "saved_us", "tflops", "gb_per_s", "default_status", "best_status"),
-    *("note", "command", *coverage.COLUMNS, "caveat"),
+    *("note", "command", *coverage.COLUMNS, "caveat", "best_solution_label"),
 ]
 FAILURE_COLUMNS = [
     *("problem", "init", "bounds_check", "library", "solution", "status", "detail", "command"),

@@ -130,7 +130,7 @@ def _failure_groups(failed: pl.DataFrame, best: pl.DataFrame) -> list[Row]:
         )
         .head(MOST_GROUPS)
     )
-    winners = winners.select(*PAIR, "best_solution", "best_us", "default_us")
+    winners = winners.select(*PAIR, "best_solution", "best_solution_label", "best_us", "default_us")
     return groups.join(winners, on=PAIR, how="left", maintain_order="left").to_dicts()
 
 

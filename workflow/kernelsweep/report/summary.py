@@ -4,7 +4,7 @@ import polars as pl
 
 from kernelsweep.analysis.tables import Tables
 from kernelsweep.report.author import author_table
-from kernelsweep.report.findings import Findings
+from kernelsweep.report.findings import Findings, Row
 from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.run import Run
 from kernelsweep.text import counted, duration, printable, text_table
@@ -62,7 +62,7 @@ def _table(best: pl.DataFrame) -> list[str]:
             f"{row['speedup']:.2f}x" if row["speedup"] else "-",
             "the default"
             if row["best_solution"] and row["best_solution"] == row["default_solution"]
-            else row["best_solution"] or f"({_short(row['note'])})",
+            else row["best_solution_label"] or row["best_solution"] or f"({_short(row['note'])})",
         ]
         for row in picked.iter_rows(named=True)
     ]
@@ -94,15 +94,20 @@ def _failures(findings: Findings) -> list[str]:
     ]
     last: list[str] | None = None
     for group, each in examples[:_MOST_FAILURES]:
-        name = f"{group['library']} {each['solution'] or ''}{' (default)' * each['is_default']}"
-        lines.append(f"  {group['problem']}: {name} is {each['status']}")
+        lines.append(f"  {group['problem']}: {group['library']} {_name(each)} is {each['status']}")
         # A compiler's messages keep their lines, and the carets under them.
         detail = each["detail"].splitlines()[:_MOST_DETAIL_LINES]
         lines += ["    (the same)"] if detail == last else [f"    {x[:_LONGEST]}" for x in detail]
         last = detail
         if each["is_default"] and group["best_solution"]:
-            lines.append(f"    use instead: {group['best_solution']}")
+            lines.append(
+                f"    use instead: {group['best_solution_label'] or group['best_solution']}"
+            )
     return [printable(line) for line in lines]
+
+
+def _name(row: Row) -> str:
+    return f"{row['solution_label'] or row['solution'] or ''}{' (default)' * row['is_default']}"
 
 
 def _caveats(findings: Findings) -> list[str]:
@@ -114,7 +119,7 @@ def _caveats(findings: Findings) -> list[str]:
         "which is no failure of the problem as it is asked:"
     ]
     for each in findings.caveats[:_MOST_FAILURES]:
-        name = f"{each['library']} {each['solution']}{' (default)' * each['is_default']}"
+        name = f"{each['library']} {_name(each)}"
         lines += [f"  {each['problem']}: {name}", f"    is {each['caveat']}"]
     if rest := max(0, count - _MOST_FAILURES):
         lines.append(f"  ... and {rest:,} more, in caveats.csv")

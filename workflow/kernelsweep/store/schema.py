@@ -69,6 +69,10 @@ COLUMNS: dict[str, tuple[pa.DataType, str]] = {
         "If the fault in `status` is no failure of this problem, the scalars that it needs.",
     ),
     "checks": (_WHOLE, "The version of the checks; empty for the first."),
+    "solution_label": (
+        _TEXT,
+        "For a solution of rocBLAS or hipBLASLt, a short name with its tile.",
+    ),
 }
 
 SCHEMA = pa.schema(

@@ -1,6 +1,6 @@
 SELECT
     problem, init, bounds_check, library, solution, status, detail, command,
-    is_default, stage, probe, max_error, wrong_map, measured_at, caveat
+    is_default, stage, probe, max_error, wrong_map, measured_at, solution_label, caveat
 FROM noted
 WHERE caveat IS NOT NULL
 -- A continued run makes the probe of an earlier release's caveat again.

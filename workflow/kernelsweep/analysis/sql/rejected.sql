@@ -20,6 +20,7 @@ faster AS (
 SELECT
     faster.*,
     arg_min(detail, measured_at) AS detail,
+    any_value(solution_label) AS solution_label,
     arg_min(command, measured_at) AS command
 FROM faster
 JOIN noted USING (problem, library, solution, status)

@@ -4,11 +4,9 @@ On x86-64 such a function takes the address of its result as a hidden first argu
 """
 
 import ctypes
-import re
 from ctypes import c_char, c_size_t, c_void_p
 
-from kernelsweep.libraries.base import Tile
-from kernelsweep.libraries.hipblaslt.api import Algo
+from kernelsweep.libraries.hipblaslt.api import Algo, HipBlasLtApi
 
 # A solution's name is its kernel's, with the settings that are passed at run time.
 FUNCTIONS = ("getSolutionNameFromAlgo", "getKernelNameFromAlgo")
@@ -26,8 +24,8 @@ def symbol(function: str) -> str:
 
 
 class Namer:
-    def __init__(self, library: ctypes.CDLL, handle: int) -> None:
-        self._library, self._handle = library, c_void_p(handle)
+    def __init__(self, api: HipBlasLtApi) -> None:
+        self._api, self._library = api, api.file.raw
 
     def name(self, algo: Algo) -> str:
         """Empty if this build cannot tell."""
@@ -41,14 +39,8 @@ class Namer:
         if (call := getattr(self._library, symbol(function), None)) is None:
             return ""
         result = String()
-        call(ctypes.byref(result), self._handle, ctypes.byref(algo))
+        call(ctypes.byref(result), c_void_p(self._api.handle), ctypes.byref(algo))
         text = ctypes.string_at(result.text, result.length)
         if result.text != ctypes.addressof(result) + String.short_text.offset:
             getattr(self._library, _OPERATOR_DELETE)(c_void_p(result.text))
         return text.decode(errors="replace")
-
-
-def tile_in(name: str) -> Tile | None:
-    """Tensile's names hold the macro tile and the global split, as in _MT128x64x32_..._GSU4_."""
-    size, split = re.search(r"_MT(\d+)x(\d+)x", name), re.search(r"_GSU(\d+)(?:_|$)", name)
-    return Tile(int(size[1]), int(size[2]), max(1, int(split[1]) if split else 1)) if size else None

@@ -63,6 +63,7 @@ def _problem(*, strided: bool) -> list[str]:
 _LISTING = ["uint32_t", "rocblas_int *", "rocblas_int *"]
 SIGNATURES = {
     "create_handle": ["rocblas_handle *"],
+    "destroy_handle": ["rocblas_handle"],
     "set_stream": ["rocblas_handle", "hipStream_t"],
     "set_math_mode": ["rocblas_handle", "rocblas_math_mode"],
     "set_workspace": ["rocblas_handle", "void *", "size_t"],
@@ -88,6 +89,11 @@ def load(path: str) -> SharedObject:
         for name, kinds in SIGNATURES.items()
     }
     return SharedObject(path, "rocblas_", signatures, _failure)
+
+
+def has_hipblaslt_backend(calls: SharedObject) -> bool:
+    """A look-up goes on through the libraries that it is linked to."""
+    return hasattr(calls.raw, "hipblasLtCreate")
 
 
 def version(calls: SharedObject) -> str:

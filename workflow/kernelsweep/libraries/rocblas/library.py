@@ -1,8 +1,10 @@
-"""GEMM on rocBLAS. Its solutions have no names, only signed indices that belong to one build."""
+"""GEMM on rocBLAS, whose solutions go by signed indices that belong to one build."""
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_int32
 
@@ -19,8 +21,12 @@ from kernelsweep.libraries.base import (
     Solution,
 )
 from kernelsweep.libraries.builds import build_of
+from kernelsweep.libraries.candidates import Candidates, asked_first
 from kernelsweep.libraries.gemms import plain_gemm
-from kernelsweep.libraries.rocblas import api
+from kernelsweep.libraries.rocblas import api, backends
+from kernelsweep.libraries.tensile.candidates import describe
+from kernelsweep.libraries.tensile.files import NameTable, files_of
+from kernelsweep.libraries.tensile.names import structure_in
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
 
@@ -30,6 +36,8 @@ _TYPES |= {"c64": "f32_c", "c128": "f64_c", "i8": "i8_r", "i32": "i32_r"}
 _OPERATIONS = {"N": "none", "T": "transpose", "C": "conjugate_transpose"}
 _FLAGS, _ALGORITHMS = api.ENUMS["gemm_flags"], api.ENUMS["gemm_algo"]
 _SCRATCH_MARGIN = 2**16
+_BEFORE_INDEX = re.compile(r"^MT\w+?_(?=index_)")
+"""What a label has in front of the name."""
 
 
 class RocBlas(Library):
@@ -41,10 +49,35 @@ class RocBlas(Library):
         self.device = device
         self.calls = api.load(spec.path or rocm.library_path("rocblas"))
         self.version = f"rocBLAS {api.version(self.calls)}"
-        self.build = build_of("rocblas", self.calls.path, device.compiler.chip)
+        chip, backend = device.compiler.chip, os.environ.get(backends.VARIABLE)
+        self._has_hipblaslt = api.has_hipblaslt_backend(self.calls)
+        if backend == "1" and not self._has_hipblaslt:
+            raise UnsupportedError(f"this build of {self.version} has no hipBLASLt backend")
+        self._counts_up = backends.tensile_counts_up(self.version, chip, backend)
+        self.build = build_of("rocblas", self.calls.path, chip)
+        self._create_handle()
+        self.by_type = functools.cache(self._list_by_type)
+
+    def _create_handle(self) -> None:
         self.handle = self.calls.create("create_handle")
         self._settings: tuple[object, ...] = (None, None, api.MATH_MODES["default_math"])
-        self.by_type = functools.cache(self._list_by_type)
+
+    def forget_state(self) -> None:
+        # Its handle holds one of hipBLASLt's, with the flags that split-K kernels share.
+        if self._has_hipblaslt:
+            self.calls.destroy_handle(self.handle)
+            self._create_handle()
+
+    @functools.cached_property
+    def _name_table(self) -> NameTable:
+        return NameTable(
+            files_of("rocblas", self.calls.path, self.device.compiler.chip, os.environ)
+        )
+
+    def tensile_name(self, index: int) -> str:
+        """rocBLAS has no call for it. Empty for the default, and for the hipBLASLt backend's."""
+        number = backends.tensile_index(index, counts_up=self._counts_up)
+        return "" if number is None else self._name_table.get(number)
 
     def configure(self, stream: int, workspace: tuple[int, int], math_mode: int) -> None:
         """These belong to the handle, which problems share, and not to a call."""
@@ -80,8 +113,8 @@ def _indices(ask: Callable[..., int]) -> list[int]:
     indices = (c_int32 * count.value)()
     if count.value:
         ask(_FLAGS["none"], indices, ctypes.byref(count))
-    # Newer releases pad the list with 0, which means the default.
-    return [index for index in dict.fromkeys(indices) if index]
+    # Newer releases pad the list with 0, which means the default. Its order is that of addresses.
+    return sorted(set(indices) - {0}, key=abs)
 
 
 class _Indices(Catalogue):
@@ -93,7 +126,7 @@ class _Indices(Catalogue):
         self._function = "gemm_ex" if gemm.batch == 1 else "gemm_strided_batched_ex"
 
     def _arguments(self, addresses: Addresses, scalars: Scalars, index: int) -> list[object]:
-        """From the handle to the algorithm."""
+        """From after the handle to the algorithm."""
         gemm, strided = self._gemm, self._gemm.batch != 1
         a, b, c, d = (
             [addresses[gemm.output if x == "d" else x], dtype, at.ld, *[at.stride] * strided]
@@ -101,7 +134,6 @@ class _Indices(Catalogue):
         )
         alpha, beta = (gemm.types.compute.scalar(scalars[x]).tobytes() for x in ("alpha", "beta"))
         return [
-            self._library.handle,
             *(api.ENUMS["operation"][_OPERATIONS[op]] for op in gemm.trans),
             *(gemm.m, gemm.n, gemm.k, alpha, *a, *b, beta, *c, *d, *[gemm.batch] * strided),
             self._types[4],
@@ -142,7 +174,7 @@ class _Indices(Catalogue):
         function = getattr(self._library.calls, f"{self._function}_get_solutions")
         with self._scratch() as addresses:
             arguments = self._arguments(addresses, self._own_scalars, index=1)
-            return _named(_indices(functools.partial(function, *arguments)))
+            return _named(_indices(functools.partial(function, self._library.handle, *arguments)))
 
     @functools.cached_property
     def _by_type(self) -> dict[str, int]:
@@ -162,6 +194,11 @@ class _Indices(Catalogue):
         empty = 0 in (self._gemm.m, self._gemm.n, self._gemm.batch)
         return [] if empty else list(self._by_problem | self._by_type)
 
+    def candidates(self, asked: Sequence[str]) -> Candidates | None:
+        indices = {_DEFAULT: 0} | self._by_problem
+        names = {x: self._library.tensile_name(indices[x]) for x in asked_first([*indices], asked)}
+        return describe(names, self._gemm, self._library.device.multiprocessors)
+
     def _check(self, index: int) -> None:
         try:
             with self._scratch() as addresses:
@@ -170,28 +207,40 @@ class _Indices(Catalogue):
             # Some releases' hipBLASLt backend says this of an index that does not fit the problem.
             if index and str(error).endswith("internal_error"):
                 raise UnsupportedError(f"{error} from the index check") from None
+            # It takes a solution's workspace out of ours before it asks whether the solution fits.
+            if index and str(error).endswith("memory_error"):
+                limit = f"the limit of {self._gemm.workspace:,} bytes"
+                raise UnsupportedError(f"it needs more workspace than {limit}") from None
             raise
 
     def prepare(self, name: str) -> Solution:
+        name = _BEFORE_INDEX.sub("", name)
         index = 0 if name == _DEFAULT else self._by_problem.get(name) or self._by_type.get(name)
         # Not just any number: some releases run the default for every negative index.
         if index is None:
             raise UnsupportedError("rocBLAS lists no such solution; they are named like index_-12")
         if index:
             self._check(index)
-        # It does not say what a solution needs, so each is lent all that the problem allows.
-        return Solution(functools.partial(self._bind, index), self._gemm.workspace, index=index)
+        structure = structure_in(self._library.tensile_name(index))
+        return Solution(
+            functools.partial(self._bind, index),
+            # It does not say what a solution needs, so each is lent all that the problem allows.
+            self._gemm.workspace,
+            index=index,
+            tile=structure.tile if structure else None,
+            label=structure.label(name) if structure else None,
+        )
 
     def _bind(
         self, index: int, addresses: Addresses, scalars: Scalars, flags: int = _FLAGS["none"]
     ) -> Launch:
-        configure = self._configuration(addresses)
-        function = getattr(self._library.calls, self._function)
+        configure, library = self._configuration(addresses), self._library
+        function = getattr(library.calls, self._function)
         arguments = *self._arguments(addresses, scalars, index), index, flags
 
         def launch() -> None:
             configure()
-            function(*arguments)
+            function(library.handle, *arguments)
 
         return launch
 

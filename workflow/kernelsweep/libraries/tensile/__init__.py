@@ -1,0 +1,1 @@
+"""Tensile, which generates the kernels of both rocBLAS and hipBLASLt."""
