@@ -18,8 +18,8 @@ from kernelsweep.store.run import Run
 COMMAND = ["run", "sweep.yaml", "--", "measure"]
 KEY = ("problem", "solution", "stage", "probe", "init", "bounds_check", "round")
 PROBLEMS = 4
-# Two solutions, each with a screen, twelve probes, the repeats, one case and five rounds.
-RECORDS_PER_PROBLEM = 2 * 20
+# Two solutions, each with a screen, sixteen probes, the repeats, one case and five rounds.
+RECORDS_PER_PROBLEM = 2 * 24
 
 
 def sweep(problems=PROBLEMS, **more):
