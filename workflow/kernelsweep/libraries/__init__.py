@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from kernelsweep.devices.base import Device
 from kernelsweep.errors import UnsupportedError
-from kernelsweep.libraries import cudnn, miopen, onednn
+from kernelsweep.libraries import cudnn, miopen, onednn, pytorch
 from kernelsweep.libraries.base import Library, LibrarySpec
-from kernelsweep.ops import OPS
 
 KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
@@ -59,7 +58,7 @@ LIBRARIES = {
         "pytorch.library:PyTorch",
         "pip install 'kernelsweep[torch]'",
         takes_path=False,
-        ops=OPS,
+        ops=pytorch.OPS,
     ),
     KERNEL: Entry(("hip", "cuda", "cpu"), "kernel_file.library:KernelFile"),
     TABLE: Entry(("hip", "cuda", "cpu"), "table_picks:TablePicks"),
@@ -78,11 +77,12 @@ def named_libraries(device_kind: str | None = None) -> list[str]:
 def vendor_libraries(device_kind: str, ops: Collection[str] = ("gemm",)) -> list[str]:
     """What `VENDOR` stands for in a sweep of these ops."""
     others = set(ops) - {"gemm"}
-    # PyTorch's GEMM is one of the vendors' over again.
+    # PyTorch's GEMM is one of the vendors' over again. It is asked for every other op, so that one
+    # which no library has gets an `unsupported` record.
     return [
         name
         for name in named_libraries(device_kind)
-        if any(op in LIBRARIES[name].ops for op in (others if name == PYTORCH else ops))
+        if (others if name == PYTORCH else any(op in LIBRARIES[name].ops for op in ops))
     ]
 
 

@@ -18,6 +18,7 @@ from kernelsweep.libraries.base import (
     LibrarySpec,
     Solution,
 )
+from kernelsweep.libraries.pytorch import MODULES
 from kernelsweep.libraries.pytorch.adapter import ADAPTERS, Step, Tensors
 from kernelsweep.libraries.pytorch.views import TYPES, view
 from kernelsweep.ops.base import Problem, Scalars
@@ -50,8 +51,10 @@ class PyTorch(Library):
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
     def open(self, problem: Problem) -> Catalogue:
-        family = type(problem).__module__.split(".")[2]
-        importlib.import_module(f"{__package__}.{family}")
+        if module := MODULES.get(problem.op):
+            importlib.import_module(f"{__package__}.{module}")
+        if type(problem) not in ADAPTERS:
+            raise UnsupportedError(f"PyTorch has no adapter for {problem.op}")
         if lacking := {t.dtype.name for t in problem.tensors} - TYPES.keys():
             raise UnsupportedError(f"PyTorch is not run with {', '.join(sorted(lacking))}")
         return _Calls(self.device, problem)

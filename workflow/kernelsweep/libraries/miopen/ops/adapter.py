@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
+from kernelsweep.libraries.miopen import MODULES
 from kernelsweep.libraries.miopen.session import Session
 from kernelsweep.ops.base import Problem
 
@@ -25,8 +26,10 @@ def adapter(*ops: type[Problem]) -> Callable[[_Prepare], _Prepare]:
 
 class Chosen(Catalogue):
     def __init__(self, session: Session, problem: Problem) -> None:
-        family = type(problem).__module__.split(".")[2]
-        importlib.import_module(f"{__package__}.{family}")
+        if module := MODULES.get(problem.op):
+            importlib.import_module(f"{__package__}.{module}")
+        if type(problem) not in _ADAPTERS:
+            raise UnsupportedError(f"MIOpen has no {problem.op}")
         self._session, self._solution = session, _ADAPTERS[type(problem)](session, problem)
 
     def heuristic(self) -> list[str]:
