@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelsweep.data.dtypes import Array
 from kernelsweep.data.fill import choose, generator
-from kernelsweep.data.recipes import Recipe
+from kernelsweep.data.recipes import Pattern, Recipe
 from kernelsweep.ops.base import EXACT, Data
 from kernelsweep.ops.conv import sparse
 from kernelsweep.ops.conv.fusion import NORM_TENSORS
@@ -90,7 +90,12 @@ def narrow(conv: Conv, seed: int) -> Data:
     covering = -(-lines.terms // lines.number)
     terms = min(lines.terms, _TILED_TERMS if tiled else most, max(_LEAST_TERMS, covering))
     recipes = {x: _draw(conv, x, _SIGNS, seed) for x in conv.factors}
-    recipes[thinned] = sparse.covering(lines, terms, _stream(conv, thinned, seed))
+    signs = sparse.covering(lines, terms, _stream(conv, thinned, seed))
+    if tiled:
+        [other] = (recipes[x] for x in conv.factors if x != thinned)
+        assert isinstance(other, Pattern)
+        signs = sparse.with_one_full_sum(conv, signs, terms, other)
+    recipes[thinned] = signs
     slack = _TILED_SLACK if tiled else _SLACK
     return Probe(recipes | fused_recipes(conv, seed), exact=True, terms=terms, slack=slack)
 

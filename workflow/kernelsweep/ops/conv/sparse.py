@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kernelsweep.data.dtypes import Array
-from kernelsweep.data.recipes import Recipe
+from kernelsweep.data.recipes import Pattern, Recipe
 from kernelsweep.data.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def lines(conv: Conv, name: str) -> Lines:
     return Lines(tensor, groups, second, first * spatial, (first * second, 1, second))
 
 
-def covering(lines: Lines, terms: int, rng: np.random.Generator) -> Recipe:
+def covering(lines: Lines, terms: int, rng: np.random.Generator) -> Scattered:
     """`terms` in each line. Between them, a group's lines take every place if they can.
 
     If they cannot, they take the first and last places, where kernels have their edge cases, and
@@ -79,6 +79,26 @@ def covering(lines: Lines, terms: int, rng: np.random.Generator) -> Recipe:
         order = rng.permutation(np.concatenate([order[ends], order[~ends]])[:taken])
     dealt = np.resize(order, (lines.number, terms))
     return lines.scattered(np.broadcast_to(dealt, (lines.groups, *dealt.shape)), rng)
+
+
+def with_one_full_sum(conv: Conv, thinned: Scattered, terms: int, other: Pattern) -> Scattered:
+    """The first line takes the signs that it meets in one of its sums, which so reaches `terms`.
+
+    Sums of random signs are too small for an error of 5% to exceed Winograd's slack. The strides
+    must be 1.
+    """
+    outer, inner, *spatial = np.unravel_index(thinned.places[:terms], thinned.tensor.shape)
+    if conv.direction == "bwd_weights":
+        # The tap at which x and dy line up.
+        index = [outer, inner, *spatial]
+    else:
+        # The first whole window of the first image. A draw's first elements ignore what follows.
+        other = replace(other, shape=(1, *other.shape[1:]))
+        taps = [at * step for at, step in zip(spatial, conv.dilation, strict=True)]
+        flipped = [size - 1 - at for size, at in zip(conv.window, taps, strict=True)]
+        index = [0 * outer, inner, *taps] if conv.gathers else [0 * outer, outer, *flipped]
+    met = other.array().reshape(-1)[np.ravel_multi_index(index, other.shape, mode="clip")]
+    return replace(thinned, signs=np.concatenate([met.astype(int), thinned.signs[terms:]]))
 
 
 def one_hot(conv: Conv, name: str, rng: np.random.Generator) -> Recipe:
