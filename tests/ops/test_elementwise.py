@@ -1,5 +1,6 @@
 import pytest
 
+from kernelsweep.data.bounded import Arithmetic
 from kernelsweep.data.modes import Init
 from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
@@ -50,7 +51,7 @@ def test_every_mode_agrees_with_pytorch(template):
 def test_either_slope_is_right_at_a_kink(mode, init):
     problem = problem_from_key(f"activ 4 bwd f32 mode={mode}")
     data = problem.case_data(Init.parse(f"x={init},dy=Two"), 1)
-    dx = problem.results(data, loose=False)["dx"]
+    dx = problem.results(data, Arithmetic.of(problem.dtype, loose=False))["dx"]
     assert (dx.low <= (-2 if mode == "abs" else 0)).all()
     assert (dx.high >= 2).all()
 

@@ -6,7 +6,7 @@ so a formula's bound follows from the formula. An error that is not finite means
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -19,6 +19,8 @@ Operand: TypeAlias = "Bounded | ArrayLike"
 
 _FUNCTION_ULPS = 4
 """CUDA's and ROCm's exp, log, tanh and pow are documented to at most this."""
+_SPARSE_DEPTH = 4
+"""The roundings of a sum that has a dozen terms besides zeros, by the root of their number."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Arithmetic:
     """Whole numbers up to this are exact."""
     largest: float
     loose: bool
+    function_ulps: float = _FUNCTION_ULPS
+    deepest: float = math.inf
 
     @classmethod
     def of(cls, dtype: DType, *, loose: bool) -> Self:
@@ -44,9 +48,24 @@ class Arithmetic:
         unit = ulps * 2.0 ** (1 - used.precision)
         return cls(unit, used.smallest_normal, 2.0**used.precision, wide.largest, loose)
 
+    @classmethod
+    def narrow(cls, dtype: DType) -> Self:
+        """A `loose` kernel on sparse data, where a sum's error stops growing with its length.
+
+        A variance adds n equal terms of about 1 / n^2 of the total, which all round one way. That
+        loses the lesser of n units and 1 / n, so at most the root of a unit.
+
+        In 16 bits, steps round to nearest and functions are good to a whole ulp.
+        """
+        rules = cls.of(dtype, loose=True)
+        if dtype.size > 2:
+            return replace(rules, deepest=rules.unit**-0.5)
+        unit, tiny = rules.unit / 2, dtype.smallest_subnormal
+        return replace(rules, unit=unit, tiny=tiny, function_ulps=2, deepest=_SPARSE_DEPTH)
+
     def depth(self, terms: int) -> float:
         """The roundings that a sum is charged. They seldom agree in sign, hence the root."""
-        return terms if self.loose else min(terms, 8 * math.sqrt(terms))
+        return min(terms, self.deepest) if self.loose else min(terms, 8 * math.sqrt(terms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +182,7 @@ class Bounded:
         """A library function. Its own error is relative to its value plus `floor`."""
         value = function(self.value)
         error = np.maximum(np.abs(function(self.low) - value), np.abs(function(self.high) - value))
-        own = _FUNCTION_ULPS * self.arithmetic.unit * (np.abs(value) + floor)
+        own = self.arithmetic.function_ulps * self.arithmetic.unit * (np.abs(value) + floor)
         return self._step(value, error + own)
 
     def _rescaled(self) -> "Bounded":
@@ -204,6 +223,17 @@ class Bounded:
         pole = (exponent < 0) & (np.abs(self.value) <= self.error)
         return self.within(power.value, np.where(pole, np.inf, power.error + spread))
 
+    def terms(
+        self, name: str, axis: Axes, neutral: float = 0, present: ArrayLike | None = None
+    ) -> "Bounded":
+        """Name the reduction that takes these next. `ops.ends` proves that it can lose no end.
+
+        `sum`, `mean`, `max`, `min` and `@` are proved even without a name. Reductions of one name
+        lose their terms together, as one loop would. A lost term counts as `neutral`. `present`
+        is false for padding; it has this rank, and needs a single axis.
+        """
+        return self
+
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Bounded":
         def total(array: Array) -> Array:
             return np.asarray(array.sum(axis, keepdims=keepdims))
@@ -221,7 +251,8 @@ class Bounded:
         mean = total / terms
         # A running mean, as in Welford's method, rounds even where a plain sum would not.
         size = np.abs(self.value).mean(axis, keepdims=keepdims)
-        running = min(terms, 8 * math.sqrt(terms)) * self.arithmetic.unit * size
+        rules = self.arithmetic
+        running = min(terms, 8 * math.sqrt(terms), rules.deepest) * rules.unit * size
         return self.within(mean.value, np.maximum(mean.error, running))
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Bounded":

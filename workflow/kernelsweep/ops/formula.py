@@ -1,8 +1,8 @@
 """The base of the ops that are stated as keys, tensors and a formula. `indexing/glu.py` is one."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,14 +11,17 @@ import numpy as np
 from kernelsweep.data.bounded import Arithmetic, Bounded
 from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.expected import Claim, Expected
-from kernelsweep.data.fill import choose, fill, generator
+from kernelsweep.data.fill import choose, fill
 from kernelsweep.data.modes import Init
-from kernelsweep.data.recipes import Given, Recipe
 from kernelsweep.data.tensor import Tensor, packed_strides
 from kernelsweep.ops.base import EXACT, Data, ParameterError, Problem, Scalars
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends import probe as ends_probe
+from kernelsweep.ops.ends.spikes import BOTH
 from kernelsweep.ops.flags import Command
 from kernelsweep.ops.keys import Key, Shape, element_type, key, word
 from kernelsweep.ops.parameters import WORKSPACE, format_bytes
+from kernelsweep.store.words import ENDS
 
 Values = Mapping[str, Bounded]
 """By tensor name, each in its tensor's shape."""
@@ -28,27 +31,8 @@ _HEADLINE = ("shape", "direction", "dtype")
 _WHOLE_NUMBERS = (-3, -2, -1, 1, 2, 3)
 _LOOSEST = 1 / 8
 """Of an output's largest element. Worst cases in 16 bits would soon excuse any value at all."""
-
-
-@dataclass(frozen=True)
-class _Narrow(Data):
-    """Most formulas round on any data. On whole numbers the loose bound is at its tightest."""
-
-
-@dataclass(frozen=True)
-class Draw:
-    """One data set's values, which depend on a tensor's name but not on the direction."""
-
-    problem: "Formula"
-    seed: int
-    recipe: Callable[[str, DType, Shape, np.random.Generator], Recipe]
-
-    def rng(self, name: str) -> np.random.Generator:
-        return generator(self.seed, self.problem.data_key, name)
-
-    def __call__(self, name: str, shape: Shape, dtype: DType | None = None) -> Bounded:
-        recipe = self.recipe(name, dtype or self.problem.dtype, shape, self.rng(name))
-        return Bounded.exactly(recipe.array(), Arithmetic.of(self.problem.dtype, loose=False))
+_LOOSEST_AT_ENDS = 1 / 40
+"""Six roundings to bf16, all the same way. With the output's own, it is still well under 5%."""
 
 
 class Formula(Problem):
@@ -58,6 +42,8 @@ class Formula(Problem):
     fixed: ClassVar[Mapping[str, str]] = {}
     ignored: ClassVar[tuple[str, ...]] = ()
     """With the keys' flags, these three make its `Command`, unless it states `commands` itself."""
+    likely_share: ClassVar[float] = 1
+    """How much of its worst-case error a 16-bit kernel is always allowed on an `ends` probe."""
 
     dtype: DType = key(element_type())
     workspace: int = key(replace(WORKSPACE, default=2**28))
@@ -157,49 +143,69 @@ class Formula(Problem):
         return sum(t.elements * t.dtype.size * (1 + (t.role == "inout")) for t in self.tensors)
 
     @property
+    def end_probes(self) -> Mapping[str, Sequence[str]]:
+        """By name, the ends of each reduction whose loss the probe must show."""
+        return {ENDS: BOTH}
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """The inputs that give each reduction's `ends` a large share; `ends.spikes` makes such.
+
+        The others are dense and near 1 in size. That is enough for short sums, and leaves long
+        ones `inconclusive`.
+        """
+        return {}
+
+    @property
+    def exempt_reductions(self) -> Collection[str]:
+        """Those that `compute` names but a kernel need not have, such as an earlier pass's."""
+        return ()
+
+    @property
     def probes(self) -> tuple[str, ...]:
-        return EXACT, "uniform"
+        return EXACT, "uniform", *self.end_probes
 
     def probe(self, name: str, seed: int) -> Data:
+        if name in self.end_probes:
+            return ends_probe.build(self, name, seed)
+        return self.dense_probe(name, seed)
+
+    def dense_probe(self, name: str, seed: int) -> Data:
+        """`exact` or `uniform`."""
         if name == EXACT:
-            return self._data(Draw(self, seed, lambda _, *rest: choose(_WHOLE_NUMBERS, *rest)))
-        return self._data(Draw(self, seed, lambda _, *rest: fill("Uniform", *rest)))
+            return Data(Draw(self, seed, lambda _, *rest: choose(_WHOLE_NUMBERS, *rest)).recipes())
+        return Data(Draw(self, seed, lambda _, *rest: fill("Uniform", *rest)).recipes())
 
     def case_data(self, init: Init, seed: int) -> Data:
-        return self._data(Draw(self, seed, lambda name, *rest: fill(init.mode(name), *rest)))
+        return Data(Draw(self, seed, lambda name, *rest: fill(init.mode(name), *rest)).recipes())
 
     def narrow_scalars(self, scalars: Scalars) -> Scalars:
         return scalars
 
     def narrow_probe(self, scalars: Scalars, seed: int) -> Data:
-        return _Narrow(self.probe(EXACT, seed).recipes)
+        return self.probe(self.probes[-1], seed)
 
-    def _data(self, draw: Draw) -> Data:
-        with np.errstate(all="ignore"):
-            special = self.special_inputs(draw)
-        recipes: dict[str, Recipe] = {}
-        for t in (tensor for tensor in self.tensors if tensor.role != "out"):
-            if (made := special.get(t.name)) is None:
-                recipes[t.name] = draw.recipe(t.name, t.dtype, t.shape, draw.rng(t.name))
-            else:
-                values = made.value if isinstance(made, Bounded) else made
-                recipes[t.name] = Given(t.dtype.real_elements(np.reshape(values, t.shape)))
-        return Data(recipes)
-
-    def results(self, data: Data, *, loose: bool) -> Values:
-        arithmetic = Arithmetic.of(self.dtype, loose=loose)
+    def results(self, data: Data, arithmetic: Arithmetic) -> Values:
         with np.errstate(all="ignore"):
             return self.compute({x: Bounded.exactly(a, arithmetic) for x, a in data.arrays.items()})
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
-        tight = self.results(data, loose=False)
-        wide = self.results(data, loose=True) if loose or isinstance(data, _Narrow) else {}
+        wide: Values = {}
+        share = _LOOSEST
+        if isinstance(data, ends_probe.Ends):
+            if data.expected:
+                return data.expected
+            wide, share = self.results(data, Arithmetic.narrow(self.dtype)), _LOOSEST_AT_ENDS
+        elif loose:
+            wide = self.results(data, Arithmetic.of(self.dtype, loose=True))
+        tight = self.results(data, Arithmetic.of(self.dtype, loose=False))
+        if isinstance(data, ends_probe.Ends) and self.dtype.size == 2:
+            tight = {x: a.within(a.value, a.error * self.likely_share) for x, a in tight.items()}
         outputs = (tensor for tensor in self.tensors if tensor.role != "in")
         with np.errstate(all="ignore"):
-            return {t.name: _expected(t, tight[t.name], wide.get(t.name)) for t in outputs}
+            return {t.name: _expected(t, tight[t.name], wide.get(t.name), share) for t in outputs}
 
 
-def _expected(tensor: Tensor, tight: Bounded, loose: Bounded | None) -> Expected:
+def _expected(tensor: Tensor, tight: Bounded, loose: Bounded | None, share: float) -> Expected:
     value, error = tight.value.reshape(tensor.shape), tight.error.reshape(tensor.shape)
     known = np.isfinite(value) & np.isfinite(error)
     scale = float(np.abs(value).max(initial=0, where=known))
@@ -207,7 +213,7 @@ def _expected(tensor: Tensor, tight: Bounded, loose: Bounded | None) -> Expected
     known &= error <= max(scale, 1)
     if loose is not None and tensor.dtype.kind == "float":
         wide = loose.stored(tensor.dtype).error.reshape(tensor.shape)
-        error = np.maximum(error, np.fmin(wide, _LOOSEST * (scale or 1)))
+        error = np.maximum(error, np.fmin(wide, share * (scale or 1)))
     elif loose is not None:
         error = np.fmax(error, np.fmin(loose.error.reshape(tensor.shape), scale))
     claims = np.where(known, Claim.BETWEEN, Claim.NOTHING).astype(np.uint8)

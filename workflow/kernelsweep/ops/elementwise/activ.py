@@ -1,15 +1,18 @@
 """Activation functions."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
+from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, real, sizes
 from kernelsweep.ops.parameters import choice
 
@@ -96,6 +99,14 @@ class Activ(Formula):
 
     def special_inputs(self, draw: Draw) -> Values:
         return {"y": self._function(draw("x", self.shape))} if self.direction == "bwd" else {}
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """The first and last elements are below 1, and must be below the cap to have a slope.
+
+        No element is at the cap, where either slope is right.
+        """
+        cap = self.alpha * 15 / 16
+        return {"x": draw("x", self.shape).value * cap} if self.mode == "clipped_relu" else {}
 
     def compute(self, given: Values) -> Values:
         x = given["x"]

@@ -1,14 +1,15 @@
 """Dropout with a given mask."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
+from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, real, sizes
 
 
@@ -48,6 +49,11 @@ class Dropout(Formula):
 
     def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
         return {"mask": draw.rng("mask").random(self.shape) >= self.rate}
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        mask = self.special_inputs(draw)["mask"]
+        mask.flat[[0, -1]] = True
+        return {"mask": mask}
 
     def compute(self, given: Values) -> Values:
         source, _, result = (tensor.name for tensor in self.tensors)

@@ -1,11 +1,20 @@
 """The rectifier whose slope below zero is learnt."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    SUMMED,
+    spikes,
+)
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, sizes
@@ -61,10 +70,20 @@ class Prelu(Formula):
             self.tensor("dweight", "out", (self.weights,)),
         )
 
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        if self.direction == "fwd":
+            return {}
+        summed = [d for d in range(len(self.shape)) if d != 1 or not self.per_channel]
+        heights = spikes(self.shape, summed, SUMMED, draw.rng("x"))
+        x, dy = (draw(name, self.shape).value for name in ("x", "dy"))
+        # Only a negative `x` adds to `dweight`.
+        return {"x": np.where(heights > 0, -heights, np.abs(x)), "dy": np.where(heights > 0, 1, dy)}
+
     def compute(self, given: Values) -> Values:
         x = given["x"].reshape(self.shape[0], self.weights, -1)
         weight = given["weight"].reshape(-1, 1)
         if self.direction == "fwd":
             return {"y": x.if_positive(x, x * weight)}
         dy = given["dy"].reshape(*x.shape)
-        return {"dx": dy * x.if_positive(1, weight), "dweight": (dy * x.minimum(0)).sum((0, 2))}
+        dweight = (dy * x.minimum(0)).terms("dweight", (0, 2)).sum((0, 2))
+        return {"dx": dy * x.if_positive(1, weight), "dweight": dweight}

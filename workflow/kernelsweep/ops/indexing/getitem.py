@@ -1,6 +1,7 @@
 """The gradient of indexing."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -10,8 +11,12 @@ from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    spikes,
+)
 from kernelsweep.ops.flags import bases
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import (
     Shape,
     integer,
@@ -162,8 +167,14 @@ class GetItem(Formula):
             for name, dim in self.indexed.items()
         }
 
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """About four terms for each element of `dx`."""
+        targets = math.prod(self._window_shape[dim] for dim in self.indexed.values())
+        count = min(self.indices, 4 * targets)
+        return {"dy": spikes(self.tensors[0].shape, (self.dim,), count, draw.rng("dy"))}
+
     def compute(self, given: Values) -> Values:
-        dy, dims = given["dy"], list(self.indexed.values())
+        dy, dims = given["dy"].terms("the indices", self.dim), list(self.indexed.values())
         index = tuple(given[name].value.astype(np.intp) for name in self.indexed)
 
         def scattered(slices: Array) -> Array:
@@ -173,6 +184,6 @@ class GetItem(Formula):
             return total
 
         # Atomic adds come in any order, and each rounds a sum no larger than that of the sizes.
-        adds = np.maximum(scattered(np.ones(dy.shape)) - 1, 0)
+        adds = np.maximum(scattered(dy.value != 0) - 1, 0)
         error = adds * dy.arithmetic.unit * scattered(np.abs(dy.value))
         return {"dx": dy.within(scattered(dy.value), error)}

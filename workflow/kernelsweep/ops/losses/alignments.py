@@ -1,9 +1,15 @@
 """Sums over all the ways in which one sample's labels can be aligned with its steps."""
 
+import math
+
 import numpy as np
 
 from kernelsweep.data.bounded import Bounded
 from kernelsweep.data.dtypes import Array
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+    spike_rows,
+)
 
 _ROUNDINGS_PER_STEP = 2
 """Of a running logarithm: as the paths that meet are added, and as the step's own term is."""
@@ -56,3 +62,23 @@ def align(log_probabilities: Bounded, labels: Array, blank: int) -> tuple[Bounde
     additions = rules.depth(len(states)) * rules.unit * (abs(whole) + _FUNCTION_SIZE)
     value = by_class(shares.value)
     return -logarithm(whole), given.within(value, by_class(shares.error) + additions * value)
+
+
+def end_logits(
+    labels: Array, blank: int, steps: int, classes: int, rng: np.random.Generator
+) -> Array:
+    """Steps x classes, for an `ends` probe. One path is all but certain, except at a few steps.
+
+    Those few make up the loss. At the first and the last, the blank is as likely as the label,
+    so that both ways to start and both ways to finish count.
+    """
+    path = np.insert(labels, 1 + np.flatnonzero(labels[1:] == labels[:-1]), blank)
+    spare = np.concatenate([[0, len(path) - 1], rng.integers(len(path), size=steps)])
+    path = np.repeat(path, 1 + np.bincount(spare[: steps - len(path)], minlength=len(path)))
+    unlikely = -math.ceil(math.log(16 * steps * classes))
+    logits = np.full((steps, classes), float(unlikely))
+    unsure = np.flatnonzero(spike_rows(1, (steps,), SQUARED, rng))
+    heights = spike_rows(len(unsure), (classes,), SQUARED, rng)
+    logits[unsure] = np.where(heights > 0, heights / 8, unlikely)
+    logits[np.arange(steps), path] = logits[[0, -1], blank] = 0
+    return logits

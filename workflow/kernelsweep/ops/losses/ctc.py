@@ -1,6 +1,6 @@
 """Connectionist temporal classification."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -9,15 +9,17 @@ from kernelsweep.data.bounded import Bounded, stack
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, integers, key, parse_integer, parse_integers, word
 from kernelsweep.ops.lengths import full_list, shortest_list, total
-from kernelsweep.ops.losses.alignments import align
+from kernelsweep.ops.losses.alignments import align, end_logits
 from kernelsweep.ops.parameters import choice
 
 LOGITS, LOG_PROBABILITIES = "logits", "log_probabilities"
 _BATCH, _CLASSES = "-n/batchsize=4", "-c/num_class=9"
+_MAXIMUM = "the maximum"
 
 
 def _listed(lengths: str, batch: str) -> str:
@@ -31,8 +33,8 @@ def _blank(blank: str, labels: str) -> int:
 
 
 def _log_softmax(x: Bounded) -> Bounded:
-    shifted = x - x.max(-1, keepdims=True)
-    return shifted - shifted.exp().sum(-1, keepdims=True).log()
+    shifted = x - x.terms(_MAXIMUM, -1, -np.inf).max(-1, keepdims=True)
+    return shifted - shifted.exp().terms("the sum over classes", -1).sum(-1, keepdims=True).log()
 
 
 class Ctc(Formula):
@@ -130,6 +132,20 @@ class Ctc(Formula):
             return {"labels": labels}
         return {"labels": labels, "x": _log_softmax(draw("x", self.shape))}
 
+    @property
+    def exempt_reductions(self) -> Collection[str]:
+        """The result is the same whatever is subtracted first."""
+        return (_MAXIMUM,)
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        rng, x = draw.rng("labels"), np.zeros(self.shape)
+        labels = [self._labels(*sample, rng) for sample in self.samples]
+        for sample, (steps, _) in enumerate(self.samples):
+            x[:steps, sample] = end_logits(labels[sample], self.blank, steps, self.classes, rng)
+        if self.mode == LOG_PROBABILITIES:
+            x -= np.logaddexp.reduce(x, -1, keepdims=True)
+        return {"x": x, "labels": np.concatenate(labels)}
+
     def compute(self, given: Values) -> Values:
         logarithms = _log_softmax(given["x"]) if self.mode == LOGITS else given["x"]
         ends = np.cumsum([count for _, count in self.samples])
@@ -137,7 +153,7 @@ class Ctc(Formula):
         losses, value, error = [], np.zeros(self.shape), np.zeros(self.shape)
         for sample, (steps, _) in enumerate(self.samples):
             own = logarithms[:steps, sample]
-            loss, shares = align(own, labels[sample], self.blank)
+            loss, shares = align(own.terms("the steps", 0), labels[sample], self.blank)
             probabilities = own.exp()
             dx = probabilities - shares
             if self.mode == LOG_PROBABILITIES:

@@ -1,7 +1,7 @@
 """The margin losses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -12,19 +12,30 @@ from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+    SUMMED,
+    gain,
+    spike_rows,
+    spikes,
+)
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, integers, key, parse_shape, real, sizes, word
 from kernelsweep.ops.parameters import choice, switch
 
 _REDUCTION = choice("How the losses are combined.", "reduction", ["none", "sum", "mean"])
 _STRIDED = codes(True, False)
 """From the driver's `contiguous`."""
+_NO_LOSS = 32
+"""An `x` times `target` whose soft margin loss is too small to add up to anything."""
 
 
 def _reduced(losses: Bounded, reduction: str) -> Bounded:
     if reduction == "none":
         return losses
+    losses = losses.terms("the sum of the losses", None)
     return losses.sum() if reduction == "sum" else losses.mean()
 
 
@@ -90,6 +101,16 @@ class SoftMarginLoss(Formula):
     def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
         return {"target": 2 * draw.rng("target").integers(2, size=self.shape, dtype=np.int8) - 1}
 
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        if self.direction == "bwd" or self.reduction == "none":
+            # A gradient that is divided by the size must not underflow.
+            size = min(math.prod(self.shape), 2**14) if self.reduction == "mean" else 1
+            return {"dy": draw("dy", self.shape).value * size}
+        heights = spikes(self.shape, range(len(self.shape)), SUMMED, draw.rng("x"))
+        # exp(11) is just within f16.
+        margins = np.where(heights > 0, -heights * 7 / 8, _NO_LOSS)
+        return {"x": margins * self.special_inputs(draw)["target"]}
+
     def compute(self, given: Values) -> Values:
         power = (-given["x"] * given["target"]).exp()
         # Libraries follow the formula as it is written, and overflow where this power does.
@@ -141,10 +162,25 @@ class MultiMarginLoss(Formula):
     def special_inputs(self, draw: Draw) -> Mapping[str, Array]:
         return {"target": draw.rng("target").integers(self.shape[1], size=self.shape[0])}
 
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """A few classes come within the margin, and in only a few samples if these are added up."""
+        (batch, classes), rng = self.shape, draw.rng("x")
+        if classes == 1:
+            return {}
+        heights = spike_rows(batch, (classes - 1,), SQUARED, rng) * gain(classes)
+        if self.reduction != "none":
+            heights *= spike_rows(1, (batch,), SQUARED, rng).T > 0
+        target = rng.integers(1, max(2, classes - 1), batch)
+        x, others = np.zeros(self.shape), np.arange(classes) != target[:, np.newaxis]
+        x[others] = (np.where(heights > 0, heights, -4 - abs(self.margin)) - self.margin).ravel()
+        weight = np.abs(draw("weight", (classes,)).value) / 4 + 1
+        return {"x": x, "target": target, "weight": weight}
+
     def compute(self, given: Values) -> Values:
         batch, classes = self.shape
         x, target = given["x"], given["target"].value.astype(int)[:, np.newaxis]
         own = x[np.arange(batch)[:, np.newaxis], target]
         terms = (self.margin - own + x).maximum(0) ** self.p * given["weight"][target] / classes
-        losses = terms.where(np.arange(classes) != target, 0).sum(1)
+        others = np.arange(classes) != target
+        losses = terms.where(others, 0).terms("the sum over classes", 1, present=others).sum(1)
         return {"y": _reduced(losses, self.reduction)}

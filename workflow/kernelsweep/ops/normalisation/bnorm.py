@@ -1,21 +1,33 @@
 """Batch normalisation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from kernelsweep.data.bounded import Bounded
-from kernelsweep.data.dtypes import DTYPES, DType
+from kernelsweep.data.dtypes import DTYPES, Array, DType
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION, LAYOUT, memory_order, read_sizes, require_rank
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    faint,
+    gain,
+)
 from kernelsweep.ops.flags import codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, element_type, key, sizes
-from kernelsweep.ops.normalisation.statistics import EPS, moments, reciprocal_deviation
+from kernelsweep.ops.normalisation.statistics import (
+    EPS,
+    MEAN,
+    VARIANCE,
+    moment_spikes,
+    moments,
+    reciprocal_deviation,
+)
 from kernelsweep.ops.parameters import choice, switch
 
 _PASS_FLAGS = ("-F/forw=0", "-b/back=0")
@@ -162,6 +174,20 @@ class BatchNorm(Formula):
             return {"mean": mean, "rstd": reciprocal_deviation(variance, self.eps)}
         return {"running_var": abs(draw("running_var", self.stats_shape, self.stats))}
 
+    @property
+    def exempt_reductions(self) -> Collection[str]:
+        return (MEAN, VARIANCE) if self.direction == "bwd" and self.save else ()
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        if self.running == "read":
+            return {}
+        x = moment_spikes(self.shape, self.axes, draw.rng("x"))
+        names = ("bias", "running_mean", "running_var")
+        added = {name: faint(np.abs(draw(name, self.stats_shape).value)) for name in names}
+        # A `dy` in proportion to `x` would cancel in `dx`, and a large `dbias` would hide the mean.
+        heights = np.abs(x) / gain(self.count)
+        return {"x": x, "dy": np.where(heights % 2, heights, -heights / 2), **added}
+
     def compute(self, given: Values) -> Values:
         if self.running == "read":
             mean, variance = given["running_mean"], given["running_var"]
@@ -183,11 +209,12 @@ class BatchNorm(Formula):
 
     def _backward(self, given: Values, mean: Bounded, rstd: Bounded) -> Values:
         x, dy = given["x"], given["dy"]
-        dbias = dy.sum(self.axes, keepdims=True)
+        dbias = dy.terms("dbias", self.axes).sum(self.axes, keepdims=True)
         # Every term shares the statistics' errors, so these are applied to the sum. Term by term,
         # they would add up to more than the sum itself.
         true_mean, true_rstd = x.within(mean.value, 0), x.within(rstd.value, 0)
-        total = (dy * (x - true_mean) * true_rstd).sum(self.axes, keepdims=True)
+        products = dy * (x - true_mean) * true_rstd
+        total = products.terms("dweight", self.axes).sum(self.axes, keepdims=True)
         shift = x.within(np.zeros(mean.shape), mean.error)
         dweight = (total - shift * dbias * true_rstd) * (rstd / true_rstd)
         inner = dy - dbias / self.count - (x - mean) * rstd * dweight / self.count

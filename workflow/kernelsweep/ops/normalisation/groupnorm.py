@@ -1,10 +1,16 @@
 """Group normalisation."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import read_sizes, require_rank
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    faint,
+)
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, sizes
@@ -13,6 +19,7 @@ from kernelsweep.ops.normalisation.statistics import (
     EPS,
     EPS_FLAG,
     FORWARD,
+    moment_spikes,
     moments,
     read_forward,
     reciprocal_deviation,
@@ -51,6 +58,12 @@ class GroupNorm(Formula):
             self.tensor("y", "out", self.shape),
             *(self.tensor(name, "out", (n, self.groups)) for name in ("mean", "rstd")),
         )
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        n, c, *spatial = self.shape
+        grouped = (n, self.groups, c // self.groups, *spatial)
+        x = moment_spikes(grouped, tuple(range(2, len(grouped))), draw.rng("x"))
+        return {"x": x, "bias": faint(draw("bias", (c,)).value)}
 
     def compute(self, given: Values) -> Values:
         n, c = self.shape[:2]

@@ -1,20 +1,30 @@
 """Layer normalisation, with a fused addition, and in T5's form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
+
 from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.channels import DIRECTION, read_directions, read_sizes, read_tensor
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+    faint,
+    spike_rows,
+)
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, sizes
 from kernelsweep.ops.normalisation.statistics import (
     AFFINE,
     EPS,
     EPS_FLAG,
     FORWARD,
+    moment_spikes,
     moments,
     read_forward,
     reciprocal_deviation,
@@ -66,6 +76,12 @@ class LayerNorm(Formula):
             *(self.tensor(name, "out", outer) for name in ("mean", "rstd")),
         )
 
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        x = moment_spikes(self.shape, tuple(range(self.dim, len(self.shape))), draw.rng("x"))
+        dense = {name: np.rint(2 * draw(name, self.shape).value) for name in self.addends[1:]}
+        bias = faint(draw("bias", self.shape[self.dim :]).value)
+        return {"x": x - sum(dense.values()), **dense, "bias": bias}
+
     def compute(self, given: Values) -> Values:
         x = sum((given[name] for name in self.addends[1:]), given["x"])
         mean, variance = moments(x, tuple(range(self.dim, len(self.shape))))
@@ -116,7 +132,18 @@ class T5LayerNorm(Formula):
         return *inputs, self.tensor("dx", "out", self.shape), *dweight
 
     def _rstd(self, x: Bounded) -> Bounded:
-        return reciprocal_deviation((x * x).mean(-1, keepdims=True), self.eps)
+        squares = (x * x).terms("the mean square", -1)
+        return reciprocal_deviation(squares.mean(-1, keepdims=True), self.eps)
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        x = moment_spikes(self.shape, (len(self.shape) - 1,), draw.rng("x"))
+        if self.direction == "fwd":
+            return {"x": x}
+        # Only a few rows add to `dweight`. Where `x` is 0, `dy` adds to no sum and can be dense.
+        outer = self.shape[:-1]
+        rows = spike_rows(1, outer, SQUARED, draw.rng("rows")).reshape(*outer, 1)
+        dy = np.where(x == 0, draw("dy", self.shape).value, rows / 4)
+        return {"x": x, "dy": dy, "weight": np.abs(draw("weight", self.shape[-1:]).value) / 4 + 1}
 
     def special_inputs(self, draw: Draw) -> Mapping[str, Bounded]:
         return {"rstd": self._rstd(draw("x", self.shape))} if self.direction == "bwd" else {}
@@ -127,6 +154,7 @@ class T5LayerNorm(Formula):
         if self.direction == "fwd":
             return {"y": x * rstd * weight, "rstd": rstd}
         rstd, scaled = rstd.stored(self.dtype), given["dy"] * weight
-        along = (scaled * x).mean(-1, keepdims=True) * rstd * rstd * rstd
-        dweight = (given["dy"] * x * rstd).reshape(-1, self.shape[-1]).sum(0)
+        along = (scaled * x).terms("the mean of x dy", -1).mean(-1, keepdims=True)
+        along = along * rstd * rstd * rstd
+        dweight = (given["dy"] * x * rstd).reshape(-1, self.shape[-1]).terms("dweight", 0).sum(0)
         return {"dx": scaled * rstd - x * along, "dweight": dweight}

@@ -1,15 +1,29 @@
 """Softmax and its logarithm."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.channels import DIRECTION, NCHW_FLAGS, read_directions, require_rank
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+    SUMMED,
+    faint,
+    spikes,
+)
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, key, real, sizes
 from kernelsweep.ops.parameters import choice
+
+_MAXIMUM, _DENOMINATOR = "the maximum", "the sum of exponentials"
+_NEGLIGIBLE = -28
+"""A logit of which a billion have less weight than one rounding to bf16."""
 
 
 class Softmax(Formula):
@@ -63,11 +77,29 @@ class Softmax(Formula):
     def special_inputs(self, draw: Draw) -> Mapping[str, Bounded]:
         return {"y": self._forward(draw("x", self.shape))} if self.direction == "bwd" else {}
 
-    def _total(self, terms: Bounded) -> Bounded:
-        return terms.sum(self.axes, keepdims=True)
+    @property
+    def exempt_reductions(self) -> Collection[str]:
+        """The result is the same whatever is subtracted first."""
+        return (_MAXIMUM, _DENOMINATOR) if self.direction == "bwd" else (_MAXIMUM,)
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """A few logits have all the weight. A logarithm blurs their shares, so it gets fewer."""
+        plain = self.direction == "fwd" and self.algorithm != "log"
+        heights = spikes(self.shape, self.axes, SUMMED if plain else SQUARED, draw.rng("x"))
+        rest = _NEGLIGIBLE + 2 * draw("x", self.shape).value
+        inputs = {"x": np.where(heights > 0, (heights - 8) / (16 if plain else 8), rest)}
+        if self.direction == "bwd":
+            # Signs differ, or `dy` would all but cancel against its own mean.
+            inputs["dy"] = np.where(heights % 2, heights, -heights / 4)
+        if self.beta:
+            inputs[self.output] = faint(draw(self.output, self.shape).value)
+        return inputs
+
+    def _total(self, terms: Bounded, name: str = _DENOMINATOR) -> Bounded:
+        return terms.terms(name, self.axes).sum(self.axes, keepdims=True)
 
     def _forward(self, x: Bounded) -> Bounded:
-        top = x.max(self.axes, keepdims=True)
+        top = x.terms(_MAXIMUM, self.axes, -np.inf).max(self.axes, keepdims=True)
         powers = (x - top).exp()
         if self.algorithm == "log":
             return x - (top + self._total(powers).log())
@@ -79,8 +111,8 @@ class Softmax(Formula):
 
     def _backward(self, y: Bounded, dy: Bounded) -> Bounded:
         if self.algorithm == "log":
-            return dy - y.exp() * self._total(dy)
-        return y * (dy - self._total(y * dy))
+            return dy - y.exp() * self._total(dy, "the sum of dy")
+        return y * (dy - self._total(y * dy, "the sum of y dy"))
 
     def compute(self, given: Values) -> Values:
         result = self._forward(given["x"])

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -13,8 +13,9 @@ from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.recipes import Given
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import EXACT, Data, ParameterError
+from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.flags import codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, real, sizes
 from kernelsweep.ops.parameters import switch
 
@@ -88,9 +89,9 @@ class Optimiser(Formula):
             inputs[name] = size / (1 + size)
         return inputs
 
-    def probe(self, name: str, seed: int) -> Data:
+    def dense_probe(self, name: str, seed: int) -> Data:
         """Sized so that rounding hides neither the step in `param` nor an unscaled gradient."""
-        data = super().probe(name, seed)
+        data = super().dense_probe(name, seed)
         factors = {"grad": float(self.grad_scale)} if self.amp else {}
         factors |= {"param": self.lr} if name == EXACT and self.lr else {}
         recipes = dict(data.recipes)
@@ -99,6 +100,23 @@ class Optimiser(Formula):
             values = recipes[tensor.name].array().astype(np.float64) * factor
             recipes[tensor.name] = Given(tensor.dtype.real_elements(values))
         return Data(recipes)
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """The step about doubles each part of the state, so none is right if left as it was."""
+        grad = draw("grad", self.shape).value
+        least = 8 * self.dtype.smallest_normal
+
+        def state(name: str, size: Array) -> Array:
+            return np.asarray(size * np.abs(draw(name, self.shape).value))
+
+        second = np.minimum(grad * grad, 1 / 2) * (1 - self.beta2)
+        unscaled = min(1, _PROBE_FACTORS[1] / self.grad_scale) if self.amp else 1
+        return {
+            "grad": grad * unscaled * (self.grad_scale if self.amp else 1),
+            "param": state("param", -np.sign(grad) * max(self.lr, least) / 4),
+            "exp_avg": state("exp_avg", grad * unscaled * (1 - self.beta1) / 4),
+            **{x: state(x, second * unscaled**2) for x in self.state if x.endswith("_sq")},
+        }
 
     def compute(self, given: Values) -> Values:
         if self.found_inf:

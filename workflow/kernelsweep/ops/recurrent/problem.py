@@ -1,7 +1,7 @@
 """What `rnn` and `rnn_seq` share: most keys, the tensors, the data and the reference."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -12,13 +12,17 @@ from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    spike_rows,
+)
 from kernelsweep.ops.flags import codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, parse_integer
 from kernelsweep.ops.lengths import full_list, shortest_list, total
 from kernelsweep.ops.parameters import choice, switch
-from kernelsweep.ops.recurrent.reference import Network
-from kernelsweep.ops.recurrent.weights import GATES, Block, Part, blocks, envelope
+from kernelsweep.ops.recurrent.reference import DATA_SUMS, FORWARD_SUMS, Network
+from kernelsweep.ops.recurrent.weights import GATES, Block, Part, blocks, end_weights, envelope
 
 PACKED, STEP_MAJOR, BATCH_MAJOR = "packed", "TNC", "NTC"
 _DIRECTIONS = ["fwd", "bwd_data", "bwd_weights"]
@@ -40,6 +44,9 @@ class Recurrent(Formula):
     }
     # The driver reads the first nowhere, and the others only with dropout.
     ignored: ClassVar = ("-f/datatype=1", "-P/dropout=0.0", "-L/seed_low=0", "-M/seed_high=0")
+    # The worst case charges a whole ulp, always with one sign, to each of dozens of stored gates.
+    # Rounding to nearest halves that, and signs that differ more than halve it again.
+    likely_share: ClassVar = 1 / 4
 
     direction: str = key(
         choice("The pass.", "direction", _DIRECTIONS), "-F/forw=0", read=_directions
@@ -151,6 +158,31 @@ class Recurrent(Formula):
         limits = np.concatenate([envelope(x, self.hidden_size, rng) for x in self.blocks.values()])
         drawn = draw("w", limits.shape).value
         return {"w": drawn / np.abs(drawn).max(initial=1, where=np.isfinite(drawn)) * limits}
+
+    @property
+    def exempt_reductions(self) -> Collection[str]:
+        """Each pass is given the results of those before it."""
+        earlier = {"fwd": (), "bwd_data": FORWARD_SUMS, "bwd_weights": FORWARD_SUMS + DATA_SUMS}
+        return earlier[self.direction]
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """Positive and below 1, so that nothing cancels and no gate saturates."""
+        rng, given = draw.rng("w"), (t for t in self.tensors if t.role == "in" and t.name != "w")
+        inputs = {t.name: np.abs(draw(t.name, t.shape).value) / 4 + 3 / 8 for t in given}
+        parts = [end_weights(block, self.hidden_size, rng) for block in self.blocks.values()]
+        if self.mode == "gru" and self.direction != "fwd":
+            # Gradients have 1 - new^2 and old - new as factors, and neither should cancel.
+            inputs["x"] /= 2
+            inputs["hx"] *= -1
+        if self.direction == "bwd_weights":
+            # `dw` is a sum over all steps and samples, so only a few of them get a gradient.
+            rows = np.zeros(self.live.shape)
+            rows[self.live] = spike_rows(1, (self.rows,), 4, rng)[0] / 8
+            rows[0, -1] = rows[self.sample_lengths[0] - 1, 0] = 1 / 2
+            inputs["dy"] *= self._laid_out(rows[..., np.newaxis])
+            for state in self.states:
+                inputs[f"d{state}y"] *= rows.max(0)[:, np.newaxis] / 4
+        return {**inputs, "w": np.concatenate(parts)}
 
     def _padded(self, sequence: Array) -> Array:
         """From the layout to steps x batch x width, with zeros in the padding."""

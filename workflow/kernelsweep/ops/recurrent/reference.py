@@ -9,6 +9,9 @@ from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.ops.recurrent.cells import CELLS, Backward, Gradients, State
 from kernelsweep.ops.recurrent.weights import GATES, Part
 
+FORWARD_SUMS = "the input product", "the hidden product"
+DATA_SUMS = _TO_STATE, _TO_INPUT, _WAYS = "the sum for dh", "the sum for dx", "the sum of both ways"
+
 
 def _flat(sequence: Bounded) -> Bounded:
     return sequence.reshape(-1, sequence.shape[-1])
@@ -32,7 +35,7 @@ class _Run:
 
     def _projected(self, name: str, rows: Bounded) -> Bounded:
         if name in self._weights:
-            rows = rows @ self._weights[name].transpose(1, 0)
+            rows = rows.terms(f"the {name} product", 1) @ self._weights[name].transpose(1, 0)
         else:
             rows = concatenate([rows] * len(GATES[self._mode]), 1)
         if (bias := self._weights.get(f"{name}_bias")) is not None:
@@ -60,7 +63,8 @@ class _Run:
         found: dict[int, Gradients] = {}
         for t in reversed(self._times):
             found[t] = step = self._backward[t]((state[0] + dy[t], *state[1:]))
-            dh = step.state[0] + step.from_hidden.stored(self._dtype) @ self._weights["hidden"]
+            gates = step.from_hidden.stored(self._dtype).terms(_TO_STATE, 1)
+            dh = step.state[0] + gates @ self._weights["hidden"]
             new = tuple(each.stored(self._dtype) for each in (dh, *step.state[1:]))
             state = self._advanced(t, new, state)
         self._gates = {
@@ -68,16 +72,20 @@ class _Run:
             "hidden": _flat(self._in_order(lambda t: found[t].from_hidden)).stored(self._dtype),
         }
         if "input" in self._weights:
-            dx = self._gates["input"] @ self._weights["input"]
+            dx = self._gates["input"].terms(_TO_INPUT, 1) @ self._weights["input"]
         else:
-            dx = self._gates["input"].reshape(-1, len(GATES[self._mode]), dy.shape[-1]).sum(1)
+            gates = self._gates["input"].reshape(-1, len(GATES[self._mode]), dy.shape[-1])
+            dx = gates.terms(_TO_INPUT, 1).sum(1)
         return dx.reshape(*self._x.shape).stored(self._dtype), state
 
     def gradient(self, name: str) -> Bounded:
+        label, live = f"the sum for dw ({name})", self._live.reshape(1, -1)
+        gates = self._gates[name.removesuffix("_bias")].transpose(1, 0)
+        gates = gates.terms(label, 1, present=live)
         if name.endswith("_bias"):
-            return self._gates[name.removesuffix("_bias")].sum(0)
+            return gates.sum(1)
         rows = self._x if name == "input" else self._in_order(self._earlier.__getitem__)
-        return self._gates[name].transpose(1, 0) @ _flat(rows)
+        return gates @ _flat(rows)
 
 
 class Network:
@@ -116,7 +124,7 @@ class Network:
                 self._runs[i].backward(halves[:, :, way], tuple(each[i] for each in last))
                 for way, i in enumerate(layer)
             ]
-            dy = stack([dx for dx, _ in found]).sum(0)
+            dy = stack([dx for dx, _ in found]).terms(_WAYS, 0).sum(0)
             first[:0] = [state for _, state in found]
         return dy, _stacked(first)
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelsweep.data.dtypes import Array
+from kernelsweep.ops.ends.spikes import (
+    spike_rows,
+)
 
 GATES = {
     "tanh": ("new",),
@@ -73,4 +76,28 @@ def envelope(block: Block, hidden: int, rng: np.random.Generator) -> Array:
     for gate in gates:
         large = np.arange(longer) % hidden, rng.permutation(longer) % columns
         gate[large] = 1 / (2 * math.ceil(longer / shorter))
+    return gates.reshape(-1)
+
+
+def end_weights(block: Block, hidden: int, rng: np.random.Generator) -> Array:
+    """For an `ends` probe, flat. A gate has at most two weights in each row and each column.
+
+    The first and last rows and columns are among those that have any, and theirs are the largest.
+    None is negative, so that nothing cancels.
+    """
+    if len(block.shape) == 1:
+        return np.asarray(rng.integers(1, 4, block.shape) / 64)
+    rows, columns = block.shape
+    count = min(max(hidden, columns), 2 * min(hidden, columns))
+
+    def places(length: int) -> Array:
+        taken = np.flatnonzero(spike_rows(1, (length,), count, rng)) if count < length else length
+        return rng.permutation(np.resize(rng.permutation(taken), count))
+
+    gates = np.zeros((rows // hidden, hidden, columns))
+    for gate in gates:
+        units, inputs = places(hidden), places(columns)
+        at_end = np.isin(units, (0, hidden - 1)) | np.isin(inputs, (0, columns - 1))
+        sizes = np.where(at_end, 6, 3) + rng.integers(2, size=count)
+        gate[units, inputs] = sizes / (12 if hidden == columns else 20)
     return gates.reshape(-1)

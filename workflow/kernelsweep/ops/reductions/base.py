@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -12,8 +12,18 @@ from kernelsweep.data.fill import generator
 from kernelsweep.data.recipes import Given
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import Data, ParameterError
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    FIRST,
+    SUMMED,
+    corners,
+    end_probes,
+    from_rows,
+    spike_rows,
+)
 from kernelsweep.ops.formula import Formula
 from kernelsweep.ops.keys import Shape
+from kernelsweep.ops.reductions.selection import picked_at
 
 Improvement = Callable[[Array, np.random.Generator], Array]
 
@@ -34,6 +44,11 @@ class Reduction(Formula):
     @abstractmethod
     def improvement(self, probe: str) -> Improvement | None:
         """What to make of a probe's rows, if a wrong kernel could pass on them as they are."""
+
+    @property
+    def rank(self) -> int | None:
+        """If it picks an element of each row: which, counting from the smallest."""
+        return None
 
     @property
     def kept(self) -> Shape:
@@ -58,12 +73,31 @@ class Reduction(Formula):
     def rows(self, x: Array) -> Array:
         return x.transpose(self.kept + self.reduced).reshape(-1, self.length)
 
-    def probe(self, name: str, seed: int) -> Data:
-        data = super().probe(name, seed)
+    def dense_probe(self, name: str, seed: int) -> Data:
+        data = super().dense_probe(name, seed)
         if (improve := self.improvement(name)) is None:
             return data
         drawn = self.rows(data.arrays["x"]).astype(np.float64)
         rows = improve(drawn, generator(seed, self.data_key, "rows"))
-        order = self.kept + self.reduced
-        x = rows.reshape([self.shape[d] for d in order]).transpose(np.argsort(order))
+        x = from_rows(rows, self.shape, self.reduced)
         return Data({**data.recipes, "x": Given(self.dtype.real_elements(x))})
+
+    @property
+    def end_probes(self) -> Mapping[str, Sequence[str]]:
+        return super().end_probes if self.rank is None else end_probes(math.prod(self.out_shape))
+
+    def spike_rows(self, count: int, rng: np.random.Generator) -> Array:
+        sizes = [self.shape[d] for d in self.reduced]
+        return spike_rows(math.prod(self.out_shape), sizes, count, rng)
+
+    def end_rows(self, ends: Sequence[str], rng: np.random.Generator) -> Array:
+        """For a sum or a selection. Rows take turns at the corners."""
+        if self.rank is None:
+            return self.spike_rows(SUMMED, rng)
+        places = corners([self.shape[d] for d in self.reduced])
+        if len(ends) == 1:
+            places = [0 if ends[0] == FIRST else self.length - 1]
+        return picked_at(self.rank, np.resize(places, math.prod(self.out_shape)), self.length, rng)
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        return {"x": from_rows(self.end_rows(ends, draw.rng("x")), self.shape, self.reduced)}

@@ -1,16 +1,21 @@
 """The sum or product along a dimension."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+)
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Values
 from kernelsweep.ops.keys import Shape, integer, key, sizes
 from kernelsweep.ops.parameters import choice, switch
 from kernelsweep.ops.reductions.base import Improvement, Reduction
-from kernelsweep.ops.reductions.product import mostly_signs, product
+from kernelsweep.ops.reductions.product import mostly_signs, product, spike_factors
 
 
 class ReduceCalculation(Reduction):
@@ -46,8 +51,15 @@ class ReduceCalculation(Reduction):
     def improvement(self, probe: str) -> Improvement | None:
         return mostly_signs if self.mode == "prod" else None
 
+    def end_rows(self, ends: Sequence[str], rng: np.random.Generator) -> Array:
+        if self.mode == "prod":
+            return spike_factors(self.spike_rows(SQUARED, rng), rng)
+        return super().end_rows(ends, rng)
+
     def compute(self, given: Values) -> Values:
         rows = given["x"].moved(self.rows)
         if self.nan_as_zero:
             rows = rows.where(~np.isnan(rows.value), 0)
-        return {"y": rows.sum(1) if self.mode == "sum" else product(rows, self.dtype)}
+        if self.mode == "prod":
+            return {"y": product(rows, self.dtype)}
+        return {"y": rows.terms("the sum", 1).sum(1)}

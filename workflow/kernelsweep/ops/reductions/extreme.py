@@ -44,11 +44,11 @@ class ReduceExtreme(Reduction):
         return x, self.tensor("y", "out", self.out_shape), self.index_tensor
 
     @property
-    def _rank(self) -> int:
+    def rank(self) -> int:
         return 0 if self.mode.endswith("min") else self.length - 1
 
     def improvement(self, probe: str) -> Improvement | None:
-        return partial(without_ties, self._rank) if probe == EXACT else None
+        return partial(without_ties, self.rank) if probe == EXACT else None
 
     def compute(self, given: Values) -> Values:
-        return select(given["x"].moved(self.rows), self._rank)
+        return select(given["x"].moved(self.rows), self.rank)

@@ -47,8 +47,12 @@ class KthValue(Reduction):
         x = self.tensor("x", "in", self.shape, order=order)
         return x, self.tensor("y", "out", self.out_shape), self.index_tensor
 
+    @property
+    def rank(self) -> int:
+        return self.k - 1
+
     def improvement(self, probe: str) -> Improvement | None:
-        return partial(without_ties, self.k - 1) if probe == EXACT else None
+        return partial(without_ties, self.rank) if probe == EXACT else None
 
     def compute(self, given: Values) -> Values:
-        return select(given["x"].moved(self.rows), self.k - 1)
+        return select(given["x"].moved(self.rows), self.rank)

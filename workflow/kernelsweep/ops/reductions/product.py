@@ -11,6 +11,7 @@ _FACTORS = 4
 
 def product(rows: Bounded, dtype: DType) -> Bounded:
     """In any order, so a partial product may have just the large factors or just the small."""
+    rows = rows.terms("the product", 1, neutral=1)
     rules, sizes = rows.arithmetic, np.abs(rows.value)
     value = rows.value.prod(1)
     most, least = np.maximum(sizes, 1).prod(1), np.minimum(sizes, 1).prod(1)
@@ -28,3 +29,9 @@ def mostly_signs(rows: Array, rng: np.random.Generator) -> Array:
     chosen = rng.random(rows.shape) * rows.shape[1] < _FACTORS
     sizes = np.where(np.abs(rows) < 1, np.abs(rows) + 0.5, np.abs(rows))
     return np.asarray(np.copysign(np.where(chosen, sizes, 1), rows))
+
+
+def spike_factors(spikes: Array, rng: np.random.Generator) -> Array:
+    """Signs, but for a half or a double at each spike, and a quarter of the spike at the ends."""
+    sizes = np.where(spikes % 2, spikes / 4, np.where(spikes == 4, 0.5, 2))
+    return np.asarray(np.where(spikes == 0, 1, sizes) * rng.choice([-1, 1], spikes.shape))

@@ -1,17 +1,27 @@
 """The general reduction."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+
 from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import EXACT, ParameterError
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    SQUARED,
+    faint,
+    gain,
+)
 from kernelsweep.ops.flags import bases, codes
 from kernelsweep.ops.formula import Values
 from kernelsweep.ops.keys import Shape, integers, key, real, sizes
 from kernelsweep.ops.parameters import choice, switch
 from kernelsweep.ops.reductions.base import Improvement, Reduction
-from kernelsweep.ops.reductions.product import mostly_signs, product
+from kernelsweep.ops.reductions.product import mostly_signs, product, spike_factors
 from kernelsweep.ops.reductions.selection import select, without_ties, without_ties_in_size
 
 MODES = ["sum", "prod", "min", "max", "amax", "mean", "norm1", "norm2"]
@@ -75,20 +85,33 @@ class Reduce(Reduction):
         return (x, y, self.index_tensor) if self.indices else (x, y)
 
     @property
-    def _rank(self) -> int:
+    def rank(self) -> int | None:
+        if self.mode not in SELECTING:
+            return None
         return 0 if self.mode == "min" else self.length - 1
 
     def improvement(self, probe: str) -> Improvement | None:
-        if self.mode in SELECTING and probe == EXACT:
-            return (
-                without_ties_in_size if self.mode == "amax" else partial(without_ties, self._rank)
-            )
+        if self.rank is not None and probe == EXACT:
+            return without_ties_in_size if self.mode == "amax" else partial(without_ties, self.rank)
         return mostly_signs if self.mode == "prod" else None
+
+    def end_rows(self, ends: Sequence[str], rng: np.random.Generator) -> Array:
+        if self.mode == "prod":
+            return spike_factors(self.spike_rows(SQUARED, rng), rng)
+        rows = (
+            self.spike_rows(SQUARED, rng) if self.mode == "norm2" else super().end_rows(ends, rng)
+        )
+        if self.mode in ("amax", "norm1", "norm2"):
+            return np.asarray(rows * rng.choice([-1, 1], rows.shape))
+        return rows * gain(self.length) if self.mode == "mean" else rows
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        return {**super().end_inputs(draw, ends), "y": faint(draw("y", self.out_shape).value)}
 
     def compute(self, given: Values) -> Values:
         rows = given["x"].moved(self.rows)
-        if self.mode in SELECTING:
-            results = select(abs(rows) if self.mode == "amax" else rows, self._rank)
+        if self.rank is not None:
+            results = select(abs(rows) if self.mode == "amax" else rows, self.rank)
         else:
             results = {"y": self._total(rows)}
         if self.alpha != 1:
@@ -100,11 +123,11 @@ class Reduce(Reduction):
     def _total(self, rows: Bounded) -> Bounded:
         match self.mode:
             case "sum":
-                return rows.sum(1)
+                return rows.terms("the sum", 1).sum(1)
             case "prod":
                 return product(rows, self.dtype)
             case "mean":
-                return rows.mean(1)
+                return rows.terms("the mean", 1).mean(1)
             case "norm1":
-                return abs(rows).sum(1)
-        return (rows * rows).sum(1).sqrt()
+                return abs(rows).terms("the norm", 1).sum(1)
+        return (rows * rows).terms("the norm", 1).sum(1).sqrt()

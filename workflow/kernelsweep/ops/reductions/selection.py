@@ -8,6 +8,7 @@ from kernelsweep.data.dtypes import Array
 
 def select(rows: Bounded, rank: int) -> dict[str, Bounded]:
     """`y` and `indices`. Of ties, any index from the first to the last passes."""
+    rows = rows.terms("the selection", 1, -np.inf if rank == rows.shape[1] - 1 else np.inf)
     lows, highs = rows.low, rows.high
     value, low, high = (np.partition(x, rank)[:, rank] for x in (rows.value, lows, highs))
     tied = (highs >= low[:, None]) & (lows <= high[:, None])
@@ -31,3 +32,14 @@ def without_ties(rank: int, rows: Array, rng: np.random.Generator) -> Array:
 def without_ties_in_size(rows: Array, rng: np.random.Generator) -> Array:
     """The same for the largest magnitude."""
     return np.asarray(np.sign(rows) * without_ties(rows.shape[1] - 1, np.abs(rows), rng))
+
+
+def picked_at(rank: int, places: Array, length: int, rng: np.random.Generator) -> Array:
+    """Rows of positive whole numbers whose element of that rank lies at `places`, and far apart."""
+    sides = np.where(np.arange(length - 1) < rank, -1, 1)
+    others = rng.permuted(np.tile(sides, (len(places), 1)), axis=1)
+    rows = np.zeros((len(places), length))
+    rows[np.arange(length) != places[:, None]] = (
+        others * rng.integers(8, 16, others.shape)
+    ).ravel()
+    return np.asarray(rows + rng.integers(16, 64, (len(places), 1)))

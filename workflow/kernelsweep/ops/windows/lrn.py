@@ -1,17 +1,21 @@
 """Local response normalisation."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from kernelsweep.data.bounded import Bounded
+from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.channels import DIRECTION, NCHW_FLAGS, read_directions, require_rank
+from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.flags import bases, codes
-from kernelsweep.ops.formula import Draw, Formula, Values
+from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integer, key, real, sizes
 from kernelsweep.ops.parameters import choice
+from kernelsweep.ops.windows.ends import window_spikes, windows
 from kernelsweep.ops.windows.sliding import Slide, spread, window_sums
 
 
@@ -74,6 +78,19 @@ class Lrn(Formula):
             return {}
         x = draw("x", self.shape)
         return {"y": x * self._scale(x) ** -self.beta}
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        """Spikes whose squares outweigh `k`, among small values that only show the scale."""
+        slides = self._slides
+        squares = window_spikes(self.shape, [windows(slide) for slide in slides], draw.rng("x"))
+        usual = 8.0 ** len(slides)  # A window's sum of them.
+        wanted = 4 * self.k / self._factor if self.k and self.alpha else usual
+        # A kernel may square and add in the tensors' own type.
+        size = math.sqrt(min(wanted, self.dtype.largest / 4) / usual)
+        rest = draw("x", self.shape).value / (8 * math.sqrt(self.window ** len(slides)))
+        # With one sign throughout, the two terms of `dx` would cancel.
+        x = size * np.where(squares > 0, np.copysign(np.sqrt(squares), rest), rest)
+        return {"x": x, "dy": np.where(squares > 0, np.abs(draw("dy", self.shape).value) + 4, 0)}
 
     def compute(self, given: Values) -> Values:
         x = given["x"]

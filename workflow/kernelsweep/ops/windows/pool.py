@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +13,17 @@ from kernelsweep.data.fill import choose, generator
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import EXACT, Data, ParameterError
 from kernelsweep.ops.channels import DIRECTION, LAYOUT, memory_order, read_directions, require_rank
+from kernelsweep.ops.draw import Draw
+from kernelsweep.ops.ends.spikes import (
+    end_probes,
+    gain,
+)
 from kernelsweep.ops.flags import Source, bases, codes
 from kernelsweep.ops.formula import Formula, Values
 from kernelsweep.ops.keys import Shape, integers, key, sizes, word
 from kernelsweep.ops.parameters import Parameter, choice
 from kernelsweep.ops.windows import pool_flags
+from kernelsweep.ops.windows.ends import coverers, window_peaks, window_spikes, windows
 from kernelsweep.ops.windows.sliding import Slide, spread, window_maxima, window_sums
 
 _MODES = ["max", "avg", "avg_in"]
@@ -99,13 +105,30 @@ class Pool(Formula):
         """In either pass: the backward one needs no `x`, and indices differ by library."""
         return (math.prod(self.shape) + math.prod(self.output_shape)) * self.dtype.size
 
-    def probe(self, name: str, seed: int) -> Data:
-        data = super().probe(name, seed)
+    def dense_probe(self, name: str, seed: int) -> Data:
+        data = super().dense_probe(name, seed)
         if name != EXACT or self.mode != "max":
             return data
         # Among few values most windows would tie, and a tie leaves the gradient's place open.
         rng = generator(seed, self.data_key, "x")
         return Data({**data.recipes, "x": choose(range(-128, 128), self.dtype, self.shape, rng)})
+
+    @property
+    def end_probes(self) -> Mapping[str, Sequence[str]]:
+        return end_probes(math.prod(self.shape[:2])) if self.mode == "max" else super().end_probes
+
+    def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
+        rng, spans = draw.rng("x"), [windows(slide) for slide in self.slides]
+        if self.mode == "max":
+            peaks, covering = window_peaks(self.shape, self.slides, ends)
+            # As many values as bf16 has, since a tie leaves the gradient's place open.
+            x = rng.integers(1, 256, self.shape) * np.where(peaks, 1, -1)
+            return {"x": x, "dy": covering * rng.integers(4, 8, covering.shape)}
+        size = gain(math.prod(slide.window for slide in self.slides))
+        if self.direction == "fwd":
+            return {"x": window_spikes(self.shape, spans, rng) * size}
+        spans = [coverers(slide) for slide in self.slides]
+        return {"dy": window_spikes(self.output_shape, spans, rng) * size}
 
     def compute(self, given: Values) -> Values:
         if self.mode == "max":

@@ -40,23 +40,36 @@ def _gathered(x: Bounded, axis: int, table: Array) -> Bounded:
     return x.moved(lambda array: np.pad(array, widths).take(table, axis))
 
 
+def _terms(x: Bounded, name: str, axis: int, present: Array, neutral: float = 0) -> Bounded:
+    """`x` is gathered, and `present` is in the shape of its table."""
+    present = present.reshape((1,) * axis + present.shape + (1,) * (len(x.shape) - axis - 2))
+    return x.terms(f"{name} along dimension {axis}", axis + 1, neutral, present)
+
+
+def _sums(x: Bounded, name: str, axis: int, table: Array) -> Bounded:
+    return _terms(_gathered(x, axis, table), name, axis, table < x.shape[axis]).sum(axis + 1)
+
+
 def window_sums(x: Bounded, slides: Iterable[Slide]) -> Bounded:
     for slide in slides:
-        x = _gathered(x, slide.axis, slide.places()).sum(slide.axis + 1)
+        x = _sums(x, "a window's sum", slide.axis, slide.places())
     return x
 
 
 def spread(x: Bounded, slides: Iterable[Slide]) -> Bounded:
     """The transpose of `window_sums`: each place gets the sum of the windows that cover it."""
     for slide in slides:
-        x = _gathered(x, slide.axis, slide.coverers()).sum(slide.axis + 1)
+        x = _sums(x, "the sum over windows", slide.axis, slide.coverers())
     return x
 
 
 def window_maxima(x: Bounded, slides: Iterable[Slide]) -> Bounded:
     for slide in slides:
         places = slide.places()
-        # Padding must not win, so it repeats one of the window's own elements.
-        places = np.where(places < slide.length, places, places.min(1, keepdims=True))
-        x = _gathered(x, slide.axis, places).max(slide.axis + 1)
+        present = places < slide.length
+        gathered = _gathered(x, slide.axis, places)
+        # Padding must not win.
+        padding = ~present.reshape(present.shape + (1,) * (len(x.shape) - slide.axis - 1))
+        gathered = gathered.within(np.where(padding, -np.inf, gathered.value), gathered.error)
+        x = _terms(gathered, "a window's maximum", slide.axis, present, -np.inf).max(slide.axis + 1)
     return x
