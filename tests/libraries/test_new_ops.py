@@ -29,7 +29,7 @@ IN_ANY_PLACE = pytest.mark.parametrize(
 @IN_ANY_PLACE
 @pytest.mark.parametrize("name", ["pytorch", "numpy", pytest.param("onednn", marks=needs_onednn)])
 def test_a_library_declines_it(name, module):
-    with pytest.raises(UnsupportedError, match="has no .*swiglu"):
+    with pytest.raises(UnsupportedError, match=r"has no .*swiglu"):
         library(name).open(new_problem(module))
 
 

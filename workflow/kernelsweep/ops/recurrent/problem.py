@@ -45,8 +45,8 @@ class Recurrent(Formula):
     # The driver reads the first nowhere, and the others only with dropout.
     ignored: ClassVar = ("-f/datatype=1", "-P/dropout=0.0", "-L/seed_low=0", "-M/seed_high=0")
     # The worst case charges a whole ulp, always with one sign, to each of dozens of stored gates.
-    # Rounding to nearest halves that, and signs that differ more than halve it again.
-    likely_share: ClassVar = 1 / 4
+    # Rounding to nearest halves that, and the mixed signs of 16 or more leave a quarter of it.
+    likely_share: ClassVar = 1 / 8
 
     direction: str = key(
         choice("The pass.", "direction", _DIRECTIONS), "-F/forw=0", read=_directions
@@ -170,7 +170,7 @@ class Recurrent(Formula):
         rng, given = draw.rng("w"), (t for t in self.tensors if t.role == "in" and t.name != "w")
         inputs = {t.name: np.abs(draw(t.name, t.shape).value) / 4 + 3 / 8 for t in given}
         parts = [end_weights(block, self.hidden_size, rng) for block in self.blocks.values()]
-        if self.mode == "gru" and self.direction != "fwd":
+        if self.mode == "gru" and self.direction == "bwd_data":
             # Gradients have 1 - new^2 and old - new as factors, and neither should cancel.
             inputs["x"] /= 2
             inputs["hx"] *= -1
