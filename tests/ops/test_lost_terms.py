@@ -7,7 +7,7 @@ import pytest
 
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.store.words import ENDS
-from op_checks import assert_sound, library, needs_torch
+from op_checks import library, needs_torch, verdicts
 
 
 def passes(template, directions=("fwd", "bwd")):
@@ -174,4 +174,7 @@ def test_40_terms_lost_anywhere_in_1000_are_wrong(planting, key):
 @pytest.mark.slow
 @pytest.mark.parametrize("key", keys(SUMMING + SLOW_SUMMING + NOT_SUMMING))
 def test_pytorch_is_not_accused(key):
-    assert_sound(key, inits=())
+    """Dense data may prove nothing of a long sum, so only the `ends` probes must be `ok`."""
+    for found in verdicts(key).values():
+        assert not any(each.status.failed for each in found.values()), found
+        assert all(found[name].status == "ok" for name in found if name.startswith(ENDS)), found

@@ -26,12 +26,16 @@ class Spans(NamedTuple):
     start: int
     """The first sum that padding does not cut short."""
 
-    def chosen(self, planes: int) -> tuple[Array, Array]:
-        """Planes x any: the first and last terms of sums that share none. Planes take turns."""
+    def apart(self, planes: int) -> Array:
+        """Planes x any: sums that share no term. Planes take turns."""
         count = len(self.firsts)
         offsets = (np.arange(planes)[:, None] + self.start) % min(self.period, count)
         sums = offsets + np.arange(0, count, self.period)
-        sums = np.where(sums < count, sums, offsets)
+        return np.where(sums < count, sums, offsets)
+
+    def chosen(self, planes: int) -> tuple[Array, Array]:
+        """The first and last terms of those."""
+        sums = self.apart(planes)
         return self.firsts[sums], self.lasts[sums]
 
 
@@ -50,9 +54,14 @@ def coverers(slide: Slide) -> Spans:
     return Spans(slide.axis, firsts, lasts, slide.window, max(0, slide.window - 1 - slide.pad))
 
 
-def window_spikes(shape: Shape, spans: Sequence[Spans], rng: np.random.Generator) -> Array:
-    """Small whole numbers, largest at the ends of some sums, and otherwise mostly zero."""
-    planes, inner = _planes(shape, spans), _INNER_TERMS[len(spans)]
+def window_spikes(
+    shape: Shape, spans: Sequence[Spans], rng: np.random.Generator, *, centred: bool = False
+) -> Array:
+    """Small whole numbers, largest at the ends of some sums, and otherwise mostly zero.
+
+    If `centred`, each sum scales the element of its own index, which needs a spike to show it.
+    """
+    planes, inner = _planes(shape, spans), _INNER_TERMS[len(spans)] - centred
     profiles, each = [], np.arange(planes)[:, None]
     for span in spans:
         profile, (firsts, lasts) = np.zeros((planes, shape[span.axis])), span.chosen(planes)
@@ -61,6 +70,8 @@ def window_spikes(shape: Shape, spans: Sequence[Spans], rng: np.random.Generator
             profile[each, between] = 1
         profile[each, firsts] = at_first = rng.integers(2, 4, firsts.shape)
         profile[each, lasts] = 5 - at_first
+        if centred:
+            profile[each, np.hstack([firsts, span.apart(planes), lasts])] = 3
         profiles.append(profile)
     return _product(profiles, shape, spans)
 

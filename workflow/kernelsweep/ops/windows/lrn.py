@@ -82,8 +82,10 @@ class Lrn(Formula):
     def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
         """Spikes whose squares outweigh `k`, among small values that only show the scale."""
         slides = self._slides
-        squares = window_spikes(self.shape, [windows(slide) for slide in slides], draw.rng("x"))
-        usual = 8.0 ** len(slides)  # A window's sum of them.
+        squares = window_spikes(
+            self.shape, [windows(slide) for slide in slides], draw.rng("x"), centred=True
+        )
+        usual = 11.0 ** len(slides)  # A window's sum of them.
         wanted = 4 * self.k / self._factor if self.k and self.alpha else usual
         # A kernel may square and add in the tensors' own type.
         size = math.sqrt(min(wanted, self.dtype.largest / 4) / usual)
