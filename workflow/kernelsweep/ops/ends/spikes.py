@@ -46,17 +46,16 @@ def spike_rows(
     """
     length = math.prod(sizes)
     rows, each = np.zeros((lines, length), np.float32), np.arange(lines)[:, None]
-
-    def between(places: Array) -> Array:
-        signs = (-1) ** np.arange(1, places.shape[1] + 1) if signed else 1
-        return np.asarray(rng.choice(_BETWEEN, places.shape) * signs)
-
+    others = corners(sizes)[2:]
+    dealt = -(-len(others) // lines)
     if (inner := min(count, length) - 2) > 0:
         places = 1 + (spaced(lines, inner, rng) * (length - 2)).astype(np.intp)
-        rows[each, places] = between(places)
-    if others := corners(sizes)[2:]:
-        places = np.resize(others, (lines, -(-len(others) // lines)))
-        rows[each, places] = between(places)
+        # Corners stay positive, or they would cancel an end when a whole face is lost.
+        negative = rng.permutation(inner) < signed * (inner + dealt + 1) // 2
+        rows[each, places] = rng.choice(_BETWEEN, places.shape) * np.where(negative, -1, 1)
+    if others:
+        places = np.resize(others, (lines, dealt))
+        rows[each, places] = rng.choice(_BETWEEN, places.shape)
     # Two ends that differ, since the mean of equal terms is the same without one of them.
     first = rng.integers(len(_AT_ENDS), size=lines)
     rows[:, 0] = np.take(_AT_ENDS, first)
