@@ -75,10 +75,22 @@ def test_an_input_cut_to_tf32_shows_on_its_own_probe(direction, transposed):
     for name in problem_from_key(key).factors:
 
         def cutting(conv, arrays, name=name):
-            return direct(conv, {**arrays, name: arrays[name].astype("f2")})
+            mantissas, exponents = np.frexp(arrays[name])
+            cut = np.ldexp(mantissas.astype("f2").astype(float), exponents)
+            return direct(conv, {**arrays, name: cut})
 
         found = verdicts(key, cutting, ())
         assert {x: s for x, s in found.items() if s != "ok"} == {f"mantissa_{name}": "less_precise"}
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f32"])
+def test_an_input_that_goes_through_f16_lacks_the_range(dtype):
+    def narrowing(conv, arrays):
+        with np.errstate(all="ignore"):
+            return direct(conv, {**arrays, "x": arrays["x"].astype("f2")})
+
+    found = verdicts(f"conv 2x4x7x6 6x3x2 fwd {dtype}", narrowing, ())
+    assert [found[x] for x in ("exact", "large", "small")] == ["ok", "wrong", "wrong"]
 
 
 def test_int8_pairs_that_saturate_16_bits_show_on_full_range_data():

@@ -31,6 +31,8 @@ _FUSED_VALUES: dict[str, Sequence[float]] = {
 # element of a million. A lost product is off by 1.
 _TILED_TERMS, _TILED_SLACK, _SLACK = 64, 0.8, 1 / 16
 _LEAST_TERMS = 32
+_RANGE_SCALES = {"large": 2.0**20, "small": 2.0**-30}
+"""For each factor: beyond f16's range, with room in f32's for a Winograd or Fourier transform."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,16 @@ class Probe(Data):
 def names(conv: Conv) -> tuple[str, ...]:
     if conv.dtype.kind == "int":
         return EXACT, "full_range"
-    return EXACT, *(f"mantissa_{x}" for x in conv.factors if len(conv.factors) > 1)
+    mantissas = (f"mantissa_{x}" for x in conv.factors if len(conv.factors) > 1)
+    has_range = min(conv.dtype.largest, conv.out_dtype.largest) > 2.0**100 and not conv.fusion
+    return EXACT, *mantissas, *(_RANGE_SCALES if has_range else ())
 
 
 def build(conv: Conv, name: str, seed: int) -> Data:
     if name == EXACT:
         return _dense(conv, seed)
+    if name in _RANGE_SCALES:
+        return _dense(conv, seed, _RANGE_SCALES[name])
     if name == "full_range":
         recipes = {x: _draw(conv, x, range(-128, 128), seed) for x in conv.factors}
         return Data(recipes | fused_recipes(conv, seed))
@@ -100,7 +106,7 @@ def narrow(conv: Conv, seed: int) -> Data:
     return Probe(recipes | fused_recipes(conv, seed), exact=True, terms=terms, slack=slack)
 
 
-def _dense(conv: Conv, seed: int) -> Data:
+def _dense(conv: Conv, seed: int, scale: float = 1) -> Data:
     """Integers up to r, none of them zero, so that every product shows in the sum.
 
     Any partial sum is a whole number up to terms * r**2, which fits the accumulator. Even for
@@ -115,7 +121,7 @@ def _dense(conv: Conv, seed: int) -> Data:
         room = 32 if conv.fusion.activation != NONE else conv.out_dtype.largest
         excess = math.log2(16 * math.sqrt(conv.terms) * np.mean(values**2) / room)
         shift = max(0, math.ceil(excess / len(conv.factors)))
-        values *= max(2.0**-shift, conv.dtype.smallest_normal)
+        values *= scale * max(2.0**-shift, conv.dtype.smallest_normal)
     recipes = {x: _draw(conv, x, values, seed) for x in conv.factors}
     return Probe(recipes | fused_recipes(conv, seed), exact=True, terms=conv.terms)
 
