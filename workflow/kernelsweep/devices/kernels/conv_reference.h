@@ -34,7 +34,7 @@ struct Product {
     u64 span, splits, depth, magnitudes, sums;
 };
 
-enum { DEPTH = 16, OWNED = TILE / 16 };
+enum { THREADS = 256, DEPTH = 16, OWNED = TILE / 16 };
 
 static __device__ inline u64 count(const Radix &radix) {
     return radix.lead * radix.sizes[0] * radix.sizes[1] * radix.sizes[2];
@@ -125,8 +125,8 @@ template <typename Real> static __device__ inline void convolve(const Product &j
     }
 }
 
-extern "C" __global__ void convolve_4(Product job) { convolve<float>(job); }
-extern "C" __global__ void convolve_8(Product job) { convolve<double>(job); }
+extern "C" __global__ void __launch_bounds__(THREADS) convolve_4(Product job) { convolve<float>(job); }
+extern "C" __global__ void __launch_bounds__(THREADS) convolve_8(Product job) { convolve<double>(job); }
 
 /* As in ops/gemm/bound.py and ops/conv/bound.py. */
 struct Allowance { double rate, floor, exact_up_to; };

@@ -72,8 +72,9 @@ template <typename Real> static __device__ inline void multiply(const Product &j
     }
 }
 
-extern "C" __global__ void multiply_4(Product job) { multiply<float>(job); }
-extern "C" __global__ void multiply_8(Product job) { multiply<double>(job); }
+/* Unbounded, hiprtc leaves registers for blocks of 1,024 threads, and the sums spill. */
+extern "C" __global__ void __launch_bounds__(THREADS) multiply_4(Product job) { multiply<float>(job); }
+extern "C" __global__ void __launch_bounds__(THREADS) multiply_8(Product job) { multiply<double>(job); }
 
 /* Absent if its address is 0. A stride of 0 repeats it along that axis. */
 struct Term { u64 address, batch_stride, column_stride, row_stride; Type type; };
