@@ -10,6 +10,7 @@ import typer
 
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports import FORMATS, format_named
+from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
 from kernelsweep.terminal import say
 
@@ -55,6 +56,7 @@ def export(
     if log:
         from kernelsweep.exports.coverage import coverage as covered
 
+        log.settle_fp8(Description.read(found).environment.device["model"])
         say("\n".join(covered(made, log)))
 
 

@@ -38,7 +38,7 @@ def import_file(
     """Print the problems in a log or another tool's file as a sweep file."""
     from kernelsweep.formats.reading import read_file
     from kernelsweep.formats.sweep_keys import all_keys
-    from kernelsweep.formats.sweep_text import sweep_text
+    from kernelsweep.formats.sweep_text import own_keys, sweep_text
 
     if as_json + (form is not None) + (run is not None) > 1:
         raise BadInputError("give only one of --json, --format and --run")
@@ -53,7 +53,7 @@ def import_file(
         print(f"Stored as run {store_results(imported, run).name}, marked unverified.")
     elif as_json:
         for key, problem in imported.problems.items():
-            print(json.dumps({"op": problem.op, **all_keys(problem), "calls": imported.calls[key]}))
+            print(json.dumps({"op": problem.op, **all_keys(problem), **own_keys(imported, key)}))
     else:
         print(sweep_text(imported))
 

@@ -72,12 +72,12 @@ def _cluster_profile(name: str) -> Path:
 
 def print_plan(file: str, *, as_json: bool) -> None:
     sweep = Sweep.load(file)
-    with uncollected():
-        wanted = sweep.expand()
     try:
         found = devices.discover(sweep.device)
     except BadInputError:
         found = []  # A sweep for a GPU can be counted on a laptop.
+    with uncollected():
+        wanted = sweep.expand(found[0].model if found else None)
     count_shards = budgeted_shard_count if sweep.budget_s else shard_count
     counts = {
         "problems": len(wanted),

@@ -109,7 +109,7 @@ def probe(python: str) -> Target:
 
 
 def aim(sweep: Sweep, wanted: Mapping[str, Wanted], python: str) -> tuple[Sweep, dict[str, Wanted]]:
-    """On the target's own libraries, and within its workspace."""
+    """On the target's own libraries, with its chip's fp8, and within its workspace."""
     target = probe(python)
     if sweep.device not in ("auto", target.kind):
         cause = f"the device is {sweep.device}, and the target's PyTorch is for {target.kind}"
@@ -117,6 +117,8 @@ def aim(sweep: Sweep, wanted: Mapping[str, Wanted], python: str) -> tuple[Sweep,
     libraries = _aimed_libraries(sweep, target)
     names = [spec.name for _, spec in libraries if spec.name in target.libraries]
     limit = min(target.workspaces[name] for name in names)
+    if sweep.has_open_fp8:
+        wanted = sweep.problems_on(target.device)
 
     aimed: dict[str, Wanted] = {}
     lowered = 0

@@ -70,11 +70,14 @@ class Invocation:
         if site.note:
             say(site.note)
         found, libraries = site.devices, site.libraries
+        model = found[0].model
+        if sweep.has_open_fp8 and not self._target:
+            wanted = sweep.problems_on(model)
         identities = {library.spec.label: library.identity for library in libraries}
         environment = Environment(device_identity(found[0], sweep.method), identities)
 
         specs = [library.spec for library in libraries]
-        kept = kept_solutions(settings.keep, wanted, specs) if settings.keep else {}
+        kept = kept_solutions(settings.keep, wanted, specs, model) if settings.keep else {}
 
         self._dry, self._gate, self._against = dry, settings.gate, against
         self.measures_again = against is not None and cluster is None
@@ -109,10 +112,10 @@ class Invocation:
         self._needs = {shard.name: shard.needs for shard in self._shards if shard.needs}
         self._plan = self._next_plan(_request(sweep, wanted, libraries, found[0], kept))
         left = sum(len(shard.tasks) for shard in self._shards)
-        where = f"{self.devices} x {found[0].model}"
+        where = f"{self.devices} x {model}"
         if cluster:
             minutes = math.ceil(sum(needs.seconds for needs in self._needs.values()) / 60)
-            where = f"{found[0].model}; jobs: {len(self._shards):,}, about {minutes:,} min in all"
+            where = f"{model}; jobs: {len(self._shards):,}, about {minutes:,} min in all"
         say(
             f"Run {self.run.name}: {len(wanted):,} problems ({left:,} left to measure), "
             f"{self._plan.request.cases:,} cases; {', '.join(identities)} on {where}"

@@ -28,17 +28,21 @@ def kept_run(given: str | None) -> Run | None:
     return Run.existing(given)
 
 
-def kept_solutions(given: str, problems: Collection[str], specs: Sequence[LibrarySpec]) -> Kept:
-    """`given` is a tuning file or a run."""
+def kept_solutions(
+    given: str, problems: Collection[str], specs: Sequence[LibrarySpec], model: str = ""
+) -> Kept:
+    """`given` is a tuning file or a run. The device's `model` settles a file's family of fp8."""
     path = Path(given)
     if run := kept_run(given):
         entries = _of_table(_table_of(run), specs)
     elif _is_table(path):
         entries = _of_table(TableFile.read(path), specs)
     else:
+        imported = read_file(path)
+        imported.settle_fp8(model)
         entries = {
             (call.problem.key, spec.label): call.solution or THE_DEFAULT
-            for call in read_file(path).results
+            for call in imported.results
             for spec in specs
             if spec.name == call.library or (call.library is None and call.solution is None)
         }

@@ -12,7 +12,7 @@ _DTYPES |= {"h": "f16", "s": "f32", "d": "f64", "c": "c64", "z": "c128"}
 
 
 def dtype_of(name: str) -> str:
-    """`f8_r` and `bf8_r` are taken as OCP, although they mean FNUZ on hardware without it."""
+    """`f8_r` and `bf8_r` give the OCP types, but can mean either family: see `fp8`."""
     try:
         return _DTYPES[name.lower().removeprefix("c_")]
     except KeyError:

@@ -28,6 +28,8 @@ class Call:
     time_us: float | None = None
     notes: tuple[str, ...] = ()
     """What had to be assumed, for the user. Equal notes are counted together."""
+    open_fp8: bool = False
+    """The file's names for its fp8 types fit both families."""
 
 
 class LineFormat(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelsweep.formats import bench_lines, hipblaslt, rocblas
+from kernelsweep.formats import bench_lines, fp8, hipblaslt, rocblas
 from kernelsweep.formats.base import Call, FileFormat, SkipError
 from kernelsweep.formats.cells import Header, decimal, is_filler, real, whole
 from kernelsweep.formats.imported import Imported
@@ -24,7 +24,6 @@ _MACHINE = {
 }
 _SOLUTION = re.compile(r"\s*--(solution index|solution name|kernel name): *(\S+)", re.IGNORECASE)
 _CHOICE = re.compile(r"--(solution_index|algo_method)[ =]+(-?\w{1,18})")
-_FNUZ = {"f8_r": "f8_fnuz_r", "bf8_r": "bf8_fnuz_r"}
 _MOST_WAITING = 10_000
 _NO_TYPES = (
     "a result without types, and without one command of its sizes above it; "
@@ -118,6 +117,7 @@ class _Reader:
             library = found.libraries[-1]
             calls = [Call(found.problems[key], n, library) for key, n in found.calls.items()]
             imported.add(*calls, lines=found.lines)
+            imported.open_fp8 |= found.open_fp8
             self._commands = [x for x in found.problems.values() if isinstance(x, Gemm)]
             self._choice = dict(_CHOICE.findall(text.rpartition("-bench ")[2]))
 
@@ -146,7 +146,7 @@ class _Reader:
         if time_us is not None and not math.isfinite(time_us):
             time_us, notes = None, (*notes, "a time is not finite, and was left out")
         calls = int(not (is_commanded or is_repeat))
-        self._held = Call(call.problem, calls, call.library, solution, time_us, notes)
+        self._held = replace(call, calls=calls, solution=solution, time_us=time_us, notes=notes)
 
     def _problem(self, row: dict[str, str]) -> tuple[Call, bool]:
         """With whether it is a command's. That knows more, and has the true alpha and beta."""
@@ -181,8 +181,6 @@ class _Reader:
             fields.setdefault("d_type", fields["c_type"])
         if library == "rocblas":
             return rocblas.call_from(fields)
-        if "gfx94" in self._imported.machine.get("model", ""):
-            fields = {name: _FNUZ.get(text, text) for name, text in fields.items()}
         # A row has the strides that were used, so a 0 there is meant.
         return hipblaslt.call_from(fields | {"any_stride": "1"})
 
@@ -198,7 +196,8 @@ def _agree(command: Gemm, row: Call) -> bool:
     assert isinstance(own, Gemm)
     if row.library == "rocblas":
         return command.types.a is own.types.a or command.types.a.name == "tf32"
-    return replace(command, workspace=own.workspace, c_equals_d=own.c_equals_d).key == own.key
+    key = replace(command, workspace=own.workspace, c_equals_d=own.c_equals_d).key
+    return own.key == (fp8.settled(key, model="") if row.open_fp8 else key)
 
 
 def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -> None:
@@ -206,6 +205,8 @@ def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -
     for number, line in lines:
         reader.read(number, line)
     reader.finish(0)
+    if "gfx" in (model := imported.machine.get("model", "")):
+        imported.settle_fp8(model)
 
 
 FORMAT = FileFormat("bench results", _recognises, _read)

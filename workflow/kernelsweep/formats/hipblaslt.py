@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kernelsweep.errors import shown
-from kernelsweep.formats import bench_keys
+from kernelsweep.formats import bench_keys, fp8
 from kernelsweep.formats.amd_types import dtype_of
 from kernelsweep.formats.base import Call, SkipError
 from kernelsweep.formats.fields import Fields
@@ -41,7 +41,6 @@ _SCALES = dict.fromkeys(["0", "false", NONE], NONE) | dict.fromkeys(["2", "v", "
 _SCALES |= dict.fromkeys(["1", "s", "scalar", "true"], "scalar")
 _FAST = {"x": "tf32", "xf32_r": "tf32", "f32_f16_r": "f16", "f32_bf16_r": "bf16"}
 _NO_TYPE = ("", "default", "invalid", "non-supported type")
-_FP8_NOTE = "f8_r and bf8_r are taken as the OCP types; on gfx942 they are the fnuz ones"
 _STRIDE_NOTE = f"a batch stride of 0 without any_stride is taken as packed, as {PROGRAM} does"
 
 
@@ -57,13 +56,14 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     batched = batch is not None and batch > 1
     epilogue = _epilogue(given, batched)
     refuse_scaled_c(given, given.switch("scalec"), beta)
+    types, open_fp8 = _types(given, command)
     problem = bench_keys.gemm_from(
         given,
         **sizes,
         **epilogue,
         **_layout(given, strided=batched and not pointers),
         trans=bench_keys.transposes(given),
-        dtype=_types(given, command),
+        dtype=types,
         alpha=given.scalar("alpha", 1),
         beta=beta,
         batch=batch,
@@ -72,7 +72,7 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
         workspace=given.whole("workspace"),
     )
     calls = bench_keys.call_count(given)
-    return Call(problem, calls, "hipblaslt", notes=given.finish(HARMLESS))
+    return Call(problem, calls, "hipblaslt", notes=given.finish(HARMLESS), open_fp8=open_fp8)
 
 
 def _layout(given: Fields, *, strided: bool) -> dict[str, int | None]:
@@ -89,20 +89,21 @@ def _layout(given: Fields, *, strided: bool) -> dict[str, int | None]:
     return layout
 
 
-def _types(given: Fields, command: bool) -> dict[str, str]:
+def _types(given: Fields, command: bool) -> tuple[dict[str, str], bool]:
+    """With whether their family of fp8 is open."""
     if not (command or "precision" in given or "a_type" in given):
         given.notes.append(f"no input type is given: taken as f16, as {PROGRAM} does")
     precision = given.text("precision", "f16_r")
-    types = {x: dtype_of(given.text(f"{x}_type", precision)) for x in "abcd"}
-    if {"f8_e4m3", "f8_e5m2"} & set(types.values()):
-        given.notes.append(_FP8_NOTE)
+    names = {x: given.text(f"{x}_type", precision) for x in "abcd"}
+    types = {x: dtype_of(name) for x, name in names.items()}
     for x in "ab":
         converted = given.text(f"compute_input_type{x}")
         if converted not in _NO_TYPE and dtype_of(converted) != types[x]:
             raise SkipError("converting the inputs to another type is not supported")
     name = given.text("compute_type", "f32_r").removeprefix("c_").replace("_fast", "")
     compute = "f32" if name in _FAST else dtype_of(name)
-    return types | {"compute": compute_type(types, compute, _FAST.get(name))}
+    types["compute"] = compute_type(types, compute, _FAST.get(name))
+    return types, not fp8.OPEN_NAMES.isdisjoint(names.values())
 
 
 def _epilogue(given: Fields, batched: bool) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """All that was found in one file."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelsweep.errors import BadInputError
+from kernelsweep.formats import fp8
 from kernelsweep.formats.base import Call
+from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import Problem
 
 MOST_PROBLEMS = 250_000
@@ -33,6 +35,8 @@ class Imported:
     """What a file of results says of its `model`, its `driver` and its library's `version`."""
     named_files: dict[str, str | None] = field(default_factory=dict)
     """The `change_stamp` of each other file that was read or looked for, by its absolute path."""
+    open_fp8: set[str] = field(default_factory=set)
+    """The keys of the problems whose family of fp8 is left to the device."""
 
     def add(self, *calls: Call, lines: int = 1, times: int = 1) -> None:
         """Those of one line, or of `lines` equal ones that stand for `times` repeats in all."""
@@ -41,6 +45,9 @@ class Imported:
             self.calls[self.keep(call.problem).key] += call.calls * times
             for note in call.notes:
                 self.note(note, lines)
+            if call.open_fp8:
+                self.open_fp8.add(call.problem.key)
+                self.note(fp8.NOTE, lines)
             if call.library and call.library not in self.libraries:
                 self.libraries.append(call.library)
             if call.solution is not None or call.time_us is not None:
@@ -52,6 +59,21 @@ class Imported:
             cause = f"more than {MOST_PROBLEMS:,} distinct problems; import a part of it"
             raise BadInputError(f"{self.name}: {cause}")
         return self.problems.setdefault(problem.key, problem)
+
+    def settle_fp8(self, model: str) -> None:
+        """Give the open problems this device's family."""
+        if not self.open_fp8:
+            return
+        moved = {key: problem_from_key(fp8.settled(key, model)) for key in self.open_fp8}
+        problems, calls = self.problems, self.calls
+        self.problems, self.calls, self.open_fp8 = {}, Counter(), set()
+        for key, problem in problems.items():
+            self.calls[self.keep(moved.get(key, problem)).key] += calls[key]
+        self.results = [
+            replace(call, problem=moved.get(call.problem.key, call.problem), open_fp8=False)
+            for call in self.results
+        ]
+        del self.notes[fp8.NOTE]
 
     def note(self, text: str, lines: int = 1) -> None:
         full = len(self.notes) >= _MOST_MESSAGES and text not in self.notes

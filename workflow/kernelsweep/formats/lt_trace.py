@@ -92,7 +92,9 @@ def parse(library: str, line: str) -> list[Call]:
     in_place = given.text("outofplace") == "0" and beta != 0 and c == d
     alpha = _number("alpha", given.text("alpha", "1"))
     problem = build("gemm", **keys, alpha=alpha, beta=beta, c_equals_d=in_place)
-    return [Call(problem, 1, library, notes=given.finish(_HARMLESS))]
+    # Older releases of hipBLASLt write R_8F_E4M3 for the fnuz type.
+    open_fp8 = library == "hipblaslt" and "f8_" in problem.key and "fnuz" not in problem.key
+    return [Call(problem, 1, library, notes=given.finish(_HARMLESS), open_fp8=open_fp8)]
 
 
 def _number(name: str, text: str) -> complex:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.errors import BadInputError, shown
-from kernelsweep.formats import amd_types, conv_table
+from kernelsweep.formats import amd_types, conv_table, fp8
 from kernelsweep.formats.base import Call, FileFormat, SkipError, build
 from kernelsweep.formats.cells import Header, decimal, is_filler, whole
 from kernelsweep.formats.imported import Imported
@@ -100,7 +100,9 @@ def _read(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -
             try:
                 cells = zip(keys, header.values(line), strict=True)
                 row = {key: cell for key, cell in cells if key and cell}
-                imported.add(Call(read_row(row), _calls(row)))
+                names = re.findall(r"\w+", " ".join(row.values()).lower())
+                open_fp8 = not fp8.OPEN_NAMES.isdisjoint(names)
+                imported.add(Call(read_row(row), _calls(row), open_fp8=open_fp8))
             except SkipError as error:
                 imported.skip(number, str(error))
 

@@ -4,6 +4,7 @@ import json
 import re
 
 from kernelsweep.errors import BadInputError
+from kernelsweep.formats import fp8
 from kernelsweep.formats.imported import Imported
 from kernelsweep.formats.sweep_keys import short_keys
 from kernelsweep.sweep.document import MOST_BYTES, MOST_VALUES
@@ -19,7 +20,7 @@ def sweep_text(imported: Imported) -> str:
     lines += [f"{key}: {_flow(value)}" for key, value in imported.settings.items()]
     lines.append("problems:")
     for key, problem in imported.problems.items():
-        entry = {"op": problem.op, **short_keys(problem), "calls": imported.calls[key]}
+        entry = {"op": problem.op, **short_keys(problem), **own_keys(imported, key)}
         lines.append(f"  - {_flow(entry)}")
     text = "\n".join(lines)
     # Each value follows a colon, or is an entry.
@@ -29,6 +30,12 @@ def sweep_text(imported: Imported) -> str:
             "name the file under `from:` in a sweep, or use --json"
         )
     return text
+
+
+def own_keys(imported: Imported, key: str) -> dict[str, object]:
+    """Those of a problem's entry that are not its op's."""
+    family = {fp8.KEY: fp8.DEVICE} if key in imported.open_fp8 else {}
+    return {**family, "calls": imported.calls[key]}
 
 
 def _flow(value: object) -> str:

@@ -1,5 +1,6 @@
 """A `from` entry: a file's problems, or the heaviest of them, under the entry's own axes."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.formats import fp8
 from kernelsweep.formats.sweep_keys import keys_under
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.ops.base import Problem
@@ -24,6 +26,7 @@ from kernelsweep.sweep.problem_entries import (
     Expanded,
     parameter_axis,
     read_exclusions,
+    read_fp8_family,
 )
 
 FROM = "from"
@@ -33,7 +36,7 @@ MEASURES: dict[str, Callable[[Log, str], int]] = {
     "calls": lambda log, key: 1,
 }
 """The work of one call."""
-_OWN_KEYS = (FROM, "op", "share", "share_of", "calls", "exclude")
+_OWN_KEYS = (FROM, "op", "share", "share_of", "calls", "exclude", fp8.KEY)
 
 Sources = dict[Path, Log]
 
@@ -47,6 +50,7 @@ class Listed:
     keys: list[str]
     log: Log
     times: int
+    open_fp8: bool
 
     @property
     def count(self) -> int:
@@ -101,22 +105,32 @@ def read_imported(
         document.fail((*place, FROM), f"{path} leaves no problem to measure")
     axes = _read_axes(document, place, given, ops)
     exclusions = read_exclusions(document, (*place, "exclude"), given.get("exclude", []), ops)
+    family = read_fp8_family(document, place, given)
+    # The entry's own types mean what they say.
+    by_file = () if family or "dtype" in given else log.open_fp8
+    left_open = set(problems if family == fp8.DEVICE else by_file)
     if not (excluding or exclusions or any(axes.values())):
-        by_op = {op: [key for key in problems if key.startswith(f"{op.op} ")] for op in ops}
-        return [Listed(place, op, keys, log, times) for op, keys in by_op.items() if keys]
+        # In runs, to keep the file's order.
+        return [
+            Listed(place, op, list(keys), log, times, is_open)
+            for op in ops
+            for is_open, keys in itertools.groupby(
+                (key for key in problems if key.startswith(f"{op.op} ")), left_open.__contains__
+            )
+        ]
 
     # One entry for each problem that the axes leave distinct.
-    shapes: Counter[tuple[str, str]] = Counter()
+    shapes: Counter[tuple[str, str, bool]] = Counter()
     for key in problems:
         problem = problem_from_key(key)
         keys = keys_under(problem, axes[type(problem)])
-        shapes[problem.op, json.dumps(keys)] += log.calls[key] * times
+        shapes[problem.op, json.dumps(keys), key in left_open] += log.calls[key] * times
     entries = []
-    for (name, text), calls in shapes.items():
+    for (name, text, is_open), calls in shapes.items():
         op = OPS[name]
         fixed = {k: Axis([[op.parameters[k].parse(v)]]) for k, v in json.loads(text).items()}
         entries.append(
-            Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings)
+            Entry(document, place, op, fixed | axes[op], calls, exclusions, log.settings, is_open)
         )
     return entries
 

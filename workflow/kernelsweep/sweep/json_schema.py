@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES, TENSILE_INIT_MODES
+from kernelsweep.formats import fp8
 from kernelsweep.libraries import VENDOR, named_libraries
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
@@ -61,6 +62,7 @@ def sweep_schema() -> Schema:
             "description": "How often each problem is called.",
         }
         own = {"op": any_case([op.op]), "calls": calls, "exclude": _reference("exclude")}
+        own[fp8.KEY] = _reference(fp8.KEY)
         required = [
             key for key, parameter in op.parameters.items() if parameter.default is REQUIRED
         ]
@@ -79,6 +81,10 @@ def sweep_schema() -> Schema:
     definitions["range"] = _object(
         {key: {"type": "integer"} for key in RANGE_KEYS}, "start", "stop"
     )
+    definitions[fp8.KEY] = {
+        **any_case(fp8.FAMILIES),
+        "description": "With device, fp8 types become those that the device has: OCP or fnuz.",
+    }
     definitions["mode"] = {"anyOf": [any_case(INIT_MODES), ordinal(len(TENSILE_INIT_MODES))]}
     per_operand = {"type": "object", "additionalProperties": _reference("mode")}
     cases = {

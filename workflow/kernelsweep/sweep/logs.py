@@ -30,6 +30,8 @@ class Log:
     libraries: list[str]
     settings: dict[str, Any]
     summary: str
+    open_fp8: list[str]
+    """The keys of the problems whose family of fp8 is left to the device."""
 
     @classmethod
     def read(cls, path: Path) -> "Log":
@@ -42,7 +44,8 @@ class Log:
             found = read_file(path.absolute() if str(path) == "-" else path)
             summary = "\n".join(found.summary())
             calls, flops = dict(found.calls), {x: problem_from_key(x).flops for x in found.calls}
-            log = cls(found.name, calls, flops, found.libraries, found.settings, summary)
+            open_fp8 = sorted(found.open_fp8)
+            log = cls(found.name, calls, flops, found.libraries, found.settings, summary, open_fp8)
             return vars(log), found.named_files
 
         if not path.is_file() or path.stat().st_size < _CACHED_FROM_BYTES * (path.suffix != ".gz"):

@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelsweep.data.modes import Init, parse_bounds_mode
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.formats import fp8
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import ParameterError, Problem
 from kernelsweep.ops.parameters import REQUIRED, parse_choice, parse_whole_number
@@ -18,7 +19,7 @@ from kernelsweep.sweep.axes import Axis, parse_at, read_axis
 from kernelsweep.sweep.document import Document, Place
 
 CASE_KEYS = {"init": lambda value: str(Init.parse(value)), "bounds_check": parse_bounds_mode}
-_OWN_KEYS = ("op", "calls", "exclude")
+_OWN_KEYS = ("op", "calls", "exclude", fp8.KEY)
 
 Exclusion = Mapping[str, Axis]
 Expanded = tuple[tuple[str, int], int, tuple[Case, ...]]
@@ -75,6 +76,13 @@ def read_exclusions(
     return exclusions
 
 
+def read_fp8_family(document: Document, place: Place, given: Mapping[str, Any]) -> str | None:
+    if fp8.KEY not in given:
+        return None
+    family: str = parse_at(document, (*place, fp8.KEY), fp8.parse_family, given[fp8.KEY])
+    return family
+
+
 @dataclass(frozen=True)
 class Entry:
     document: Document
@@ -85,6 +93,8 @@ class Entry:
     exclusions: list[Exclusion]
     settings: Mapping[str, object] = field(default_factory=dict)
     """The `init` and `bounds_check` of an imported file, for a sweep that gives none."""
+    open_fp8: bool = False
+    """Its fp8 types are those of the device's family."""
 
     @classmethod
     def read(cls, document: Document, place: Place, value: object) -> "Entry":
@@ -112,6 +122,7 @@ class Entry:
             },
             parse_at(document, (*place, "calls"), parse_whole_number, given.get("calls", 1)),
             read_exclusions(document, (*place, "exclude"), given.get("exclude", []), [op]),
+            open_fp8=read_fp8_family(document, place, given) == fp8.DEVICE,
         )
 
     @property

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kernelsweep.bundle import ready_sweeps
 from kernelsweep.data.modes import Init, parse_bounds_mode
 from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.formats import fp8
 from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file.source import variants
@@ -115,16 +116,29 @@ class Sweep:
     def ops(self) -> list[str]:
         return sorted({entry.op.op for entry, _ in self.entries})
 
-    def expand(self) -> dict[str, Wanted]:
-        """By problem key. A problem that several entries give has their calls added up."""
+    @property
+    def has_open_fp8(self) -> bool:
+        return any(entry.open_fp8 for entry, _ in self.entries)
+
+    def expand(self, model: str | None = None) -> dict[str, Wanted]:
+        """`problems_on`, after telling the user what was imported."""
         # Not when loading, which `kernelsweep run` does twice.
         for source in self.sources:
             say(source.summary)
+        return self.problems_on(model)
+
+    def problems_on(self, model: str | None) -> dict[str, Wanted]:
+        """By problem key. A problem that several entries give has their calls added up.
+
+        Without a device's model, an open family of fp8 stays as it is written.
+        """
         wanted: dict[str, Wanted] = {}
         for entry, entry_cases in self.entries:
             own: dict[str, Wanted] = {}
             for (key, flops), calls, cases in entry.expand(entry_cases, self.exclusions):
                 each = Wanted(cases, calls, flops)
+                if entry.open_fp8 and model is not None:
+                    key = fp8.settled(key, model)
                 # Two spellings in one entry, such as TN and CN, are one problem called as often.
                 if (first := own.setdefault(key, each)) is not each:
                     own[key] = first.joined(each._replace(calls=0))
