@@ -1,6 +1,7 @@
 """Logs written as the libraries write them, from the descriptions of their formats."""
 
 import json
+import struct
 
 from typer import Typer
 from typer.testing import CliRunner
@@ -19,10 +20,17 @@ def rocblas_line(m=96, n=40, k=200, more=""):
     )
 
 
+def _as_float(gemm, scalar):
+    """hipBLASLt reads a float at the scalar's address, whatever its type."""
+    stored = gemm.types.compute.scalar(scalar).tobytes()
+    return f"{struct.unpack_from('f', stored)[0]:g}" if len(stored) >= 4 else scalar
+
+
 def trace_line(gemm, library="cublasLt"):
     words = [f"[2025-01-02 03:04:05][{library}][7][Trace][{library}Matmul]"]
     for number, (x, at) in enumerate(gemm.layouts.items(), 1):
         desc = f"type={_LT_TYPES[getattr(gemm.types, x).name]} rows={at.rows} cols={at.columns}"
+        desc = desc if library == "cublasLt" else desc.replace("R_32I", "Invalid")
         desc += f" ld={at.ld}"
         if gemm.batch > 1:
             names = ("batchCount", "stridedBatchOffset")
@@ -46,7 +54,7 @@ def trace_line(gemm, library="cublasLt"):
     if library == "cublasLt":
         words.append(f"beta={gemm.beta} outOfPlace={int(not gemm.c_equals_d)}")
     else:
-        words.append(f"alpha={gemm.alpha} beta={gemm.beta}")
+        words.append(f"alpha={_as_float(gemm, gemm.alpha)} beta={_as_float(gemm, gemm.beta)}")
     return " ".join([*words, "stream=0X0"])
 
 

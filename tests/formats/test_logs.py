@@ -13,6 +13,10 @@ from kernelsweep.ops import problem_from_key
 from log_files import objects, rocblas_line, trace_line
 
 LINE, KEY = rocblas_line(), "gemm 96x40x200 TN f32"
+NOT_LOGGED = [
+    "the log does not show the workspace: taken as 32MiB",
+    "rocBLAS does not log its math mode: taken as f32, and not tf32",
+]
 OTHER = rocblas_line(m=1)
 HIP = "hipblaslt-bench -m 96 -n 40 -k 200 --transA T --transB N -r f32_r"
 TRACE = trace_line(problem_from_key(KEY))
@@ -150,11 +154,16 @@ def test_skips_say_why(line, reason):
 
 
 @pytest.mark.parametrize(
-    "line",
-    [LINE + " --novel 2", ROW.replace(" }", ", novel: 2}"), trace("transa", "novel=2 transa")],
+    ("line", "others"),
+    [
+        (LINE + " --novel 2", NOT_LOGGED),
+        (ROW.replace(" }", ", novel: 2}"), NOT_LOGGED),
+        (trace("transa", "novel=2 transa"), []),
+    ],
 )
-def test_an_unknown_name_gets_a_note(line):
-    assert dict(read_text(line).notes) == {"'novel' is unknown and was ignored": 1}
+def test_an_unknown_name_gets_a_note(line, others):
+    notes = [*others, "'novel' is unknown and was ignored"]
+    assert dict(read_text(line).notes) == dict.fromkeys(notes, 1)
 
 
 def test_the_summary_counts_every_line_across_blocks():
@@ -164,6 +173,7 @@ def test_the_summary_counts_every_line_across_blocks():
         "(bench commands, rocblas)",
         "  skipped 5,000 lines (first at line 3): other output",
         "  skipped 5,000 lines (first at line 4): commented out",
+        *(f"  note (5,000 lines): {note}" for note in NOT_LOGGED),
     ]
 
 

@@ -9,6 +9,8 @@ _NAMES |= {"f8_e4m3": "f8_r", "f8_e5m2": "bf8_r"}
 _NAMES |= {"f8_e4m3_fnuz": "f8_fnuz_r", "f8_e5m2_fnuz": "bf8_fnuz_r"}
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 _DTYPES |= {"h": "f16", "s": "f32", "d": "f64", "c": "c64", "z": "c128"}
+# rocBLAS's logs spell it so. Its override file takes i32_r.
+_DTYPES["i_r32"] = "i32"
 
 
 def dtype_of(name: str) -> str:

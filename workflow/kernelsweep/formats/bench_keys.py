@@ -6,6 +6,7 @@ from kernelsweep.formats.base import SkipError, build
 from kernelsweep.formats.fields import Fields
 from kernelsweep.ops.base import ParameterError, Problem
 from kernelsweep.ops.gemm import Gemm
+from kernelsweep.ops.parameters import WORKSPACE, format_bytes
 
 ALIASES = {"f": "function", "r": "precision", "i": "iters", "j": "cold_iters", "v": "verify"}
 ALIASES |= {"sizem": "m", "sizen": "n", "sizek": "k", "batch": "batch_count"}
@@ -47,6 +48,26 @@ def gemm_from(fields: Fields, **keys: object) -> Problem:
             raise
     fields.notes.append(f"{cause.name} makes the matrices of an input overlap: taken as packed")
     return gemm_from(fields, **keys | {cause.name: None})
+
+
+def note_what_logs_lack(fields: Fields, gemm: Problem, *, shows_c_at_d: bool = False) -> None:
+    """For a line that the library wrote. A command means what its bench would run."""
+    assert isinstance(gemm, Gemm)
+    if gemm.workspace == WORKSPACE.default:
+        usual = format_bytes(WORKSPACE.default)
+        fields.notes.append(f"the log does not show the workspace: taken as {usual}")
+    alike = gemm.layouts["c"] == gemm.layouts["d"] and gemm.types.c is gemm.types.d
+    if gemm.beta != 0 and alike and not shows_c_at_d:
+        taken = "the same" if gemm.c_equals_d else "apart"
+        fields.notes.append(f"the log does not show whether C is D: taken as {taken}")
+    note_rounding(fields, gemm.alpha, gemm.beta)
+
+
+def note_rounding(fields: Fields, *scalars: Scalar | str) -> None:
+    """The libraries write six digits, or six decimals."""
+    parts = [x for each in scalars if not isinstance(each, str) for x in (each.real, each.imag)]
+    if any(x != round(x, 5) or x != float(f"{x:.5g}") for x in parts):
+        fields.notes.append("the log rounds alpha and beta to about six digits")
 
 
 def call_count(fields: Fields) -> int:

@@ -50,6 +50,8 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     if (function := given.text("function", "matmul")) != "matmul":
         raise SkipError(f"the hipBLASLt function {shown(function)} is not supported")
     given.refuse(_UNSUPPORTED)
+    logged = "call_count" in given or (command and "solution_index" in given)
+    shows_c_at_d = "c_equal_d" in given
     sizes = {name: given.size(name) for name in "mnk"}
     batch, beta = given.whole("batch_count"), given.scalar("beta", 0)
     pointers = given.switch("batch_mode")
@@ -71,6 +73,8 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
         c_equals_d=given.switch("c_equal_d"),
         workspace=given.whole("workspace"),
     )
+    if logged:
+        bench_keys.note_what_logs_lack(given, problem, shows_c_at_d=shows_c_at_d)
     calls = bench_keys.call_count(given)
     return Call(problem, calls, "hipblaslt", notes=given.finish(HARMLESS), open_fp8=open_fp8)
 

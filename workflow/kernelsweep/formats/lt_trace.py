@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from kernelsweep.errors import shown
+from kernelsweep.formats import hipblaslt_trace
 from kernelsweep.formats.base import Call, LineFormat, SkipError, build
 from kernelsweep.formats.fields import Fields
 from kernelsweep.formats.lt_rules import compute_type, refuse_scaled_c
@@ -68,8 +69,9 @@ def parse(library: str, line: str) -> list[Call]:
         raise SkipError("a grouped GEMM is not supported")
     if "[trace]" in call[2]:
         raise SkipError("two trace lines run into each other, as when processes share a log")
-    groups = dict(_GROUP.findall(call[2]))
-    items = _ITEM.findall(f"{_GROUP.sub(' ', call[2])} {groups.pop('computedesc', '')}")
+    said = hipblaslt_trace.with_i32_named(call[2]) if library == "hipblaslt" else call[2]
+    groups = dict(_GROUP.findall(said))
+    items = _ITEM.findall(f"{_GROUP.sub(' ', said)} {groups.pop('computedesc', '')}")
     given = Fields(dict(items), _ALIASES)
     whole = "beta" in given and ("outofplace" in given or "stream" in given)
     if not (whole and "computetype" in given and all(groups.get(f"{x}desc") for x in "abd")):
@@ -83,6 +85,9 @@ def parse(library: str, line: str) -> list[Call]:
     if unknown_beta := (text := given.text("beta")) == "?":
         given.notes.append("beta is on the device, so the log does not show it: taken as 1")
     beta = 1 if unknown_beta else _number("beta", text)
+    alpha = _number("alpha", given.text("alpha", "1"))
+    if library == "hipblaslt":
+        alpha, beta = hipblaslt_trace.scalars(given, a.dtype, alpha, beta)
     keys = _shape(given, a, b, c, d, reads_c=beta != 0)
     if library == "hipblaslt" and a.dtype.startswith("f8"):
         given.notes.append("hipBLASLt's trace does not show scales; HIPBLASLT_LOG_MASK=32 does")
@@ -90,7 +95,6 @@ def parse(library: str, line: str) -> list[Call]:
     refuse_scaled_c(given, _is_set(given, "cscalepointer"), beta)
     # With beta 0, C is not read, so it does not matter whether it is D.
     in_place = given.text("outofplace") == "0" and beta != 0 and c == d
-    alpha = _number("alpha", given.text("alpha", "1"))
     problem = build("gemm", **keys, alpha=alpha, beta=beta, c_equals_d=in_place)
     # Older releases of hipBLASLt write R_8F_E4M3 for the fnuz type.
     open_fp8 = library == "hipblaslt" and "f8_" in problem.key and "fnuz" not in problem.key

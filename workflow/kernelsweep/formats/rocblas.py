@@ -31,6 +31,9 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     given = Fields(fields, ALIASES)
     profiled = "call_count" in given
     letter, batching, extended = _function(given, command)
+    # The library gives every _ex command an index. Its other commands look like anyone's.
+    logged = profiled or (command and ("solution_index" in given or not extended))
+    shows_math_mode = "math_mode" in given
     m, n, k = map(given.size, "mnk")
     trans, dtype = bench_keys.transposes(given), _types(given, letter, extended, command)
     if profiled and "beta" not in given:
@@ -75,6 +78,10 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
         c_equals_d=beta != 0 and not apart and alike and dtype["c"] == dtype["d"],
         workspace=given.whole("workspace") or None,
     )
+    if logged:
+        bench_keys.note_what_logs_lack(given, problem, shows_c_at_d=apart or not extended)
+    if logged and dtype["a"] == "f32" and not shows_math_mode:
+        given.notes.append("rocBLAS does not log its math mode: taken as f32, and not tf32")
     calls = bench_keys.call_count(given)
     return Call(problem, calls, "rocblas", notes=given.finish(HARMLESS))
 
