@@ -1,7 +1,10 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from harness import kernelsweep
 from kernelsweep import devices
 from kernelsweep.devices import amdgpu
 from kernelsweep.driver.survey import with_proved_guard
@@ -15,6 +18,40 @@ def test_a_device_keeps_its_id_whatever_its_index(monkeypatch):
     assert [each.id for each in devices.discover("auto")] == ids
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
     assert [(each.index, each.id) for each in devices.discover("hip")] == [(0, ids[1])]
+
+
+def test_a_slurm_job_sees_its_gpu_although_both_lists_name_it(monkeypatch):
+    monkeypatch.delenv("HIP_VISIBLE_DEVICES")
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    for name in ("ROCR", "CUDA"):
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", "1")
+    told = kernelsweep("driver", "gemm 1x1x1 NN f32", "--device", "hip", expect=2)
+    assert "sees no AMD GPU" in told.stderr
+
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    code = """
+import os
+from kernelsweep.devices import discover
+from kernelsweep.driver.survey import LibrarySpec, identify
+[device] = discover("hip")
+identify(device, LibrarySpec("rocblas", "rocblas"))
+print(device.id[-2:], os.environ["CUDA_VISIBLE_DEVICES"])
+"""
+    # The list is left for `auto`, which goes on to CUDA on an NVIDIA node.
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b1 1\n"
+
+
+@pytest.mark.parametrize(("quirk", "count"), [("", 1), ("lost_streams", 3)])
+def test_a_failed_capture_costs_a_stream_only_if_it_must(quirk, count, monkeypatch):
+    monkeypatch.setenv("DOUBLE", quirk)
+    device = devices.open_device(devices.discover("hip")[0])
+    buffer, streams = device.allocate(1), {device.stream}
+    for byte in (1, 2):
+        assert device.capture([device.synchronize]) is None
+        streams.add(device.stream)
+        device.fill(buffer.address, byte, 1)
+        assert device.download(buffer.address, 1).tolist() == [byte]
+    assert len(streams) == count
 
 
 def test_an_old_runtime_is_refused(monkeypatch):

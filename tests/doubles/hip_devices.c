@@ -11,6 +11,10 @@
 #include "hip_state.h"
 #include "kernel_launch.h"
 
+#ifndef VERSION
+#define VERSION 60300000
+#endif
+
 hipError_t last_error, sticky_error;
 int current_device;
 
@@ -19,18 +23,26 @@ bool double_has(const char *word) {
     return words && strstr(words, word);
 }
 
-static int listed(const char *variable, int index) {
-    int found[2], count = sscanf(getenv(variable) ?: "0,1", "%d,%d", found, found + 1);
+static int listed(const char *list, int index) {
+    int found[2], count = sscanf(list ?: "0,1", "%d,%d", found, found + 1);
     return index >= 0 && index < count && (found[index] | 1) == 1 ? found[index] : -1;
 }
 
-/* The physical device behind an index, or -1. HIP chooses among those that ROCr shows it. */
+/* HIP reads its lists when it starts. The other two are read each time, for tests to change. */
+static const char *cuda_list(void) {
+    static const char *list;
+    return list ?: (list = strdup(getenv("CUDA_VISIBLE_DEVICES") ?: "0,1"));
+}
+
+/* The physical device behind an index, or -1. HIP chooses among those that ROCr shows it, by its own
+ * list or else by CUDA's. */
 static int physical(int index) {
-    return listed("ROCR_VISIBLE_DEVICES", listed("HIP_VISIBLE_DEVICES", index));
+    int chosen = listed(getenv("HIP_VISIBLE_DEVICES") ?: cuda_list(), index);
+    return listed(getenv("ROCR_VISIBLE_DEVICES"), chosen);
 }
 
 hipError_t hipRuntimeGetVersion(int *version) {
-    *version = double_has("hip5") ? 50731921 : 60300000;
+    *version = double_has("hip5") ? 50731921 : VERSION;
     return hipSuccess;
 }
 

@@ -113,7 +113,8 @@ hipError_t hipDeviceSynchronize(void) { return hipStreamSynchronize(NULL); }
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
     ENTER();
     REQUIRE(stream && mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);
-    REQUIRE(!stream->capture && !stream->spoilt, hipErrorIllegalState);
+    /* HIP refuses only a capture that is under way, and a new one clears an invalidated state. */
+    REQUIRE(!stream->capture && !(stream->spoilt && double_has("lost_streams")), hipErrorIllegalState);
     *stream = (struct ihipStream_t){calloc(1, sizeof *stream->capture), false};
     return hipSuccess;
 }

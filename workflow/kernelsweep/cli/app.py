@@ -255,6 +255,8 @@ def driver(
     if not words:
         context.fail("Missing argument 'PROBLEM...'.")
     _change_environment(env or [], unset or [])
+    if library:
+        _use_runtime_of(library)
     names = tuple(solution) if solution else Method.solutions
     method = Method(solutions=names, seed=seed, timeout_s=timeout, protocol=protocol.value)
     if base:
@@ -284,6 +286,15 @@ def _change_environment(settings: list[str], removed: list[str]) -> None:
         if not (name and equals):
             raise BadInputError(f"--env takes NAME=VALUE, not {shown(setting)}")
         os.environ[name] = value
+
+
+def _use_runtime_of(library: str) -> None:
+    """To find the device too: a target's runtime may be the only one on this machine."""
+    from kernelsweep.cli.driver import wanted_library
+    from kernelsweep.devices.hip_runtime import VARIABLE
+
+    if VARIABLE in library and (path := wanted_library(library)[0][1].env.get(VARIABLE)):
+        os.environ[VARIABLE] = path
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """Compiling in a child process: hiprtc segfaults on an architecture that it does not know."""
 
-import functools
 import json
 import os
 import re
@@ -71,6 +70,14 @@ class GpuCompiler:
         """The architecture without AMD's features, as in gfx942:sramecc+:xnack-."""
         return self.architecture.partition(":")[0]
 
+    def _library(self) -> str | None:
+        """None leaves it to the binding."""
+        if self.api != "hiprtc":
+            return None
+        from kernelsweep.devices import rocm
+
+        return rocm.library_path(self.api)
+
     def compile(
         self,
         source: str,
@@ -87,13 +94,15 @@ class GpuCompiler:
             "folders": list(map(str, folders)),
             "headers": dict(headers or {}),
         }
-        make = functools.partial(
-            run_compiler,
-            # -P: beside the child lie cuda.py and hip.py, which would hide the vendors' packages.
-            [sys.executable, "-P", str(_CHILD)],
-            json.dumps(request).encode(),
-            name=f"{self.version}, which may not know {self.architecture},",
-        )
+
+        def make() -> bytes:
+            return run_compiler(
+                # -P: beside the child lie cuda.py and hip.py, which would hide the vendors' own.
+                [sys.executable, "-P", str(_CHILD)],
+                json.dumps({**request, "library": self._library()}).encode(),
+                name=f"{self.version}, which may not know {self.architecture},",
+            )
+
         content = cached(f"{digest(request, self.version)}.{self.api}", make).read_bytes()
         symbols, _, image = content.partition(b"\n")
         return Program(image, json.loads(symbols))

@@ -6,6 +6,7 @@ The two compilers' functions differ only in their prefix and in how the image is
 
 import importlib
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ def main(request: dict[str, Any], output: Path) -> None:
     api = request["api"]
     module_name, architecture_option, image_name = _APIS[api]
     module = importlib.import_module(module_name)
+    if request["library"]:
+        # hip-python takes no path, but asks this function for one at its first call.
+        paths: Any = importlib.import_module("rocm.bindings.util.paths")
+        paths.get_library_path = lambda _name: os.fsencode(request["library"])
 
     def call(name: str, *arguments: object) -> Any:
         result = getattr(module, api + name)(*arguments)

@@ -14,7 +14,7 @@ import numpy as np
 from rocm.bindings import hip
 
 from kernelsweep.data.dtypes import Array
-from kernelsweep.devices import amdgpu, rocm
+from kernelsweep.devices import amdgpu, hip_runtime, rocm
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.gpu import Event, Geometry, Gpu, Kernel
@@ -35,6 +35,7 @@ _USUAL_WALL_CLOCK_KHZ = 100_000
 # Older drivers leave these chips' Infinity Cache out of their topology.
 _INFINITY_CACHE_BYTES = {"gfx942": 256 * 2**20, "gfx950": 256 * 2**20}
 _COMPUTE_DEVICE = Path("/dev/kfd")
+_RELAXED = hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
 
 
 def _failure(status: Any) -> Exception:
@@ -51,10 +52,19 @@ def _release(version: int) -> str:
     return f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}"
 
 
-def _device_count() -> int:
-    try:
+def _start_runtime() -> tuple[int, Any, int]:
+    """Its version, and the status and result of counting devices. It comes before other calls."""
+    # An application that loads a table may have one already, such as its PyTorch's.
+    path = next(iter(hip_runtime.loaded()), None) or rocm.library_path(rocm.RUNTIME)
+    with rocm.binding_opens(path), hip_runtime.repeated_list_hidden():
         version = _call(hip.hipRuntimeGetVersion)
         status, count = hip.hipGetDeviceCount()
+    return version, status, count
+
+
+def _device_count() -> int:
+    try:
+        version, status, count = _start_runtime()
     except UnsupportedError as error:
         if str(error).startswith("libamdhip64.so: cannot open"):
             advice = "install ROCm 6 or later, or set ROCM_PATH to where it is"
@@ -126,6 +136,7 @@ class HipDevice(Gpu):
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
+        _start_runtime()
         _call(hip.hipSetDevice, info.index)
         self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
         self._images: list[bytes] = []
@@ -203,8 +214,7 @@ class HipDevice(Gpu):
         _call(hip.hipDeviceSynchronize)
 
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
-        relaxed = hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
-        _call(hip.hipStreamBeginCapture, self.stream, relaxed)
+        _call(hip.hipStreamBeginCapture, self.stream, _RELAXED)
         refused = False
         try:
             for launch in launches:
@@ -215,8 +225,7 @@ class HipDevice(Gpu):
             status, graph = hip.hipStreamEndCapture(self.stream)
         executable = None
         if status:
-            # HIP 6 goes on refusing all work on a stream whose capture was invalidated.
-            self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
+            self._recover_stream()
         elif graph is not None:
             status, executable = hip.hipGraphInstantiateWithFlags(graph, 0)
             _call(hip.hipGraphDestroy, graph)
@@ -229,6 +238,17 @@ class HipDevice(Gpu):
 
         weakref.finalize(replay, hip.hipGraphExecDestroy, executable)
         return replay
+
+    def _recover_stream(self) -> None:
+        """HIP refuses all work on a stream whose capture was invalidated, until another ends well.
+
+        A new stream is the last resort, since a hipBLASLt handle serves only 64.
+        """
+        try:
+            _call(hip.hipStreamBeginCapture, self.stream, _RELAXED)
+            _call(hip.hipGraphDestroy, _call(hip.hipStreamEndCapture, self.stream))
+        except LibraryError:
+            self.stream = int(_call(hip.hipStreamCreateWithFlags, hip.hipStreamNonBlocking))
 
     def clocks(self) -> Clocks:
         return amdgpu.clocks(_bus_id(self.info.index))

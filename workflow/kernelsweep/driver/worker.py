@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelsweep.devices import open_device
+from kernelsweep.devices import hip_runtime, open_device
 from kernelsweep.devices.base import Unchanged
 from kernelsweep.driver.arena import ALIGNMENT_NOTE, LEAST_ALIGNED
 from kernelsweep.driver.batches import Batcher
@@ -34,7 +34,7 @@ from kernelsweep.driver.messages import (
 from kernelsweep.driver.rig import Rig
 from kernelsweep.driver.watch import Watch
 from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
-from kernelsweep.libraries import open_library
+from kernelsweep.libraries import PYTORCH, open_library
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.words import Status
 
@@ -45,15 +45,26 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def _prepare_for_hip(setup: Setup) -> None:
+    hip_runtime.drop_repeated_list()  # For good, since PyTorch reads it too.
+    # A table's options name its library.
+    if setup.library and PYTORCH in (setup.library.name, setup.library.options.get("library")):
+        hip_runtime.use_that_of_pytorch()
+
+
 class Worker:
     def __init__(self, connection: Connection, watch: Watch, setup: Setup) -> None:
         self._connection, self._watch, self._setup = connection, watch, setup
         self._bench: Bench | None = None
         self._touched: int | None = None
+        if setup.device.kind == "hip":
+            _prepare_for_hip(setup)
         self._device = open_device(setup.device)
         self._batcher = Batcher(queues=not self._device.is_host)
         self._device.on_memory_fault(self._report_address)
         self._library = open_library(setup.library, self._device) if setup.library else None
+        if setup.device.kind == "hip":
+            hip_runtime.require_only_one()
         self._device.accept_threads()
 
     def serve(self) -> None:

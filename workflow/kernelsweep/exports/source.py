@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from kernelsweep.analysis.database import connect
 from kernelsweep.analysis.tables import Results
+from kernelsweep.devices import hip_runtime
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.exports.target import Target
 from kernelsweep.store.environment import Description, Environment
@@ -94,7 +95,7 @@ class Source:
         found: dict[str, str] = {}
         for label in labels:
             for name, value in self.environment.libraries[label].items():
-                ours = name == "ROCM_PATH" or name.endswith("_NUM_THREADS")
+                ours = name in ("ROCM_PATH", hip_runtime.VARIABLE) or name.endswith("_NUM_THREADS")
                 if name.isupper() and not ours and found.setdefault(name, value) != value:
                     raise BadInputError(f"{' and '.join(labels)} differ in {name}; give --library")
         return found

@@ -1,11 +1,13 @@
 """A target: the PyTorch that a tuning is for. Planning imports this, so it needs no analysis."""
 
 import functools
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from kernelsweep.devices import hip_runtime
 from kernelsweep.errors import BadInputError
 from kernelsweep.exports.interpreter import ask, locate
 from kernelsweep.formats.base import SkipError
@@ -64,6 +66,15 @@ class Target:
             cause = "its signatures have no leading dimensions"
             return f"{start}: {cause}; upgrade it, or use a library's own override file"
         return ""
+
+    def runtime_among(self, envs: Iterable[Mapping[str, str]]) -> dict[str, str]:
+        """If its libraries were given its runtime's file, the variable that gives it to the rest.
+
+        Then the device is also found, named and self-tested through that runtime.
+        """
+        own = self.files.get("hip")
+        given = own is not None and any(env.get(hip_runtime.VARIABLE) == own for env in envs)
+        return {hip_runtime.VARIABLE: self.files["hip"]} if given else {}
 
     def default_library(self, gemm: Gemm) -> str:
         if self.kind == "cuda":
@@ -168,8 +179,12 @@ def _runtime(target: Target) -> dict[str, str]:
         return {}
     from kernelsweep.devices import rocm
 
-    theirs, ours = Path(target.files["hip"]), Path(rocm.library_path("amdhip64"))
-    root = theirs.parents[1]
-    if ours.resolve() == theirs or not (root / "lib" / "libamdhip64.so").exists():
+    theirs, ours = Path(target.files["hip"]), Path(rocm.library_path(rocm.RUNTIME))
+    if ours.resolve() == theirs:
         return {}
-    return {"ROCM_PATH": str(root)}
+    root = theirs.parents[1]
+    # ROCM_PATH is part of stored runs' identities, so it stays wherever it does the job.
+    outranked = hip_runtime.VARIABLE in os.environ or rocm.wheel_folders()
+    if ours.is_absolute() and not outranked and (root / "lib" / "libamdhip64.so").exists():
+        return {"ROCM_PATH": str(root)}
+    return {hip_runtime.VARIABLE: str(theirs)}

@@ -1,7 +1,8 @@
 """Measuring some rows once more, both builds in alternating processes, on this machine."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from kernelsweep import devices
@@ -36,10 +37,13 @@ class Order:
     builds: list[Build]
     tasks: list[Task]
     """Each of one label. All those of a problem have the same cases."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """What the run's device was found under."""
 
 
 def measure_again(order: Order) -> None:
     """Raises `RunError` if the device, or a build on the run's side, is not here."""
+    os.environ |= order.env
     try:
         found = devices.discover(order.device["kind"])
     except BadInputError as error:

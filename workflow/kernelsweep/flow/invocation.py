@@ -58,6 +58,9 @@ class Invocation:
         self._target = probe(settings.target) if settings.target else None
         if settings.target:
             sweep, wanted = aim(sweep, wanted, settings.target)
+        if self._target:
+            # Jobs inherit it.
+            os.environ |= self._target.runtime_among(spec.env for _, spec in sweep.libraries)
         site: Site | None
         if cluster is None:
             site = Site.here(sweep)

@@ -9,6 +9,7 @@ from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.identity import is_index, spellings
 from kernelsweep.analysis.regression.sides import SUBJECTS, Row, Side
 from kernelsweep.errors import RunError
+from kernelsweep.exports.target import Target
 from kernelsweep.flow.again import Build, Order
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE
@@ -49,7 +50,9 @@ def order_for(
             for problem, names in _solutions(own, identity).items():
                 tasks.append(Task(problem, cases[problem], (spec.label,), names))
     method = replace(request.method, rounds=second_rounds(request.method.rounds))
-    return Order(look, sides.new.description.environment.device, method, builds, tasks)
+    environment, target = sides.new.description.environment, Target.read(sides.run)
+    env = target.runtime_among(environment.libraries.values()) if target else {}
+    return Order(look, environment.device, method, builds, tasks, env)
 
 
 def _build(side: Side, label: str, prefix: str) -> Build | None:
