@@ -279,6 +279,8 @@ def driver(
 
 def _change_environment(settings: list[str], removed: list[str]) -> None:
     """Workers inherit it."""
+    from kernelsweep.driver.tuning_variables import pass_on
+
     for name in removed:
         os.environ.pop(name, None)
     for setting in settings:
@@ -286,6 +288,7 @@ def _change_environment(settings: list[str], removed: list[str]) -> None:
         if not (name and equals):
             raise BadInputError(f"--env takes NAME=VALUE, not {shown(setting)}")
         os.environ[name] = value
+        pass_on(name)
 
 
 def _use_runtime_of(library: str) -> None:

@@ -10,6 +10,7 @@ from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 from kernelsweep.devices import device_class
+from kernelsweep.driver import tuning_variables
 from kernelsweep.driver.messages import Broken, Fault, Setup
 from kernelsweep.driver.watch import PREPARE_LIMIT_S, Watch
 from kernelsweep.errors import RunError, UnsupportedError
@@ -42,8 +43,9 @@ def _environment(setup: Setup) -> dict[str, str]:
         threads = str(min(16, len(os.sched_getaffinity(0))))
         # Or each of them spins for 0.1 s after its start, and several workers start together.
         idling = {"OPENBLAS_THREAD_TIMEOUT": "4"}
+    withheld = tuning_variables.withheld()
     return {
-        **os.environ,
+        **{name: value for name, value in os.environ.items() if name not in withheld},
         **{f"{x}_NUM_THREADS": threads for x in _THREAD_VARIABLES},
         **idling,
         **own,

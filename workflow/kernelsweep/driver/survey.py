@@ -8,6 +8,7 @@ from kernelsweep.devices import device_class
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.messages import Setup, Touch
 from kernelsweep.driver.process import WorkerDiedError, WorkerProcess
+from kernelsweep.driver.tuning_variables import tell_of_withheld
 from kernelsweep.errors import BadInputError, RunError, UnsupportedError
 from kernelsweep.libraries import (
     VENDOR,
@@ -73,6 +74,7 @@ def find_libraries(
             raise BadInputError(missing[0])
     if not found:
         raise BadInputError(f"{wanted[0][0]}: without leaves no library for {', '.join(ops)}")
+    tell_of_withheld(device, [each.spec for each in found])
     return found
 
 
@@ -90,6 +92,8 @@ def find_logged_libraries(
             missing.append(f"{log} is from {spec.name}, which cannot be used: {error}.")
     instead = ", ".join(each.spec.name for each in found) or "the libraries that are present"
     note = " ".join([*missing, f"Measuring {instead}."]) if missing else ""
+    if found:
+        tell_of_withheld(device, [each.spec for each in found])
     try:
         return found or find_libraries(device, None, ops), note
     except BadInputError as error:

@@ -10,13 +10,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.driver import tuning_variables
 from kernelsweep.errors import BadInputError, shown
 from kernelsweep.text import printable
 
 _LIMIT_S, _LIMIT_PER_GEMM_S = 300, 2
 # A tuning that is already in force must not answer for ours, nor a log be written over.
 _NOT_INHERITED = (
-    *("PYTORCH_TUNABLEOP_", "HIPBLASLT_TUNING_", "ROCBLAS_TENSILE_GEMM_OVERRIDE"),
+    *tuning_variables.PREFIXES,
     *("HIPBLASLT_LOG_", "CUBLASLT_LOG_", "ROCBLAS_LOG_", "ROCBLAS_LAYER"),
 )
 

@@ -20,7 +20,7 @@ def make(source: Source, name: str) -> Export:
     require_measured(source.run, "exported")
     export = exporter(name)(source)
     notes = list(export.notes)
-    if export.variable in export.env:
+    if export.variable and source.measured_under(export.variable, FORMATS[name].libraries):
         notes += [
             f"WARNING: measured under {export.variable}, so an old pick may pass for a default."
         ]

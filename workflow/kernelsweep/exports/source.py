@@ -3,12 +3,14 @@
 import functools
 import sys
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kernelsweep.analysis.database import connect
 from kernelsweep.analysis.tables import Results
 from kernelsweep.devices import hip_runtime
+from kernelsweep.driver import tuning_variables
 from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.exports.target import Target
 from kernelsweep.store.environment import Description, Environment
@@ -94,11 +96,23 @@ class Source:
         """Those that these libraries were measured under, and that an application needs too."""
         found: dict[str, str] = {}
         for label in labels:
+            own = self.specs[label].get("env", {})
             for name, value in self.environment.libraries[label].items():
                 ours = name in ("ROCM_PATH", hip_runtime.VARIABLE) or name.endswith("_NUM_THREADS")
+                # Runs of earlier releases can have inherited the tuning that this one replaces.
+                if name.startswith(tuning_variables.PREFIXES) and name not in own:
+                    continue
                 if name.isupper() and not ours and found.setdefault(name, value) != value:
                     raise BadInputError(f"{' and '.join(labels)} differ in {name}; give --library")
         return found
+
+    def measured_under(self, variable: str, names: Collection[str]) -> bool:
+        """Whether any of the libraries with these names was."""
+        return any(
+            variable in self.environment.libraries[label]
+            for label, spec in self.specs.items()
+            if spec["name"] in names and self.label in (None, label)
+        )
 
     def least_index(self, label: str) -> int:
         with connect([self.run]) as database:

@@ -16,6 +16,7 @@ from kernelsweep import devices
 from kernelsweep.cache import digest
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.driver.tuning_variables import tell_of_withheld
 from kernelsweep.errors import BadInputError, RunError
 from kernelsweep.flow.cluster import Cluster
 from kernelsweep.flow.site import Site
@@ -45,7 +46,10 @@ def ask(cluster: Cluster, sweep: Sweep) -> Site:
         if "error" in content:
             raise BadInputError(content["error"])
         answer.replace(_last_answer(sweep))
-        return Site.from_json(content)
+        site = Site.from_json(content)
+        # The job has the same variables, but says so only in its log.
+        tell_of_withheld(site.devices[0], [library.spec for library in site.libraries])
+        return site
     finally:
         question.unlink(missing_ok=True)
         answer.unlink(missing_ok=True)
