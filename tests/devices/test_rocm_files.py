@@ -98,6 +98,19 @@ def test_versioned_names_are_found_and_the_plain_one_comes_first(monkeypatch):
     ]
 
 
+def test_the_systems_headers_serve_only_a_runtime_that_has_none(monkeypatch):
+    from kernelsweep.devices import rocm
+
+    root, system = touched("root/lib", "libamdhip64.so").parent, touched("usr/include")
+    monkeypatch.setenv("ROCM_PATH", str(root))
+    monkeypatch.setattr(rocm, "_SYSTEM_HEADERS", system)
+    assert rocm.include_folder() == root / "include"
+    touched(system / "hip")
+    assert rocm.include_folder() == system
+    touched(root / "include/rocblas")
+    assert rocm.include_folder() == root / "include"
+
+
 def test_the_wheels_libraries_go_with_the_wheels_runtime(wheels, rocm):
     code = f"""
 from kernelsweep import devices

@@ -7,6 +7,7 @@ import pytest
 
 from exporting import AMD, amd_files, export, indexed, variables, vendor_run
 from kernelsweep import TableError, devices, load_table
+from kernelsweep.devices import hip_runtime
 from kernelsweep.driver.survey import find_libraries, find_logged_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import LibraryTable, TableFile
@@ -52,12 +53,13 @@ def test_a_table_is_refused_under_a_tuning_that_its_defaults_were_not_checked_un
     assert os.environ[OVERRIDE] == "old.csv"
 
 
-def test_a_stored_run_does_not_hand_on_the_tuning_that_it_inherited(rocm):
+def test_a_stored_run_does_not_hand_on_an_inherited_tuning_or_our_own_variable(rocm):
     given = {"HIPBLASLT_TUNING_MODE": "cache"}
     results = indexed("rocblas", "8x4x2 NN f16", ("default", 100), (-12, 50))
     run = vendor_run(amd_files(rocm), results, env=given, **AMD)
     description = Description.read(run)
     description.environment.libraries["rocblas"] |= dict.fromkeys(SOURCED[1:], "old")
+    description.environment.libraries["rocblas"][hip_runtime.VARIABLE] = "the target's"
     description.write(run)
     told = export("rocblas", "-o", "new.csv")
     assert variables(told.stdout) == given | {OVERRIDE: str(Path("new.csv").absolute())}

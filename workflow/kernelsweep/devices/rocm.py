@@ -17,6 +17,7 @@ from kernelsweep.errors import LibraryError, UnsupportedError
 RUNTIME = "amdhip64"
 _SYSTEM_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
 _SYSTEM_HEADERS = Path("/usr/include")
+_PARTS = ("hip", "rocblas", "hipblaslt", "miopen")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
@@ -45,7 +46,8 @@ def include_folder() -> Path:
     """Beside the HIP runtime that is in use, or else where a distribution puts ROCm's headers."""
     runtime = Path(library_path(RUNTIME))
     own = (runtime.parent.parent if runtime.is_absolute() else _root()) / "include"
-    return next((x for x in (own, _SYSTEM_HEADERS) if (x / "hip").is_dir()), own)
+    folders = (x for x in (own, _SYSTEM_HEADERS) if any((x / part).is_dir() for part in _PARTS))
+    return next(folders, own)
 
 
 def wheel_folders() -> list[Path]:
