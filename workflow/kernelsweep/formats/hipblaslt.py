@@ -50,7 +50,9 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     if (function := given.text("function", "matmul")) != "matmul":
         raise SkipError(f"the hipBLASLt function {shown(function)} is not supported")
     given.refuse(_UNSUPPORTED)
-    logged = "call_count" in given or (command and "solution_index" in given)
+    logged = "call_count" in given or (
+        command and ("api_method" in given or "solution_index" in given)
+    )
     shows_c_at_d = "c_equal_d" in given
     sizes = {name: given.size(name) for name in "mnk"}
     batch, beta = given.whole("batch_count"), given.scalar("beta", 0)
