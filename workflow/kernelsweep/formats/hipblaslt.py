@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kernelsweep.errors import shown
-from kernelsweep.formats import bench_keys
+from kernelsweep.formats import bench_keys, fp8
 from kernelsweep.formats.amd_types import dtype_of
 from kernelsweep.formats.base import Call, SkipError
 from kernelsweep.formats.fields import Fields
@@ -41,7 +41,6 @@ _SCALES = dict.fromkeys(["0", "false", NONE], NONE) | dict.fromkeys(["2", "v", "
 _SCALES |= dict.fromkeys(["1", "s", "scalar", "true"], "scalar")
 _FAST = {"x": "tf32", "xf32_r": "tf32", "f32_f16_r": "f16", "f32_bf16_r": "bf16"}
 _NO_TYPE = ("", "default", "invalid", "non-supported type")
-_FP8_NOTE = "f8_r and bf8_r are taken as the OCP types; on gfx942 they are the fnuz ones"
 _STRIDE_NOTE = f"a batch stride of 0 without any_stride is taken as packed, as {PROGRAM} does"
 
 
@@ -51,19 +50,24 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     if (function := given.text("function", "matmul")) != "matmul":
         raise SkipError(f"the hipBLASLt function {shown(function)} is not supported")
     given.refuse(_UNSUPPORTED)
+    logged = "call_count" in given or (
+        command and ("api_method" in given or "solution_index" in given)
+    )
+    shows_c_at_d = "c_equal_d" in given
     sizes = {name: given.size(name) for name in "mnk"}
     batch, beta = given.whole("batch_count"), given.scalar("beta", 0)
     pointers = given.switch("batch_mode")
     batched = batch is not None and batch > 1
     epilogue = _epilogue(given, batched)
     refuse_scaled_c(given, given.switch("scalec"), beta)
+    types, open_fp8 = _types(given, command)
     problem = bench_keys.gemm_from(
         given,
         **sizes,
         **epilogue,
         **_layout(given, strided=batched and not pointers),
         trans=bench_keys.transposes(given),
-        dtype=_types(given, command),
+        dtype=types,
         alpha=given.scalar("alpha", 1),
         beta=beta,
         batch=batch,
@@ -71,8 +75,10 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
         c_equals_d=given.switch("c_equal_d"),
         workspace=given.whole("workspace"),
     )
+    if logged:
+        bench_keys.note_what_logs_lack(given, problem, shows_c_at_d=shows_c_at_d)
     calls = bench_keys.call_count(given)
-    return Call(problem, calls, "hipblaslt", notes=given.finish(HARMLESS))
+    return Call(problem, calls, "hipblaslt", notes=given.finish(HARMLESS), open_fp8=open_fp8)
 
 
 def _layout(given: Fields, *, strided: bool) -> dict[str, int | None]:
@@ -89,20 +95,21 @@ def _layout(given: Fields, *, strided: bool) -> dict[str, int | None]:
     return layout
 
 
-def _types(given: Fields, command: bool) -> dict[str, str]:
+def _types(given: Fields, command: bool) -> tuple[dict[str, str], bool]:
+    """With whether their family of fp8 is open."""
     if not (command or "precision" in given or "a_type" in given):
         given.notes.append(f"no input type is given: taken as f16, as {PROGRAM} does")
     precision = given.text("precision", "f16_r")
-    types = {x: dtype_of(given.text(f"{x}_type", precision)) for x in "abcd"}
-    if {"f8_e4m3", "f8_e5m2"} & set(types.values()):
-        given.notes.append(_FP8_NOTE)
+    names = {x: given.text(f"{x}_type", precision) for x in "abcd"}
+    types = {x: dtype_of(name) for x, name in names.items()}
     for x in "ab":
         converted = given.text(f"compute_input_type{x}")
         if converted not in _NO_TYPE and dtype_of(converted) != types[x]:
             raise SkipError("converting the inputs to another type is not supported")
     name = given.text("compute_type", "f32_r").removeprefix("c_").replace("_fast", "")
     compute = "f32" if name in _FAST else dtype_of(name)
-    return types | {"compute": compute_type(types, compute, _FAST.get(name))}
+    types["compute"] = compute_type(types, compute, _FAST.get(name))
+    return types, not fp8.OPEN_NAMES.isdisjoint(names.values())
 
 
 def _epilogue(given: Fields, batched: bool) -> dict[str, str]:
