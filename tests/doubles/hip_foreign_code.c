@@ -67,16 +67,19 @@ hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, con
 static void spend(void *time_us) { double_spend_us(*(double *)time_us); }
 
 /* A line of JSON, with the device addresses among its arguments. Its time follows from its name. */
-static hipError_t launch(const char *name, dim3 grid, dim3 block, const char *arguments,
+static hipError_t launch(const char *name, const size_t threads[3], dim3 block, const char *arguments,
                          size_t size, hipStream_t stream) {
-    REQUIRE(grid.x && grid.y && grid.z && block.x * block.y * block.z - 1 < MOST_THREADS,
+    REQUIRE(threads[0] && threads[1] && threads[2] && block.x * block.y * block.z - 1 < MOST_THREADS,
             hipErrorInvalidConfiguration);
+    dim3 grid = {(threads[0] + block.x - 1) / block.x, (threads[1] + block.y - 1) / block.y,
+                 (threads[2] + block.z - 1) / block.z};
     const char *path = getenv("DOUBLE_LAUNCHES");
     if (path) {
         FILE *file = fopen(path, "ae");
         setvbuf(file, NULL, _IOFBF, 1 << 16);
-        fprintf(file, "{\"kernel\": \"%s\", \"grid\": [%u, %u, %u], \"buffers\": [", name, grid.x,
-                grid.y, grid.z);
+        fprintf(file, "{\"kernel\": \"%s\", \"grid\": [%u, %u, %u], ", name, grid.x, grid.y, grid.z);
+        fprintf(file, "\"block\": [%u, %u, %u], ", block.x, block.y, block.z);
+        fprintf(file, "\"threads\": [%zu, %zu, %zu], \"buffers\": [", threads[0], threads[1], threads[2]);
         const char *comma = "";
         for (size_t at = 0; at + sizeof(void *) <= size; at += 4) {
             void *word;
@@ -92,15 +95,15 @@ static hipError_t launch(const char *name, dim3 grid, dim3 block, const char *ar
     return double_enqueue(stream, spend, &time_us, sizeof time_us);
 }
 
-/* Its first sizes are in threads, not in blocks. */
+/* Its first sizes are in threads, not in blocks, so the last block can be a partial one. */
 hipError_t hipExtModuleLaunchKernel(hipFunction_t function, unsigned all_x, unsigned all_y,
                                     unsigned all_z, unsigned x, unsigned y, unsigned z,
                                     size_t shared_bytes, hipStream_t stream, void **arguments,
                                     void **extra, hipEvent_t start, hipEvent_t stop, unsigned flags) {
     REQUIRE(x && y && z && extra && extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER, hipErrorInvalidValue);
-    dim3 grid = {(all_x + x - 1) / x, (all_y + y - 1) / y, (all_z + z - 1) / z};
+    size_t threads[] = {all_x, all_y, all_z};
     if (start) hipEventRecord(start, stream);
-    hipError_t error = launch((char *)function, grid, (dim3){x, y, z}, extra[1], *(size_t *)extra[3], stream);
+    hipError_t error = launch((char *)function, threads, (dim3){x, y, z}, extra[1], *(size_t *)extra[3], stream);
     if (stop) hipEventRecord(stop, stream);
     return error;
 }
@@ -131,8 +134,9 @@ hipError_t __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_byt
 
 hipError_t hipLaunchKernel(const void *host, dim3 grid, dim3 block, void **arguments,
                            size_t shared_bytes, hipStream_t stream) {
+    size_t threads[] = {(size_t)grid.x * block.x, (size_t)grid.y * block.y, (size_t)grid.z * block.z};
     for (size_t i = 0; i < linked_count; i++)
-        if (linked[i].host == host) return launch(linked[i].name, grid, block, NULL, 0, stream);
+        if (linked[i].host == host) return launch(linked[i].name, threads, block, NULL, 0, stream);
     return last_error = hipErrorInvalidDeviceFunction;
 }
 
