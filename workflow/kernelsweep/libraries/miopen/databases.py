@@ -23,9 +23,25 @@ _FIND_DB = ".HIP.fdb.txt"
 
 def installed(shared_object: Path, model: str) -> list[Path]:
     """The system databases for this chip. They choose the default, and solvers' parameters."""
-    beside = shared_object.resolve().parents[1] / "share" / "miopen" / "db"
-    folder = Path(os.environ.get(SYSTEM_DB) or beside)
+    lib = shared_object.resolve().parent
+    # Debian's libraries lie one folder deeper, in lib/x86_64-linux-gnu.
+    prefix = lib.parent.parent if "-linux-" in lib.name else lib.parent
+    folder = Path(os.environ.get(SYSTEM_DB) or prefix / "share" / "miopen" / "db")
     return sorted(path for path in folder.glob(f"{chip_in(model)}*") if path.is_file())
+
+
+def kernel_libraries(shared_object: Path, model: str) -> list[Path]:
+    """Composable Kernel's solvers for this chip, which MIOpen 3.6 keeps in a separate file."""
+    name = f"libMIOpenCKGroupedConv_{chip_in(model)}.so"
+    folders = os.environ.get("MIOPEN_CK_LIB_PATH"), shared_object.resolve().parent
+    searched = (*folders, *os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    return [Path(x, name) for x in searched if x and Path(x, name).is_file()][:1]
+
+
+def find_db_name(model: str) -> str:
+    """Of the one installed find-db that MIOpen reads on this device."""
+    units = int(re.findall(r"(\d+) CUs", model)[-1])
+    return chip_in(model) + (f"_{units}" if units <= 64 else f"{units:x}") + _FIND_DB
 
 
 def databases_digest(files: list[Path]) -> str:
@@ -58,10 +74,8 @@ def overlay(folder: Path, files: list[Path], imported: Path, model: str) -> None
         records = find_db.read(imported)
     except ValueError as error:
         raise UnsupportedError(str(error)) from None
-    units = int(re.findall(r"(\d+) CUs", model)[-1])
-    usual = chip_in(model) + (f"_{units}" if units <= 64 else f"{units:x}") + _FIND_DB
     folder.mkdir(exist_ok=True)
-    for name, file in ({usual: None} | {file.name: file for file in files}).items():
+    for name, file in ({find_db_name(model): None} | {file.name: file for file in files}).items():
         if (folder / name).exists():
             continue
         if name.endswith(_FIND_DB):

@@ -27,7 +27,8 @@ class MiOpen(Library):
         self.version = f"MIOpen {calls.version()}"
         model, imported = device.info.model, spec.options.get("find_db")
         installed = databases.installed(calls.path, model)
-        self.build = digest(calls.digest, databases.databases_digest(installed))
+        kernels = databases.kernel_libraries(calls.path, model)
+        self.build = digest(calls.digest, databases.databases_digest([*installed, *kernels]))
         # Taken before the variables below are set, since those folders differ between machines.
         private = {databases.USER_DB, databases.KERNEL_CACHE} - spec.env.keys()
         self._identity = {k: v for k, v in super().identity().items() if k not in private}
