@@ -11,6 +11,7 @@ _BY_ALGORITHM = {
         18:ConvOclBwdWrW2<1> 19:ConvOclBwdWrW2<2> 20:ConvOclBwdWrW2<4> 21:ConvOclBwdWrW2<8>
         22:ConvOclBwdWrW2<16> 23:ConvOclBwdWrW2NonTunable 24:ConvOclBwdWrW53 25:ConvOclBwdWrW1x1
         85:ConvDirectNaiveConvFwd 86:ConvDirectNaiveConvBwd 87:ConvDirectNaiveConvWrw
+        185:ConvDepthwiseFwd2D 216:ConvDepthwiseFwd3D 217:ConvHipDirectFwd
     """,
     "Winograd": """
         14:ConvBinWinograd3x3U 15:ConvBinWinogradRxS 35:ConvWinograd3x3MultipassWrW<3-4>
@@ -25,7 +26,30 @@ _BY_ALGORITHM = {
         71:ConvMPBidirectWinograd<6-3> 75:ConvMPBidirectWinograd_xdlops<2-3>
         76:ConvMPBidirectWinograd_xdlops<3-3> 77:ConvMPBidirectWinograd_xdlops<4-3>
         78:ConvMPBidirectWinograd_xdlops<5-3> 79:ConvMPBidirectWinograd_xdlops<6-3>
-        84:ConvBinWinogradRxSf2x3g1 139:ConvWinoFuryRxS<2-3>
+        84:ConvBinWinogradRxSf2x3g1 139:ConvWinoFuryRxS<2-3> 180:ConvWinoRageRxS<2-3>
+        186:TransposedConvBinWinograd3x3U 187:TransposedConvBinWinogradRxS
+        188:TransposedConvBinWinogradRxSf2x3g1 189:TransposedConvWinoFuryRxS<2-3>
+        191:TransposedConvMPBidirectWinograd<2-3> 192:TransposedConvMPBidirectWinograd<3-3>
+        193:TransposedConvMPBidirectWinograd<4-3> 194:TransposedConvMPBidirectWinograd<5-3>
+        195:TransposedConvMPBidirectWinograd<6-3>
+        196:TransposedConvWinograd3x3MultipassWrW<3-2>
+        197:TransposedConvWinograd3x3MultipassWrW<3-3>
+        198:TransposedConvWinograd3x3MultipassWrW<3-4>
+        199:TransposedConvWinograd3x3MultipassWrW<3-5>
+        200:TransposedConvWinograd3x3MultipassWrW<3-6>
+        201:TransposedConvWinograd3x3MultipassWrW<7-2>
+        202:TransposedConvWinograd3x3MultipassWrW<7-3>
+        203:TransposedConvWinograd3x3MultipassWrW<1-1-7-2>
+        204:TransposedConvWinograd3x3MultipassWrW<1-1-7-3>
+        205:TransposedConvWinograd3x3MultipassWrW<7-2-1-1>
+        206:TransposedConvWinograd3x3MultipassWrW<7-3-1-1>
+        207:TransposedConvWinograd3x3MultipassWrW<5-3>
+        208:TransposedConvWinograd3x3MultipassWrW<5-4> 209:TransposedConvBinWinoRxS<2-3>
+        210:TransposedConvBinWinoRxS<3-2> 211:TransposedConvMPBidirectWinograd_xdlops<2-3>
+        212:TransposedConvMPBidirectWinograd_xdlops<3-3>
+        213:TransposedConvMPBidirectWinograd_xdlops<4-3>
+        214:TransposedConvMPBidirectWinograd_xdlops<5-3>
+        215:TransposedConvMPBidirectWinograd_xdlops<6-3>
     """,
     "ImplicitGEMM": """
         26:ConvHipImplicitGemmV4R1Fwd 31:ConvHipImplicitGemmV4R1WrW 54:ConvHipImplicitGemmV4R4Fwd
@@ -62,6 +86,23 @@ _BY_ALGORITHM = {
 _SOLVERS = [(*x.split(":"), kind) for kind, text in _BY_ALGORITHM.items() for x in text.split()]
 _NAMES = {int(number): name for number, name, _ in _SOLVERS}
 ALGORITHMS = {name: algorithm for _, name, algorithm in _SOLVERS}
+_LATER_NAMES = {
+    "ConvOclDirectFwd11x11": "ConvHipDirectFwd11x11",
+    "ConvOclBwdWrW53": "ConvHipBwdWrW53",
+}
+"""Those that were ported to HIP. Our records keep the first name, so that runs stay comparable."""
+_OTHER_NAMES = {f"solver_{number}": name for number, name in _NAMES.items()} | {
+    later: first for first, later in _LATER_NAMES.items()
+}
+
+
+def usual_name(name: str) -> str:
+    """Runs and sweeps can have a solver as `solver_ID`, from before it was in the table."""
+    return _OTHER_NAMES.get(name, name)
+
+
+def database_names(name: str) -> list[str]:
+    return [name, _LATER_NAMES[name]] if name in _LATER_NAMES else [name]
 
 
 def solver_name(number: int) -> str:
