@@ -121,6 +121,7 @@ def test_each_build_has_its_own_databases_and_kernel_cache(rocm, monkeypatch):
     [
         "2x4x7x6 6x3x2 bwd_data f32 pad=1x0 stride=2x1 dilation=1x2 groups=2",
         "2x3x5x4 2x2x3 bwd_weights f16 layout=NHWC output_layout=NCHW",
+        "2x3x5x4 2x1x1 fwd f16 layout=NHWC filter_layout=NCHW",
         "2x2x9 3x3 fwd i8 pad=1 stride=2",
         "1x2x3x4x5 3x2x1x3 fwd bf16 pad=0x0x1 layout=NDHWC",
         *(f"2x4x3x2 2x2x3 {x} f32 transposed=true" for x in ("fwd", "bwd_data", "bwd_weights")),

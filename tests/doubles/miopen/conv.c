@@ -35,11 +35,18 @@ int miopenInitConvolutionNdDescriptor(Conv *conv, int rank, const int *pad, cons
                                       const int *dilation, int mode) {
     REQUIRE((rank == 2 || rank == 3) && mode <= 1, BAD_PARM);
     *conv = (Conv){rank, .transposed = mode, .groups = 1};
+    conv->tf32 = double_has("miopen3.6") && getenv("MIOPEN_TF32_OVERRIDE");
     FOR(i, rank) conv->pad[i] = pad[i], conv->stride[i] = stride[i], conv->dilation[i] = dilation[i];
     return OK;
 }
 
 int miopenSetConvolutionGroupCount(Conv *conv, int groups) { return conv->groups = groups, OK; }
+
+/* Only the math type, which came after ROCm 7.2. 0 allows TF32. */
+int miopenSetConvolutionAttribute(Conv *conv, int attribute, int value) {
+    REQUIRE(attribute == 3 && double_has("miopen3.6") && (value | 1) == 1, BAD_PARM);
+    return conv->tf32 = !value, OK;
+}
 
 int miopenSetTransposeConvNdOutputPadding(Conv *conv, int rank, const int *more) {
     REQUIRE(rank == conv->rank, BAD_PARM);
@@ -98,8 +105,12 @@ static void run_solver(Job *job) {
 }
 
 static bool applies(const Solver *s, const Problem *p) {
-    return (!s->fault || double_has("planted")) && p->x.type != DOUBLE &&
+    return (!s->fault || double_has("planted")) && (p->x.type != DOUBLE || s == SOLVERS) &&
            (!s->only_1x1 || extent(&p->w, 2, p->w.rank) == 1);
+}
+
+static bool compiles(const Solver *s) {
+    return !(double_has("no_assembly") && strstr(s->name[FORWARD], "Asm"));
 }
 
 static int by_time(const void *a, const void *b) {
@@ -133,6 +144,7 @@ static const Solver *solver(const Problem *p, uint64_t id) {
 static int immediate(Handle *handle, const Problem *p, void *workspace, size_t bytes, uint64_t id) {
     const Solver *s = solver(p, id);
     REQUIRE(s && !workspace == !bytes && bytes >= s->workspace, INTERNAL_ERROR);
+    REQUIRE(p->x.type != DOUBLE, UNKNOWN_ERROR); /* Its GEMM solvers are listed, and then fail. */
     REQUIRE(p->x.at && p->w.at && p->y.at && conv_fits(&p->conv, &p->x, &p->w, &p->y), BAD_PARM);
     return JOB(run_solver, {p->x, p->w, p->y, at(NULL, workspace)},
                {p->direction, s->fault, s->workspace}, .time_us = s->time_us, .conv = p->conv);
@@ -154,7 +166,8 @@ static int immediate(Handle *handle, const Problem *p, void *workspace, size_t b
         return s ? *bytes = s->workspace, OK : INTERNAL_ERROR;                                     \
     }                                                                                              \
     int miopenConvolution##Name##CompileSolution(DESCRIBED(a, b, c), uint64_t id) {                \
-        return solver(&(Problem){*conv, direction, *x, *w, *y}, id) ? OK : INTERNAL_ERROR;         \
+        const Solver *s = solver(&(Problem){*conv, direction, *x, *w, *y}, id);                    \
+        return !s ? INTERNAL_ERROR : compiles(s) ? OK : UNKNOWN_ERROR;                             \
     }                                                                                              \
     int miopenConvolution##Name##Immediate(Handle *handle, TENSOR(a), TENSOR(b), const Conv *conv, \
                                            TENSOR(c), void *workspace, size_t bytes, uint64_t id) { \
@@ -181,6 +194,8 @@ int miopenFindSolutions(Handle *handle, const Problem *p, void *options, uint64_
                         size_t *got, size_t most) {
     const char *mode = getenv("MIOPEN_FIND_MODE");
     char record[RECORD_BYTES] = "";
+    /* It compiles all before it runs any. */
+    EACH(s) REQUIRE(!applies(s, p) || compiles(s), UNKNOWN_ERROR);
     EACH(s) if (applies(s, p))
         sprintf(record + strlen(record), ";%s:%g,%zu,algorithm", s->name[plain_direction(p)],
                 s->time_us / 1000, s->workspace);
@@ -220,6 +235,7 @@ static void bias_gradient(Job *job) {
 }
 
 int miopenConvolutionBackwardBias(Handle *handle, void *alpha, TENSOR(dy), void *beta, TENSOR(db)) {
+    REQUIRE(!double_has("miopen3.6"), NOT_IMPLEMENTED);
     REQUIRE(plain(alpha, beta) && dy_desc->size[1] == db_desc->size[1], BAD_PARM);
     return JOB(bias_gradient, {T(dy), T(db)});
 }

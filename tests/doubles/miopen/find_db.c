@@ -3,8 +3,8 @@
 
 #include "state.h"
 
-#define USER "MIOPEN_USER_DB_PATH", "gfx90a_1.HIP.3_4_0_double.ufdb.txt"
-#define SYSTEM "MIOPEN_SYSTEM_DB_PATH", "gfx90a_1.HIP.fdb.txt"
+#define USER "MIOPEN_USER_DB_PATH", "HIP.3_4_0_double.ufdb.txt"
+#define SYSTEM "MIOPEN_SYSTEM_DB_PATH", "HIP.fdb.txt"
 #define ADD(...) (key += sprintf(key, __VA_ARGS__))
 #define JOINED(between, value) FOR(i, c->rank) ADD("%ld%c", (long)(value), i + 1 < c->rank ? between : '-')
 
@@ -16,7 +16,17 @@ static const char *layout(const Tensor *t) {
     return t->rank == 4 ? t->channels_last ? "NHWC" : "NCHW" : t->channels_last ? "NDHWC" : "NCDHW";
 }
 
-static void key_of(const Problem *p, char *key) {
+/* Mixed layouts become one, if that describes the same bytes. */
+static Problem unmixed(Problem p) {
+    Tensor *all[] = {&p.x, &p.w, &p.y};
+    int fixed = 0;
+    FOR(i, 3) if (all[i]->size[1] > 1 && extent(all[i], 2, all[i]->rank) > 1) fixed |= 1 << all[i]->channels_last;
+    if (fixed == 1 || fixed == 2) FOR(i, 3) all[i]->channels_last = fixed == 2;
+    return p;
+}
+
+static void key_of(const Problem *given, char *key) {
+    const Problem problem = unmixed(*given), *p = &problem;
     static const char *TYPES[] = {"FP16", "FP32", "INT32", "INT8", "", "BF16", "FP64"};
     const Conv *c = &p->conv;
     const Tensor *x = c->transposed ? &p->y : &p->x, *y = c->transposed ? &p->x : &p->y, *w = &p->w;
@@ -36,12 +46,13 @@ static void key_of(const Problem *p, char *key) {
     if (in->type != out->type) ADD("%s%s", TYPES[w->type], TYPES[out->type]);
     ADD("-%c", "FBW"[plain_direction(p)]);
     if (c->groups > 1) ADD("_g%d", c->groups);
+    if (c->tf32 && in->type == FLOAT) ADD("_cxTF32");
     ADD("=");
 }
 
 static FILE *open_db(const char *variable, const char *name, const char *mode) {
     char path[4096];
-    snprintf(path, sizeof path, "%s/%s", getenv(variable), name);
+    snprintf(path, sizeof path, "%s/%s_1.%s", getenv(variable), getenv("DOUBLE_CHIP") ?: "gfx90a", name);
     return getenv(variable) ? fopen(path, mode) : NULL;
 }
 

@@ -19,7 +19,7 @@ typedef struct { hipStream_t stream; } Handle;
 /* A descriptor, and within a job also its memory. `lanes` channels lie side by side. */
 typedef struct { int type, rank, lanes; long size[8], stride[8]; bool channels_last; char *at; } Tensor;
 typedef struct { int mode; double alpha, beta, gamma; } Activation;
-typedef struct { int rank, pad[3], stride[3], dilation[3], more[3], transposed, groups; } Conv;
+typedef struct { int rank, pad[3], stride[3], dilation[3], more[3], transposed, groups, tf32; } Conv;
 
 /* All that queued work needs, by value: its descriptors may be gone when it runs. */
 typedef struct Job {
@@ -59,7 +59,7 @@ double activate(Activation, double);
 double *convolve(const Conv *, const Tensor *x, const Tensor *w, const Tensor *y);
 bool conv_fits(const Conv *, const Tensor *x, const Tensor *w, const Tensor *y);
 
-enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS, RECORD_BYTES = 2048 };
+enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS, RECORD_BYTES = 16384 };
 typedef struct { Conv conv; int direction; Tensor x, w, y; } Problem;
 /* That of the plain convolution which does the same work. */
 int plain_direction(const Problem *);

@@ -7,7 +7,7 @@
 #endif
 
 int miopenGetVersion(size_t *major, size_t *minor, size_t *patch) {
-    return *major = 3, *minor = 4, *patch = PATCH, OK;
+    return *major = 3, *minor = double_has("miopen3.6") ? 6 : 4, *patch = PATCH, OK;
 }
 
 int miopenSetStream(Handle *handle, hipStream_t stream) { return handle->stream = stream, OK; }

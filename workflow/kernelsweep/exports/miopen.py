@@ -8,7 +8,7 @@ from kernelsweep.exports.choice import Tuning, choose
 from kernelsweep.exports.source import Entrant, Source, only
 from kernelsweep.formats.base import SkipError
 from kernelsweep.libraries.miopen import find_db
-from kernelsweep.libraries.miopen.solvers import ALGORITHMS
+from kernelsweep.libraries.miopen.solvers import ALGORITHMS, usual_name
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.conv.problem import Conv
@@ -17,6 +17,10 @@ _HOW = (
     "Its lines go into MIOpen's own <device>.HIP.<version>.ufdb.txt, in MIOPEN_USER_DB_PATH or "
     "~/.config/miopen, in place of any with the same keys."
 )
+_TF32 = (
+    "Its f32 records are for strict f32. An application that allows TF32, as PyTorch does by "
+    "default, looks under other keys in a MIOpen that has it: sweep those problems as tf32."
+)
 
 
 def key_of(problem: Problem) -> str:
@@ -24,16 +28,15 @@ def key_of(problem: Problem) -> str:
         raise SkipError("the file takes only convolutions and their data and weight gradients")
     if replace(problem.fusion, bias=False):
         raise SkipError("a fused chain chooses its own kernel")
-    named = {problem.dtype.name, problem.out_dtype.name} <= find_db.TYPES.keys()
-    if not named or problem.pad != problem.pad_end:
-        raise SkipError("the file has no key for its types or its padding")
+    if reason := find_db.why_no_key(problem):
+        raise SkipError(reason)
     return find_db.key(problem)
 
 
 def _spell(entrant: Entrant, _conv: Conv) -> str:
-    if entrant.solution not in ALGORITHMS:
+    if (name := usual_name(entrant.solution)) not in ALGORITHMS:
         raise SkipError("the winner is not a solver whose name is known")
-    return entrant.solution
+    return name
 
 
 def export(source: Source) -> Export:
@@ -57,5 +60,7 @@ def export(source: Source) -> Export:
             )
     # Under the mode that lists every solver, Find would measure again and overwrite the picks.
     env = {k: v for k, v in source.variables([label]).items() if k != "MIOPEN_FIND_MODE"}
-    notes = [*tuning.notes(label), _HOW]
+    strict = any("-FP32-" in key and "TF32" not in key for key in records)
+    model = source.environment.device["model"]
+    notes = [*tuning.notes(label), *[_TF32] * (strict and find_db.has_tf32(model)), _HOW]
     return Export(find_db.text_of(records), notes, key_of, tuning.picks, tuning.defaults, env=env)

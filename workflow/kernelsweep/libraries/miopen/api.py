@@ -1,11 +1,14 @@
 """Calling libMIOpen. Its functions are looked up when first used, since many are still beta."""
 
 import ctypes
+import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import LibraryError, UnsupportedError
-from kernelsweep.libraries.miopen.enums import STATUSES
+from kernelsweep.libraries.miopen.enums import MATH_TYPE, STATUSES, STRICT_F32
 from kernelsweep.libraries.miopen.signatures import SIGNATURES
 from kernelsweep.libraries.shared_object import SharedObject
 
@@ -78,7 +81,27 @@ class Calls(SharedObject):
         setattr(self, name, function)
         return function
 
-    def version(self) -> str:
+    @cached_property
+    def has_math_type(self) -> bool:
+        """The version does not tell: 3.5.1 is that of many ROCm releases."""
+        descriptor, errors = self.create("CreateConvolutionDescriptor"), os.dup(2)
+        try:
+            # MIOpen would print its refusal as an error.
+            with Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+            self.SetConvolutionAttribute(descriptor, MATH_TYPE, STRICT_F32)
+        except UnsupportedError:
+            return False
+        finally:
+            os.dup2(errors, 2)
+            os.close(errors)
+            self.DestroyConvolutionDescriptor(descriptor)
+        return True
+
+    def release(self) -> tuple[int, ...]:
         parts = [ctypes.c_size_t() for _ in range(3)]
         self.GetVersion(*map(ctypes.byref, parts))
-        return ".".join(str(part.value) for part in parts)
+        return tuple(part.value for part in parts)
+
+    def version(self) -> str:
+        return ".".join(map(str, self.release()))

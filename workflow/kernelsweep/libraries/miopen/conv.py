@@ -1,83 +1,41 @@
-"""Convolution on MIOpen. Every solver runs through immediate mode.
+"""Convolution on MIOpen. Every solver runs through immediate mode."""
 
-No one call lists them all. Immediate mode knows the installed find-db, or on a miss the solvers
-whose kernels fit any size. Find 2.0 runs every solver, but returns the best of each algorithm; it
-leaves more in the user's find-db, where immediate mode then sees them.
-"""
-
-import ctypes
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from kernelsweep.cache import cached, digest
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
-from kernelsweep.libraries.miopen.api import ConvSolution
-from kernelsweep.libraries.miopen.conv_descriptors import Described
-from kernelsweep.libraries.miopen.enums import ENUMS
+from kernelsweep.libraries.miopen.conv_descriptors import OPERANDS, Described
 from kernelsweep.libraries.miopen.fusion import fused
+from kernelsweep.libraries.miopen.listing import every, immediate
 from kernelsweep.libraries.miopen.session import ONE, ZERO, Session, scratch, solution
-from kernelsweep.libraries.miopen.signatures import CONV_DIRECTIONS
-from kernelsweep.libraries.miopen.solvers import solver_name
+from kernelsweep.libraries.miopen.solvers import solver_name, usual_name
 from kernelsweep.ops.conv.fusion import Fusion
 from kernelsweep.ops.conv.keys import CHANNELS_LAST
 from kernelsweep.ops.conv.problem import Conv
 
 _FUSED, _BIAS_GRADIENT = "fused", "default"
-_OPERANDS = {"fwd": ("w", "x"), "bwd_data": ("dy", "w"), "bwd_weights": ("dy", "x")}
-_FIND_DIRECTIONS = {"fwd": "Forward", "bwd_data": "Backward", "bwd_weights": "BackwardWeights"}
-_MOST_FOUND = 256
+_NO_ASSEMBLY = (
+    "; if this build lacks its assembly sources, as Debian's does, "
+    "MIOPEN_DEBUG_GCN_ASM_KERNELS=0 hides most such solvers"
+)
 
 
 class Solvers(Catalogue):
-    def __init__(self, session: Session, conv: Conv, kept: str | None) -> None:
+    def __init__(self, session: Session, conv: Conv, kept: str | None = None) -> None:
         """Listings are kept in the cache folder `kept`, if there is one."""
         self._session, self._conv, self._kept = session, conv, kept
         self._described = Described(session, conv)
         # A bias alone can follow any solver, in a call of its own.
-        self._has_solvers = conv.direction in _OPERANDS and not replace(conv.fusion, bias=False)
+        self._has_solvers = conv.direction in OPERANDS and not replace(conv.fusion, bias=False)
 
     def close(self) -> None:
         self._session.close()
-
-    def _function(self, step: str) -> str:
-        return f"Convolution{CONV_DIRECTIONS[self._conv.direction]}{step}"
-
-    @property
-    def _problem(self) -> tuple[object, ...]:
-        tensors, conv = self._described.tensors, self._conv
-        first, second = _OPERANDS[conv.direction]
-        return tensors[first], tensors[second], self._described.descriptor, tensors[conv.result]
-
-    def _ask_immediate(self) -> list[int]:
-        most = self._session.size(self._function("GetSolutionCount"), self._problem)
-        listed, count = (ConvSolution * most)(), ctypes.c_size_t()
-        if most:
-            ask = self._function("GetSolution"), self._problem, most, ctypes.byref(count), listed
-            self._session.call(*ask)({})()
-        return [each.solution_id for each in listed[: count.value]]
-
-    def _ask_find(self) -> list[int]:
-        """Find runs the solvers on memory of its own, with all the workspace that they want."""
-        session, calls = self._session, self._session.calls
-        direction = ENUMS["miopenProblemDirection" + _FIND_DIRECTIONS[self._conv.direction]]
-        created = calls.create("CreateConvProblem", self._described.descriptor, direction)
-        problem = session.hold("Problem", created)
-        for name in (*self._conv.factors, self._conv.result):
-            role = ENUMS["miopenTensorConvolution" + name[-1].upper()]
-            calls.SetProblemTensorDescriptor(problem, role, self._described.tensors[name])
-        found, count = (ctypes.c_void_p * _MOST_FOUND)(), ctypes.c_size_t()
-        handle = session.handle.current()
-        calls.FindSolutions(handle, problem, None, found, ctypes.byref(count), _MOST_FOUND)
-        numbers, number = [], ctypes.c_uint64()
-        for each in found[: count.value]:
-            solution = session.hold("Solution", ctypes.c_void_p(each))
-            calls.GetSolutionSolverId(solution, ctypes.byref(number))
-            numbers.append(number.value)
-        return numbers + self._ask_immediate() if numbers else []
 
     def _listing(self, stage: str, ask: Callable[[], list[int]]) -> dict[str, int]:
         """Kept, since Find is slow, and changes what immediate mode answers from then on."""
@@ -95,12 +53,14 @@ class Solvers(Catalogue):
 
     @cached_property
     def _immediate(self) -> dict[str, int]:
-        return self._listing("immediate", self._ask_immediate)
+        return self._listing("immediate", partial(immediate, self._described))
 
     @cached_property
     def _every(self) -> dict[str, int]:
         before = self._immediate
-        return before | self._listing("find", self._ask_find)
+        found = self._listing("find", partial(every, self._described))
+        # By id, since Find's order is that of its timings.
+        return before | dict(sorted(found.items(), key=lambda each: each[1]))
 
     @cached_property
     def _fused(self) -> Solution:
@@ -137,14 +97,19 @@ class Solvers(Catalogue):
         if not self._has_solvers:
             raise UnsupportedError(f"MIOpen's one solution for a fused chain is named {_FUSED}")
         # Not just any id: MIOpen compiles and runs a solver without asking if it applies.
+        name = usual_name(name)
         number = self._immediate.get(name) or self._every.get(name)
         if number is None:
             raise UnsupportedError("MIOpen lists no such solver for this problem")
-        needed = session.size(self._function("GetSolutionWorkspaceSize"), self._problem, number)
-        session.call(self._function("CompileSolution"), self._problem, number)({})()
-        first, second = (described[each] for each in _OPERANDS[conv.direction])
+        needed = session.size(
+            self._described.function("GetSolutionWorkspaceSize"), self._described.problem, number
+        )
+        self._compile(name, number)
+        first, second = (described[each] for each in OPERANDS[conv.direction])
         tensors = first, second, described.descriptor, described[conv.result]
-        steps = [session.call(self._function("Immediate"), tensors, scratch(needed), number)]
+        steps = [
+            session.call(self._described.function("Immediate"), tensors, scratch(needed), number)
+        ]
         if conv.fusion.bias:
             if conv.dtype.kind == "int":
                 raise UnsupportedError("MIOpen adds a bias to integers only in a fused kernel")
@@ -152,9 +117,20 @@ class Solvers(Catalogue):
             steps.append(session.call("ConvolutionForwardBias", bias))
         return solution(*steps, workspace=needed, index=number)
 
+    def _compile(self, name: str, number: int) -> None:
+        try:
+            self._session.call(
+                self._described.function("CompileSolution"), self._described.problem, number
+            )({})()
+        except LibraryError as error:
+            hint = _NO_ASSEMBLY if re.search("Asm|Wino", name) else ""
+            raise LibraryError(f"MIOpen lists it, but cannot compile it: {error}{hint}") from None
+
     def _bias_gradient(self, name: str) -> Solution:
         if name != _BIAS_GRADIENT:
             raise UnsupportedError(f"MIOpen's one bias gradient is named {_BIAS_GRADIENT}")
+        if self._session.calls.release() >= (3, 6):
+            raise UnsupportedError("MIOpen has no bias gradient from 3.6 on")
         if self._conv.output_layout in CHANNELS_LAST:
             # Its kernel would take each channel's plane to be contiguous, and not complain.
             raise UnsupportedError("MIOpen's bias gradient needs channels first")

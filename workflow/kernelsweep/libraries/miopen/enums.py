@@ -27,6 +27,10 @@ ENUMS: dict[str, int] = {
     **{name: value for family in FAMILIES for name, value in family.ENUMS.items()},
 }
 
+MATH_TYPE, ALLOW_TF32, STRICT_F32 = 3, 0, 1
+"""MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE with miopenMathDefault and miopenMathPedantic. They are newer
+than the header of ROCm 7.2, so the ABI check leaves them out."""
+
 TYPES = {
     "f16": ENUMS["miopenHalf"],
     "f32": ENUMS["miopenFloat"],

@@ -42,6 +42,7 @@ _WORDS = {
     # Convolution
     "InitConvolutionNdDescriptor": "Conv int *int *int *int ConvolutionMode",
     "SetConvolutionGroupCount": "Conv int",
+    "SetConvolutionAttribute": "Conv ConvolutionAttrib int",
     "SetTransposeConvNdOutputPadding": "Conv int *int",
     **{
         f"Convolution{direction}{step}": words

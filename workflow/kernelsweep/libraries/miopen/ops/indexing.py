@@ -32,7 +32,8 @@ def _window(plan: Plan, problem: GetItem) -> tuple[At, tuple[object, ...]]:
 @adapter(GetItem)
 def getitem(session: Session, problem: GetItem) -> Solution:
     """MIOpen adds to `dx`. Clearing it is part of the op, and so is timed."""
-    plan = Plan(session, problem, UP_TO_F32, "about 400 indices for each place that they pick from")
+    limits = "one index tensor, and about 400 indices for each place that they pick from"
+    plan = Plan(session, problem, UP_TO_F32, limits)
     plan.require_view("dx")
     names, count, dy = list(problem.indexed), problem.index_tensors, plan.tensors["dy"]
     described = count, [plan.descriptor(name) for name in names]
