@@ -114,8 +114,37 @@ def test_the_logger_gives_one_group_s_channels_when_transposed():
 
 
 @pytest.mark.parametrize(
+    ("flags", "ending", "in_doubt"),
+    [
+        ("--forw 1 -b 0 -s 1", "fwd f32 running=update", False),
+        ("--forw 1 -b 0 -r 1", "fwd f32 save=true", False),
+        ("--forw 1 -b 0 -s 1 --layout NCHW", "fwd f32 save=true", True),
+        ("-I 0 --forw 1 -b 0 -r 1 --layout NCHW", "fwd f32 running=update", False),
+        *((f"--forw 2 -b 0 -{x} 1 --layout NCHW", "fwd f32 running=read", False) for x in "sr"),
+        *((f"--forw 0 -b 1 -{x} 1 --layout NCHW", "bwd f32 save=true", False) for x in "sr"),
+    ],
+)
+def test_each_release_s_way_to_log_batch_norm_s_statistics(flags, ending, in_doubt):
+    imported = read_text(logged(f"bnorm -n 2 -c 4 -H 6 -W 5 -m 1 {flags}", "LogCmdBNorm"))
+    assert list(imported.calls) == [f"bnorm 2x4x6x5 {ending} eps=0.001"]
+    assert ("3.3 exchanges them" in reasons(imported)) == in_doubt
+
+
+def test_a_logged_math_type_tells_tf32_from_f32():
+    forms = [("conv", 0), ("conv", 1), ("convfp16", 0)]
+    imported = read_text("\n".join(logged(f"{x} {SIZES} -F 1 -t 1 -M {y}") for x, y in forms))
+    assert list(imported.calls) == [f"{KEY} fwd {dtype}" for dtype in ("tf32", "f32", "f16")]
+    assert "allows TF32" in reasons(imported)
+
+
+@pytest.mark.parametrize(
     ("command", "cause"),
     [
+        ("bnorm -f 3 -x 1 -y 1 -z 1 -I 0", "fused with an activation"),
+        ("kthvaluefp32 -n 2 -T {2,320} -Si {640,2} -F 1", "neither packed nor transposed"),
+        ("kthvaluefp32 -n 2 -T {2,", "expected sizes after -T"),
+        ("getitemfp32 -doutput 128, -index1", "expected -doutput, -index1"),
+        ("getitemfp32 -doutput , -index1 1, -dx , -dims0, -slice -offset0 -F 1", "stay unclear"),
         ("conv -n $N", "-n/--batchsize: expected a whole number"),
         ("conv -n 2 -c", "-c has no value"),
         ("conv -n -c 3", "-n has no value"),

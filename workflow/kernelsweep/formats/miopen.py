@@ -8,7 +8,7 @@ import itertools
 import re
 
 from kernelsweep.errors import shown
-from kernelsweep.formats import miopen_logger
+from kernelsweep.formats import miopen_gaps, miopen_logger, miopen_spelling
 from kernelsweep.formats.base import Call, LineFormat, SkipError
 from kernelsweep.formats.miopen_flags import BASES
 
@@ -32,6 +32,10 @@ def _words(text: str) -> list[str]:
     return _DECORATION.sub(" ", command).replace("\\", "").split()
 
 
+def _is_flag(word: str) -> bool:
+    return word in miopen_spelling.OWN_FLAGS or bool(_FLAG.fullmatch(word))
+
+
 @functools.lru_cache(4096)
 def _steady(line: str) -> str:
     """Where the line is from, then each of its commands on a line; empty if it has none."""
@@ -39,7 +43,9 @@ def _steady(line: str) -> str:
     logger = _LOGGER.search(before)
     if not parts:
         parts = [before[logger.end() :] if logger else before]
-    commands = [words for words in map(_words, parts) if words[1:] and _FLAG.fullmatch(words[1])]
+    function = (logger and logger[1]) or ""
+    named = (miopen_logger.with_base(function, _words(part)) for part in parts)
+    commands = [words for words in named if words[1:] and _is_flag(words[1])]
     if not (logger or before != line):
         commands = [words for words in commands if words[0].lower() in _FIRST_WORDS]
     origin = _TYPED if not logger else _SEARCH if "find" in logger[0].lower() else _LOGGED
@@ -53,18 +59,26 @@ def _parse(text: str) -> list[Call] | None:
     return [x for command in commands for x in _calls(command.split(), origin == _LOGGED)] or None
 
 
+def _without_rest(flags: list[str], notes: list[str]) -> list[str]:
+    count = 2 * len(list(itertools.takewhile(lambda word: word.startswith("-"), flags[::2])))
+    if count >= len(flags) or any(map(_FLAG.fullmatch, flags[count:])):
+        return flags
+    notes.append("words after a command were ignored")
+    return flags[:count]
+
+
 def _calls(words: list[str], logged: bool) -> list[Call]:
     name, dtype = miopen_logger.base_of(words[0].lower())
     if name not in BASES:
         raise SkipError(f"the MIOpenDriver base argument {shown(words[0])} is not supported")
-    base, notes = BASES[name], []
-    flags = words[1:]
-    count = 2 * len(list(itertools.takewhile(lambda word: word.startswith("-"), flags[::2])))
-    if count < len(flags) and not any(map(_FLAG.fullmatch, flags[count:])):
-        flags, notes = flags[:count], ["words after a command were ignored"]
+    base = BASES[name]
+    notes: list[str] = []
     try:
-        given = miopen_logger.flags_of(base, flags, notes, logged=logged)
-        problems = base.problems(given, **({"dtype": dtype} if dtype else {}))
+        flags = _without_rest(miopen_spelling.driver_words(base.op.op, words[1:], notes), notes)
+        given = miopen_logger.flags_of(base, flags, notes, logged=logged or dtype is not None)
+        if logged:
+            miopen_gaps.mend(base, dtype, given, notes)
+        problems = base.problems(given, **miopen_logger.types_of(base, dtype, given, logged=logged))
     except ValueError as error:
         raise SkipError(f"{base.name}: {error}") from None
     return [
