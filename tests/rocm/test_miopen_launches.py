@@ -67,6 +67,16 @@ def test_what_this_build_would_fail_at_or_lacks_is_declined(monkeypatch):
     assert "Attribute" not in tf32.log
 
 
+def test_a_refused_launch_is_not_blamed_on_the_next_problem():
+    """MIOpen transposes in blocks of 16 threads for each compute unit, which is too many here."""
+    keys = ["pool 2x4x8x7 fwd f32 window=3x2 layout=NHWC", "conv 1x4x1x1 6x1x1 fwd f32"]
+    gemm_only = {"MIOPEN_DEBUG_GCN_ASM_KERNELS": "0", "MIOPEN_DEBUG_CONV_DIRECT": "0"}
+    pool, conv = run_application(keys, **gemm_only).values()
+    assert "Failed to launch kernel" in pool.log
+    assert (conv.offered[0], conv.failure) == ("GemmFwd1x1_0_1", None)
+    assert conv.launches
+
+
 def _names_in_the_library():
     """By MIOpen's own `solver::Id`, which Debian's build exports."""
     library = ctypes.CDLL(FILES["miopen"])

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,9 @@ class Calls(SharedObject):
 
         def raise_on_failure(status: Any, *_: object) -> Any:
             if status:
+                # A refused launch stays HIP's last error, which rocBLAS would take for its own.
+                with suppress(AttributeError):
+                    self.raw.hipGetLastError()
                 raise _failure(status, name)
             return status
 
