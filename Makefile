@@ -17,7 +17,7 @@ test: setup
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
-# It fetches 1 GB once, and unpacks 4.5 GB.
+# It fetches 1 GB once, and unpacks 5 GB.
 test-rocm: setup
 	tests/rocm/fetch .rocm/debian
 	tests/rocm/within .rocm/debian $(BIN)/pytest -n 2 --dist loadgroup -m real_rocm tests/rocm

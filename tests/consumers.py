@@ -69,9 +69,9 @@ def hipblaslt_runs(text, revision, trans, m, n, k, types, *, batch=1, old=False)
     wanted = [x != "N" for x in trans], list(map(str, (batch, m, n, k))), list(types)
     found = None
     for cells in (_lt_by_position if old else _lt_by_header)(lines):
-        named = [*cells[6:9], cells[9].replace("xf32", "f32")]
-        key = [x != "N" for x in cells[:2]], cells[2:6], named
-        if {*named} <= _LT_TYPES and key == wanted and int(cells[10]) > 0:
+        key = [x != "N" for x in cells[:2]], cells[2:6], cells[6:10]
+        known = _LT_TYPES if old else _LT_TYPES | {"xf32_r", "f32_f16_r", "f32_bf16_r"}
+        if {*cells[6:10]} <= known and key == wanted and int(cells[10]) > 0:
             found = int(cells[10])
     return found
 

@@ -19,8 +19,8 @@ FILES = {
     "hipblaslt": LIB / "libhipblaslt.so",
     "miopen": LIB / "libMIOpen.so",
 }
-COMPUTE_UNITS = {"gfx90a": 104, "gfx942": 304}
-"""Those of an MI210 and an MI300X, which the libraries' databases know."""
+COMPUTE_UNITS = {"gfx90a": 104, "gfx942": 304, "gfx1201": 32}
+"""Those of an MI210, an MI300X and an RX 9070 XT, which the libraries' databases know."""
 _WRAPPED = ["ModuleLoadData", "ModuleGetFunction", "GetDevicePropertiesR0600", "DeviceGetAttribute"]
 
 

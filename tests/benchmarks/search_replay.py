@@ -32,7 +32,7 @@ from kernelsweep.libraries.base import Catalogue
 from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
 from kernelsweep.libraries.cublaslt import candidates as cublaslt
 from kernelsweep.libraries.cublaslt.space import Config
-from kernelsweep.libraries.hipblaslt import candidates as hipblaslt
+from kernelsweep.libraries.tensile import candidates as tensile
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.shard import Method
 from kernelsweep.store.words import FAILURES, Status
@@ -70,7 +70,7 @@ class Recorded(Catalogue):
             return cublaslt.describe(first, self._configs, self.problem, multiprocessors)
         names = asked_first(self.all(), asked)
         if "=" not in names[0]:
-            return hipblaslt.describe(names, self.problem, multiprocessors)
+            return tensile.describe({x: x for x in names}, self.problem, multiprocessors)
         rows = [dict(part.partition("=")[::2] for part in name.split(",")) for name in names]
         return Candidates(names, np.zeros(len(names), np.int32), numbered(rows), ordered=True)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from device_kernels import gemm_requests, request_for
 from harness import (
     PLANTED,
     ROOT,
@@ -14,26 +15,17 @@ from harness import (
     gemm,
     kernelsweep,
     require,
-    tile_kernel,
     write_sweep,
 )
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.gpu import inspection_source
 from kernelsweep.errors import LibraryError
-from kernelsweep.libraries.kernel_file.call import Call
-from kernelsweep.libraries.kernel_file.glue import gpu_request
-from kernelsweep.libraries.kernel_file.source import KernelSource, variants
-from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.conv import device_reference as conv_reference
-from kernelsweep.ops.gemm import device_reference
-from kernelsweep.sweep.sweep import Sweep
 
 # Read at import, before conftest.py points ROCM_PATH at the doubles.
-PLACES = [ROOT / ".rocm", Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
+PLACES = [ROOT / ".rocm" / "conda", Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
 ARCHITECTURES = ["gfx90a", "gfx942", "gfx1100", "sm_90"]
 ELF_MACHINES = {"gfx": 224, "sm_": 190}
-SMALL = {"MT_M": 32, "MT_N": 32, "DEPTH": 16, "TT_M": 4, "TT_N": 4, "SPLIT": 8}
-LARGE = {"MT_M": 128, "MT_N": 128, "DEPTH": 8, "TT_M": 8, "TT_N": 8, "SPLIT": 1}
 
 
 def use_real_rocm(monkeypatch):
@@ -51,27 +43,11 @@ def real_compiler(architecture, monkeypatch):
     return GpuCompiler("hiprtc", "real hiprtc", architecture)
 
 
-def request_for(entry, problem):
-    [(_, spec)] = Sweep.load(write_sweep(problems=[gemm()], libraries=[entry])).libraries
-    source = KernelSource(Path(spec.path), list(map(Path, spec.options.get("include", []))))
-    parameters = next(iter(variants(spec.options["parameters"]).values()))
-    key = f"gemm 1x1x1 {problem}"
-    return gpu_request(source, Call(spec.options).passes, problem_from_key(key), parameters)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_device_kernel_compiles(architecture, monkeypatch):
     compiler = real_compiler(architecture, monkeypatch)
-    requests = [
-        (inspection_source(),),
-        (device_reference.source(),),
-        request_for(existing_kernel(), "NN f32"),
-        request_for(tile_kernel(**LARGE), "NT f32"),
-        request_for(tile_kernel(**SMALL), "NN f16"),
-        request_for(tile_kernel(**SMALL), "TN bf16"),
-        request_for(tile_kernel(**SMALL), "TT f32"),
-    ]
+    requests = gemm_requests()
     with ThreadPoolExecutor(2) as pool:
         inspection, reference, existing, *tiles = pool.map(lambda x: compiler.compile(*x), requests)
 

@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness import kernelsweep
+from kernelsweep import devices
+from kernelsweep.doctor.tuning_check import check_tuning
+from kernelsweep.driver.survey import identify
+from kernelsweep.libraries.base import LibrarySpec
 
 pytestmark = pytest.mark.rocm_double
 
@@ -21,11 +25,22 @@ def test_the_self_test_passes_what_works_and_names_what_does_not(monkeypatch):
     monkeypatch.setenv("DOUBLE", "epilogue bad_hipblaslt_backend")
     lines = doctor(expect=1)
     passed = Counter(line.split()[1] for line in lines if line.startswith("passed"))
-    assert passed == {"ABI": 4, "hipblaslt": 3, "miopen": 2, "rocblas-tensile": 2, "tile_gemm": 1}
+    assert passed == {"ABI": 4, "hipblaslt": 4, "miopen": 3, "rocblas-tensile": 3, "tile_gemm": 1}
+    assert sum("and a fresh process ran it" in line for line in lines) == 3
     assert sum("ignores_bias is wrong" in line for line in lines) == 1
     broken = [line for line in lines if line.startswith("BROKEN")]
     assert [line.split()[1] for line in broken] == ["rocblas-hipblaslt"] * 2
     assert "default is out_of_bounds: wrote to byte 1 past the end of d" in broken[0]
+
+
+def test_a_library_that_ignores_its_tuning_file_is_broken(monkeypatch):
+    monkeypatch.setenv("DOUBLE", "ignores_overrides")
+    device = devices.discover("hip")[0]
+    libraries = [identify(device, LibrarySpec(x, x)) for x in ("rocblas", "hipblaslt")]
+    rocblas, hipblaslt = check_tuning(device, libraries, None)
+    assert rocblas.state == hipblaslt.state == "BROKEN"
+    assert rocblas.text.endswith("names index_-13, but a fresh process ran kernel_0")
+    assert hipblaslt.text.endswith("GSU1_default")
 
 
 @pytest.mark.parametrize(
@@ -78,5 +93,5 @@ def test_the_abi_check_covers_every_function_that_the_doubles_have(rocm):
         ["nm", "-Dj", "--defined-only", *rocm.glob("lib/*")], text=True
     )
     exported = {name for name in listing.split() if name.startswith(("hip", "rocblas"))}
-    assert len(exported) == 70
+    assert len(exported) == 72
     assert exported - checked == set()

@@ -8,6 +8,7 @@
 
 #define REQUIRE(condition, status) do { if (!(condition)) return HIPBLAS_STATUS_##status; } while (0)
 #define SET(field) return size == sizeof field ? memcpy(&field, value, size), HIPBLAS_STATUS_SUCCESS : HIPBLAS_STATUS_INVALID_VALUE
+#define REVISION "d0ub1e-dirty"
 #ifndef VERSION
 #define VERSION 100401
 #endif
@@ -21,6 +22,8 @@ typedef struct {
     int32_t trans_a, trans_b, epilogue, mode_a, mode_b;
     const void *bias, *scale_a, *scale_b, *scale_d;
 } Description;
+/* Kernels that split their sums share flags in it, and must leave them clear. */
+typedef struct { bool flags_are_set; } Handle;
 typedef struct { hipDataType type; long rows, columns, ld; int32_t batch; int64_t stride; } Layout;
 
 typedef struct {
@@ -46,6 +49,7 @@ static const Solution SOLUTIONS[] = {
     {33, "writes_past_workspace", WRITES_PAST_WORKSPACE, 50, 1, 4096, "planted"},
     {34, "traps", TRAPS, 50, 1, 0, "planted"},
     {35, "hangs", HANGS, 50, 1, 0, "planted"},
+    {36, "leaves_flags_set", DROPS_K_TAIL, 50, 1, 0, "flags"},
     {41, "ignores_bias", IGNORES_BIAS, 50, 1, 0, "epilogue"},
     {42, "bias_by_column", BIAS_BY_COLUMN, 50, 1, 0, "epilogue"},
     {43, "cuts_bias", CUTS_BIAS, 50, 1, 0, "epilogue"},
@@ -57,6 +61,7 @@ static const Solution SOLUTIONS[] = {
     {49, "drops_k_tail_too", DROPS_K_TAIL, 50, 1, 0, "epilogue"},
 };
 #define EACH(s) for (const Solution *s = SOLUTIONS; s < (&SOLUTIONS)[1]; s++)
+enum { A_SCALE_POINTER_VEC_EXT = 102, B_SCALE_POINTER_VEC_EXT };
 enum { FIRST_FILLER = 1000, FILLERS = 5000 };
 static const Solution FILLER = {FIRST_FILLER, "", SOUND, 600, 1};
 
@@ -84,7 +89,7 @@ static const Solution *find(const hipblasLtMatmulAlgo_t *algo) {
 const char *double_solution_name(const hipblasLtMatmulAlgo_t *algo) { return find(algo)->name; }
 
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *handle) {
-    return *handle = malloc(1), HIPBLAS_STATUS_SUCCESS;
+    return *handle = calloc(1, sizeof(Handle)), HIPBLAS_STATUS_SUCCESS;
 }
 
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t handle, int *version) {
@@ -94,7 +99,7 @@ hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t handle, int *version) {
 
 hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t handle, char *revision) {
     REQUIRE(handle, NOT_INITIALIZED);
-    return strcpy(revision, "d0ub1e-dirty"), HIPBLAS_STATUS_SUCCESS;
+    return strcpy(revision, REVISION), HIPBLAS_STATUS_SUCCESS;
 }
 
 #define CREATE(handle, T, ...) \
@@ -104,7 +109,8 @@ hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t *created,
                                           hipblasComputeType_t compute, hipDataType scalar) {
     hipDataType matching = compute == HIPBLAS_COMPUTE_64F   ? HIP_R_64F
                            : compute == HIPBLAS_COMPUTE_32I ? HIP_R_32I : HIP_R_32F;
-    REQUIRE(compute != HIPBLAS_COMPUTE_16F && scalar == matching, INVALID_VALUE);
+    bool is_complex = scalar == (matching == HIP_R_64F ? HIP_C_64F : HIP_C_32F) && VERSION >= 100400;
+    REQUIRE(compute != HIPBLAS_COMPUTE_16F && (scalar == matching || is_complex), INVALID_VALUE);
     CREATE(created, Description, compute, scalar, -1, HIPBLAS_OP_N, HIPBLAS_OP_N, 1);
 }
 
@@ -118,6 +124,7 @@ hipblasStatus_t hipblasLtMatmulPreferenceCreate(hipblasLtMatmulPreference_t *cre
 }
 
 #define DESTROY(function, T) hipblasStatus_t function(T object) { return free(object), 0; }
+DESTROY(hipblasLtDestroy, hipblasLtHandle_t)
 DESTROY(hipblasLtMatmulDescDestroy, hipblasLtMatmulDesc_t)
 DESTROY(hipblasLtMatrixLayoutDestroy, hipblasLtMatrixLayout_t)
 DESTROY(hipblasLtMatmulPreferenceDestroy, hipblasLtMatmulPreference_t)
@@ -126,7 +133,7 @@ hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t object,
                                                 hipblasLtMatmulDescAttributes_t attribute,
                                                 const void *value, size_t size) {
     Description *d = (Description *)object;
-    switch (attribute) {
+    switch ((int)attribute) {
     case HIPBLASLT_MATMUL_DESC_TRANSA: SET(d->trans_a);
     case HIPBLASLT_MATMUL_DESC_TRANSB: SET(d->trans_b);
     case HIPBLASLT_MATMUL_DESC_EPILOGUE: SET(d->epilogue);
@@ -135,8 +142,13 @@ hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t object,
     case HIPBLASLT_MATMUL_DESC_A_SCALE_POINTER: SET(d->scale_a);
     case HIPBLASLT_MATMUL_DESC_B_SCALE_POINTER: SET(d->scale_b);
     case HIPBLASLT_MATMUL_DESC_D_SCALE_POINTER: SET(d->scale_d);
+#if VERSION >= 100000
     case HIPBLASLT_MATMUL_DESC_A_SCALE_MODE: SET(d->mode_a);
     case HIPBLASLT_MATMUL_DESC_B_SCALE_MODE: SET(d->mode_b);
+#else
+    case A_SCALE_POINTER_VEC_EXT: d->mode_a = HIPBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F; SET(d->scale_a);
+    case B_SCALE_POINTER_VEC_EXT: d->mode_b = HIPBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F; SET(d->scale_b);
+#endif
     default: return HIPBLAS_STATUS_INVALID_VALUE;
     }
 }
@@ -200,6 +212,20 @@ static bool can_solve(const Solution *s, const Gemm *g, size_t workspace) {
            (!s->only_with || double_has(s->only_with));
 }
 
+/* The solution of the override file's first row, if the revision and that row's sizes are right. */
+static const Solution *overriding(const Gemm *g) {
+    const char *path = getenv("HIPBLASLT_TUNING_OVERRIDE_FILE");
+    FILE *file = path && !double_has("ignores_overrides") ? fopen(path, "r") : NULL;
+    char row[512], *cell = row;
+    long m, n, k;
+    bool found = file && fscanf(file, "Git Version: " REVISION " %*s %511[^\n]", row) == 1 &&
+                 sscanf(row, "%*c,%*c,0,1,%ld,%ld,%ld", &m, &n, &k) == 3 && m == g->m && n == g->n && k == g->k;
+    if (file) fclose(file);
+    for (int column = 0; found && column < 34; column++) cell = strchr(cell, ',') + 1;
+    EACH(s) if (found && s->index == atoi(cell)) return s;
+    return NULL;
+}
+
 hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(
     hipblasLtHandle_t handle, hipblasLtMatmulDesc_t description, hipblasLtMatrixLayout_t a,
     hipblasLtMatrixLayout_t b, hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d,
@@ -212,9 +238,12 @@ hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(
     size_t limit = *(uint64_t *)preference;
     int own = sizeof SOLUTIONS / sizeof *SOLUTIONS, total = own + FILLERS * double_has("many");
     total += TILED * double_has("tiled");
+    const Solution *first = status ? NULL : overriding(&g);
+    /* On a hit the real one reads the count before it has set it. */
+    if (first && *count) abort();
     *count = 0;
-    for (int i = 0; !status && i < total && *count < wanted; i++) {
-        const Solution *s = i < own ? &SOLUTIONS[i] : &FILLER;
+    for (int i = first ? -1 : 0; !status && i < total && *count < wanted; i++) {
+        const Solution *s = i < 0 ? first : i < own ? &SOLUTIONS[i] : &FILLER;
         int index = s->index + (i < own ? 0 : i - own);
         if (!can_solve(s, &g, limit)) continue;
         results[*count] = (hipblasLtMatmulHeuristicResult_t){{{0}, limit}, s->workspace};
@@ -239,7 +268,9 @@ hipblasStatus_t hipblasLtMatmul(hipblasLtHandle_t handle, hipblasLtMatmulDesc_t 
     REQUIRE(algo->max_workspace_bytes >= s->workspace, INVALID_VALUE);
     g.a.at = a, g.b.at = b, g.c.at = c, g.d.at = d;
     g.workspace = workspace, g.workspace_bytes = s->workspace;
-    g.fault = s->fault, g.time_us = s->time_us;
+    Handle *state = handle;
+    state->flags_are_set |= !strcmp(s->name, "leaves_flags_set");
+    g.fault = s->workspace && state->flags_are_set ? DROPS_K_TAIL : s->fault, g.time_us = s->time_us;
     REQUIRE(enqueue_gemm(stream, g, alpha, beta), INVALID_VALUE);
     return HIPBLAS_STATUS_SUCCESS;
 }

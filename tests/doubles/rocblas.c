@@ -1,5 +1,6 @@
 /* The double of rocBLAS. Tensile's solutions have negative indices and hipBLASLt's positive ones. */
 #include <rocblas/rocblas.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,7 +8,7 @@
 #include "gemm.h"
 
 #define REQUIRE(condition, status) do { if (!(condition)) return rocblas_status_##status; } while (0)
-#define VERSION "4.3.0.double"
+#define VERSION "5.2.0.double"
 
 struct _rocblas_handle {
     hipStream_t stream;
@@ -49,6 +50,13 @@ rocblas_status rocblas_create_handle(rocblas_handle *handle) {
     (*handle)->hipblaslt = backend && *backend == '1';
     return rocblas_status_success;
 }
+
+rocblas_status rocblas_destroy_handle(rocblas_handle handle) {
+    return free(handle), rocblas_status_success;
+}
+
+/* A build that has the hipBLASLt backend is linked to it. */
+void hipblasLtCreate(void) { abort(); }
 
 rocblas_status rocblas_set_stream(rocblas_handle handle, hipStream_t stream) {
     REQUIRE(handle, invalid_handle);
@@ -121,6 +129,18 @@ static bool can_solve(rocblas_handle handle, const Solution *s, const Gemm *g) {
     return g->m % s->m_multiple == 0 && s->workspace <= handle->workspace_bytes;
 }
 
+/* The solution of the override file's first short row, if that row has these sizes. */
+static int overriding_index(const Gemm *g) {
+    const char *path = getenv("ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH");
+    FILE *file = path && !double_has("ignores_overrides") ? fopen(path, "r") : NULL;
+    char row[256];
+    long m, n, k;
+    bool found = file && fscanf(file, "%*s %255s", row) == 1 &&
+                 sscanf(row, "%*c,%*c,%ld,%ld,1,%ld", &m, &n, &k) == 3 && m == g->m && n == g->n && k == g->k;
+    if (file) fclose(file);
+    return found ? -10 - atoi(strrchr(row, ',') + 1) : 0;
+}
+
 static rocblas_status solve(rocblas_handle handle, Gemm g, const void *alpha, const void *beta,
                             rocblas_gemm_algo algo, int index, uint32_t flags) {
     rocblas_status status = check(handle, &g);
@@ -130,6 +150,10 @@ static rocblas_status solve(rocblas_handle handle, Gemm g, const void *alpha, co
     const Solution *chosen = algo == rocblas_gemm_algo_solution_index && index > 0 ? NULL : &DEFAULT;
     EACH(s) if (algo == rocblas_gemm_algo_solution_index && s->index == index) chosen = s;
     REQUIRE(chosen, invalid_value);
+    int overriding = chosen == &DEFAULT && !handle->hipblaslt ? overriding_index(&g) : 0;
+    EACH(s) if (s->index == overriding) chosen = s;
+    /* The workspace is taken before the solution is asked whether it fits. */
+    if (!handle->hipblaslt) REQUIRE(chosen->workspace <= handle->workspace_bytes, memory_error);
     if (handle->hipblaslt) REQUIRE(can_solve(handle, chosen, &g), internal_error);
     REQUIRE(can_solve(handle, chosen, &g), invalid_value);
     /* As in ROCm 6.3, the hipBLASLt backend launches although it was only asked to check. */
@@ -140,6 +164,7 @@ static rocblas_status solve(rocblas_handle handle, Gemm g, const void *alpha, co
     /* Tensile's launches fail on an error that someone else left behind. */
     REQUIRE(hipGetLastError() == hipSuccess, internal_error);
     if (chosen->waits) REQUIRE(hipStreamSynchronize(handle->stream) == hipSuccess, internal_error);
+    if (getenv("TENSILE_DB")) printf("Running kernel: kernel_%d\n", chosen->index), fflush(stdout);
     g.fault = chosen->fault, g.time_us = chosen->time_us;
     if (handle->hipblaslt && double_has("bad_hipblaslt_backend")) g.fault = WRITES_PAST_D;
     g.workspace = handle->workspace, g.workspace_bytes = chosen->workspace;

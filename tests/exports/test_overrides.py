@@ -1,7 +1,9 @@
 """The libraries' own override files, read back as the libraries read them."""
 
+import csv
 import functools
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +12,9 @@ import pytest
 
 from consumers import hipblaslt_runs, rocblas_runs
 from exporting import AMD, REVISION, amd_files, export, indexed, pytorch, variables, vendor_run
+from kernelsweep.exports.hipblaslt_file import OverrideFile
 from kernelsweep.exports.revisions import note_revisions
+from kernelsweep.formats.base import SkipError
 
 pytestmark = pytest.mark.rocm_double
 
@@ -22,7 +26,7 @@ SMALL = "8x4x2 NN f16"
 
 @pytest.fixture
 def plant(rocm):
-    return functools.partial(vendor_run, amd_files(rocm), **AMD)
+    return functools.partial(vendor_run, amd_files(rocm), version="1.2.2", **AMD)
 
 
 def small_by_rocblas(result):
@@ -63,7 +67,7 @@ def test_rocblas_finds_each_winner_under_the_key_of_its_own_call(plant):
 
 @pytest.mark.parametrize(
     ("version", "backend", "expected"),
-    [("4.3.0", None, 6), ("5.1.0", None, None), ("4.3.0", "0", 6)],
+    [("4.3.0", None, 6), ("4.4.1", None, 6), ("5.1.0", None, None), ("4.3.0", "0", 6)],
 )
 def test_a_positive_index_is_written_only_if_it_is_tensiles(plant, version, backend, expected):
     env = {"ROCBLAS_USE_HIPBLASLT": backend} if backend else {}
@@ -104,11 +108,54 @@ def test_init_modes_share_a_key(plant):
 
 def test_fp8_and_tf32_have_the_names_of_the_build(plant):
     problems = "8x4x2 TN f8_e4m3_fnuz d=f16", "8x4x2 TN tf32"
-    for version, name in (("1.0.0", "f8_fnuz_r"), ("0.10.0", "f8_r")):
+    for version, name, tf32 in (("1.0.0", "f8_fnuz_r", "xf32_r"), ("0.10.0", "f8_r", "f32_r")):
         plant(*(hipblaslt(each, (900, 100), (1, 50)) for each in problems), version=version)
         text = export("hipblaslt").stdout
-        for types in ((name, name, "f16_r", "f32_r"), ("f32_r",) * 4):
-            assert hipblaslt_runs(text, REVISION, "TN", 8, 4, 2, types) == 1
+        for types in ((name, name, "f16_r", "f32_r"), (*F32, tf32)):
+            assert hipblaslt_runs(text, REVISION, "TN", 8, 4, 2, types, old=version < "1") == 1
+
+
+def test_only_the_newer_hipblaslt_has_a_key_for_tf32(plant):
+    groups = (
+        hipblaslt("8x4x2 TN tf32", (900, 100), (1, 50)),
+        hipblaslt("8x4x2 TN f32", (900, 100), (2, 50)),
+    )
+    plant(*groups, version="1.0.0")
+    runs = functools.partial(hipblaslt_runs, export("hipblaslt").stdout, REVISION, "TN", 8, 4, 2)
+    assert [runs((*F32, compute)) for compute in ("xf32_r", "f32_r")] == [1, 2]
+    plant(*groups, version="0.12.1")
+    assert "no one solution is sound and ahead for all" in export("hipblaslt").stderr
+
+
+@pytest.mark.parametrize(("version", "named"), [("1.4.1", False), ("1.5.0", True)])
+def test_a_hipblaslt_that_checks_rows_by_name_is_given_it(plant, version, named):
+    default, winner = hipblaslt(SMALL, (900, 100), (1, 50))
+    plant([default, replace(winner, solution="Cijk_Ailk_Bljk_MT8x8x8")], version=version)
+    row = next(csv.DictReader(export("hipblaslt").stdout.splitlines()[1:]))
+    assert row.get("solution_name") == ("Cijk_Ailk_Bljk_MT8x8x8" if named else None)
+    assert len(row) == 37 + named
+
+
+def test_a_build_without_a_revision_takes_no_row_without_a_name():
+    file = OverrideFile.of("hipBLASLt 1.5.0", "", AMD["model"])
+    file.require_usable("Cijk_Ailk_Bljk_MT8x8x8", 5)
+    with pytest.raises(SkipError, match="without a git revision"):
+        file.require_usable("index_5", 5)
+
+
+@pytest.mark.parametrize(
+    ("model", "warned"),
+    [
+        ("MI355X (gfx950", True),
+        ("RX (gfx1201", True),
+        ("MI300A (gfx942", True),
+        ("MI300X (gfx942", False),
+    ],
+)
+def test_forcing_tensile_where_it_is_not_the_default_is_warned_of(plant, model, warned):
+    forced = {"ROCBLAS_USE_HIPBLASLT": "0"}
+    plant(rocblas(SMALL, (0, 100), (-13, 50)), env=forced, model=f"{model}, 1 CUs)")
+    assert ("moves them all to Tensile" in export("rocblas").stderr) == warned
 
 
 def test_the_revision_is_the_measured_librarys_and_travels_with_the_run(rocm):

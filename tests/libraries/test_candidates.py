@@ -9,7 +9,8 @@ from kernelsweep import cache
 from kernelsweep.libraries.candidates import numbered
 from kernelsweep.libraries.cublaslt.space import Config
 from kernelsweep.libraries.cublaslt.tiles import CLUSTERS
-from kernelsweep.libraries.hipblaslt.candidates import describe, settings_in
+from kernelsweep.libraries.tensile.candidates import describe
+from kernelsweep.libraries.tensile.names import settings_in, structure_in
 from kernelsweep.ops import problem_from_key
 
 
@@ -77,10 +78,22 @@ def test_tensile_names_give_tiles_and_settings_and_indices_give_nothing():
         *(("MT", "32"), ("MI", "16x16x1"), ("SN", "1"), ("WG", "32_8_1"), ("WGM", "n8"))
     }
     gemm = problem_from_key("gemm 64x64x64 TN f16")
-    found = describe([name.format(128, 4, 2), name.format(32, 0, 1), "index_3"], gemm, 104)
+    names = {"a": name.format(128, 4, 2), "b": name.format(32, 0, 1), "index_3": ""}
+    found = describe(names, gemm, 104)
     assert found.tiling.tiles[:, :3].tolist() == [[128, 64, 4], [32, 64, 1], [0, 0, 1]]
     assert (found.settings[0] != found.settings[1]).sum() == 1
-    assert describe(["index_1", "index_2"], gemm, 104) is None
+    assert describe({"index_1": "", "index_2": "index_2"}, gemm, 104) is None
+
+
+def test_stream_k_splits_a_sum_among_the_compute_units_that_would_idle():
+    name = "Cijk_Alik_Bljk_BBS_MT128x64x32_MI32x32x1_GSU{}_GSUAMB_SK{}_SKXCCM8_WGM6".format
+    names = {"plain": name("n1", 0), "stream": name(0, 3)}
+    labels = [structure_in(each).label("7") for each in names.values()]
+    assert labels == ["MT128x64x32_MI32x32_7", "MT128x64x32_MI32x32_SK_7"]
+    for sizes, split in (("256x128x4096", 26), ("256x128x96", 3), ("4096x4096x4096", 1)):
+        found = describe(names, problem_from_key(f"gemm {sizes} TN bf16"), 104)
+        assert found.tiling.tiles[:, 2].tolist() == [1, split]
+        assert found.families[0] != found.families[1]
 
 
 def test_parameters_rank_by_size():

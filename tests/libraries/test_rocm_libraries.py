@@ -5,8 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import admitted, failures, gemm, measure, statuses, where, write_sweep
+from harness import (
+    admitted,
+    failures,
+    gemm,
+    kernelsweep,
+    measure,
+    read_csv,
+    statuses,
+    where,
+    write_sweep,
+)
 from kernelsweep import devices
+from kernelsweep.cache import digest
 from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
 from kernelsweep.driver.supervisor import Supervisor
 from kernelsweep.driver.survey import find_libraries
@@ -53,9 +64,9 @@ def listed(supervisor, setting, problem="13x9x21 NN f32"):
         ),
         (
             "hipblaslt",
-            ["TN f8_e4m3_fnuz b=f8_e5m2_fnuz d=f16"],
+            ["TN f8_e4m3_fnuz b=f8_e5m2_fnuz d=f16", "CC c64", "NC c128 alpha=1+2j"],
             {
-                "NN c64": "hipBLASLt has no type for",
+                "NN i8x4": "hipBLASLt has no type for",
                 "NN f8_e4m3": "gfx90a has the other family of fp8",
                 "NN f32 d=f16": "finds no solution",
                 "NN f32 batch=2 batch_mode=pointers": "INVALID_VALUE for MATRIX_LAYOUT_BATCH_MODE",
@@ -141,6 +152,46 @@ def test_hipblaslt_names_its_solutions_and_lists_them_all(monkeypatch):
         assert [len(listed(supervisor, each)) for each in ("heuristic", "all")] == [32, 5005]
 
 
+def test_a_wrong_solution_leaves_nothing_in_the_handle_for_the_next(monkeypatch):
+    monkeypatch.setenv("DOUBLE", "flags")
+    names = SPLIT, "leaves_flags_set", SPLIT
+    steps = [Step("gemm 13x9x21 NN f32", Stage.ADMIT, (x,), "exact", None, "NaN") for x in names]
+    with worker("hipblaslt") as supervisor:
+        assert [each.status for _, [each] in supervisor.run(steps)] == ["ok", "wrong", "ok"]
+
+
+def test_the_hipblaslt_of_rocm_6_has_vector_scales_and_no_complex_types(rocm):
+    path = Path("old/libhipblaslt.so.0").absolute()
+    build_hipblaslt(path, rocm, "-DVERSION=1201")
+    key = "gemm 13x9x21 TN f8_e4m3_fnuz d=f16 scale_a=vector scale_b=vector"
+    with worker({"name": "hipblaslt", "path": str(path)}) as supervisor:
+        step = Step(key, Stage.ADMIT, ("index_900",), "exact", None, "NaN")
+        assert [each.status for _, [each] in supervisor.run([step])] == ["ok"]
+        assert "complex types from version 1.4" in listed(supervisor, "all", "4x4x4 NN c64").detail
+
+
+def test_a_rocblas_solution_that_lacks_workspace_is_unsupported():
+    step = Step(
+        "gemm 13x9x21 NN f32 workspace=8", Stage.ADMIT, ("index_-12",), "exact", None, "NaN"
+    )
+    with worker("rocblas") as supervisor:
+        [(_, [seen])] = supervisor.run([step])
+    assert seen.status == "unsupported"
+    assert seen.detail == "it needs more workspace than the limit of 8 bytes"
+
+
+@pytest.mark.slow
+def test_a_label_names_a_solution_and_stands_in_the_report():
+    label = "MT16x16x32_MI16x16_GSU4_" + digest(SPLIT)[:6]
+    told = kernelsweep("run", write_sweep(device="hip", problems=[gemm()], libraries=["hipblaslt"]))
+    assert label in told.stdout
+    [best] = read_csv("reports/latest/best.csv")
+    assert (best["best_solution"], best["best_solution_label"]) == (SPLIT, label)
+    assert f"<code>{label}</code>" in Path("reports/latest/index.html").read_text()
+    options = "--device", "hip", "--library", "hipblaslt", "--solution", label, "--probe", "exact"
+    assert f"{label}: ok" in kernelsweep("driver", best["problem"], *options).stdout
+
+
 def test_vendor_stands_for_the_libraries_that_are_not_named():
     def labels(*libraries):
         sweep = Sweep.load(write_sweep(device="hip", problems=[gemm()], libraries=list(libraries)))
@@ -176,6 +227,12 @@ def test_a_build_is_its_file_and_the_kernels_beside_it(rocm):
         identities.append(found(old)[1].identity)
     assert identities[0]["version"] == "hipBLASLt 0.10.0"
     assert identities[0] == identities[1] != identities[2]
+
+    Path(".kpack").mkdir()
+    for chip in ("gfx942", "gfx90a"):
+        Path(f".kpack/blas_lib_{chip}.kpack").write_text("device code")
+        identities.append(found(old)[1].identity)
+    assert identities[2] == identities[3] != identities[4]
 
 
 def test_the_bench_protocol_makes_two_cold_and_ten_hot_calls(monkeypatch):

@@ -102,6 +102,20 @@ def test_each_form_runs_its_pick_and_not_the_default(monkeypatch, application, l
     print(library, chip, len(pairs), "of", len(forms), "forms have a choice, and ran their pick")
 
 
+def test_fp8_runs_its_pick(monkeypatch, application):
+    as_chip(monkeypatch, "gfx1201")
+    forms = [
+        f"{trans} {types}{more}"
+        for types in ("f8_e4m3 d=f16", "f8_e4m3 d=bf16", "f8_e4m3 d=f32", "f8_e5m2 d=f16")
+        for trans in ("TN", "NN", "NT", "TT")
+        for more in ("", " batch=3")
+    ]
+    pairs, result = tuned("hipblaslt", [f"64x48x80 {x}" for x in forms], "gfx1201")
+    assert "64x48x80 TN f8_e4m3 d=bf16" in pairs
+    assert application("hipblaslt", pairs, variables(result.stdout)) == kernels_of(pairs)[1]
+    print(len(pairs), "of", len(forms), "forms have a choice, and ran their pick")
+
+
 def test_sgemm_runs_the_pick_too(application):
     pairs, result = tuned("rocblas", ["64x48x80 NT f32"])
     assert application("rocblas", pairs, variables(result.stdout), "sgemm") == kernels_of(pairs)[1]

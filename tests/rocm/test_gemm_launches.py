@@ -4,10 +4,16 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gemm_survey import products, survey
 from harness import gemm, kernelsweep, query, read_csv, write_sweep
+from kernelsweep import devices
+from kernelsweep.driver.messages import Exploring, Setup
+from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.driver.survey import identify
+from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.tensile.files import files_of
 from real_rocm import FILES, as_chip, take_launches
@@ -66,17 +72,22 @@ def test_a_run_launches_every_solution_and_ends_in_a_report(monkeypatch, library
     assert wrong == {(x["name"], x["label"] or "") for x in listed}
     assert {x["status"] for x in records} <= {"wrong", "unsupported"}
     assert f"{len(listed)} solutions FAILED" in told
-    assert "Cijk" not in told
+    assert not [line for line in told.splitlines() if "Cijk" in line and "--solution" not in line]
     assert len(read_csv("reports/latest/failures.csv")) >= len(listed)
     assert "MT" in Path("reports/latest/index.html").read_text()
 
 
 @pytest.mark.parametrize("library", ["rocblas", "hipblaslt"])
-def test_a_search_goes_by_the_tiles(library):
-    problems = [gemm(200, 120, 72, trans="NN", dtype="f32")]
-    kernelsweep("run", write_sweep(device="hip", problems=problems, libraries=[spec(library)]))
-    tried = query("SELECT DISTINCT solution, tile_m, tile_n FROM records WHERE tile_m > 0")
-    assert len({(x["tile_m"], x["tile_n"]) for x in tried}) > 10
+def test_a_search_is_told_the_tiles_and_the_settings(library):
+    device = devices.discover("hip")[0]
+    found = identify(device, LibrarySpec(library, library))
+    with Supervisor(Setup(device, found.spec), found.identity) as supervisor:
+        told = supervisor.list_solutions(Exploring("gemm 200x120x72 NN f32", ())).candidates
+    tiles = told.tiling.tiles
+    assert (tiles[:, 0] > 0).mean() > 0.95
+    assert len({(m, n) for m, n, *_ in tiles}) > 20
+    # About half of rocBLAS's are another's kernel over again.
+    assert len(np.unique(np.hstack([tiles, told.settings]), axis=0)) > 0.4 * len(told.names)
 
 
 @pytest.mark.parametrize("library", ["rocblas", "hipblaslt"])
@@ -119,3 +130,11 @@ def test_a_build_has_the_tensile_files_of_its_own_release(library, folder):
     without = {"ROCBLAS_TENSILE_LIBPATH": "nowhere"}
     builds = {build_of("rocblas", FILES[library], "gfx90a", env) for env in ({}, without)}
     assert len(builds) == 2
+
+
+def test_doctor_sees_each_library_run_an_exported_pick():
+    lines = [" ".join(x.split()) for x in kernelsweep("doctor", expect=1).stdout.splitlines()]
+    assert sum(line.startswith("passed ABI") for line in lines) == 5
+    ran = [x.split()[1] for x in lines if x.endswith("a fresh process ran it, but it is wrong")]
+    assert ran == ["hipblaslt", "rocblas-tensile", "miopen"]
+    assert any(line.startswith("missing rocblas-hipblaslt") for line in lines)

@@ -7,6 +7,7 @@ from kernelsweep import devices
 from kernelsweep.bundle import ready_sweeps
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.doctor.self_test import self_test
+from kernelsweep.doctor.tuning_check import check_tuning
 from kernelsweep.driver.lease import lease
 from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
 from kernelsweep.errors import RunError, UnsupportedError
@@ -24,10 +25,11 @@ from kernelsweep.sweep.sweep import Sweep
 from kernelsweep.text import printable
 
 _FOR_REPORTS = ("duckdb", "polars", "scipy", "jinja2")
+_TESTS = {"cpu": [], "cuda": [self_test], "hip": [self_test, check_tuning]}
 
 
 def _line(state: str, what: str, text: str) -> None:
-    print(f"{state:8}{what:20} {printable(text)[:600]}", flush=True)
+    print(f"{state:8}{what:20} {printable(text)[:1000]}", flush=True)
 
 
 def examine() -> bool:
@@ -126,7 +128,8 @@ def _specs(info: DeviceInfo) -> list[LibrarySpec]:
 
 def _run_self_test(info: DeviceInfo, libraries: list[FoundLibrary], held: int) -> bool:
     healthy = True
-    for state, label, text in [] if info.kind == "cpu" else self_test(info, libraries, held):
-        _line(state, f"  {label}", text)
-        healthy &= state != "BROKEN"
+    for test in _TESTS[info.kind]:
+        for state, label, text in test(info, libraries, held):
+            _line(state, f"  {label}", text)
+            healthy &= state != "BROKEN"
     return healthy

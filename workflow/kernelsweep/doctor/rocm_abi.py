@@ -42,10 +42,10 @@ HIPRTC_FUNCTIONS = """
     GetProgramLogSize GetProgramLog
 """
 HIPBLASLT_FUNCTIONS = """
-    Create Destroy GetVersion MatmulDescCreate MatmulDescSetAttribute MatmulDescDestroy
-    MatrixLayoutCreate
-    MatrixLayoutSetAttribute MatrixLayoutDestroy MatmulPreferenceCreate MatmulPreferenceSetAttribute
-    MatmulPreferenceDestroy MatmulAlgoGetHeuristic Matmul GetGitRevision
+    Create Destroy GetVersion GetGitRevision MatmulDescCreate MatmulDescSetAttribute
+    MatmulDescDestroy MatrixLayoutCreate MatrixLayoutSetAttribute MatrixLayoutDestroy
+    MatmulPreferenceCreate MatmulPreferenceSetAttribute MatmulPreferenceDestroy
+    MatmulAlgoGetHeuristic Matmul
 """
 _HIP_ENUMS = """
     hipMemcpyKind.hipMemcpyHostToDevice hipMemcpyKind.hipMemcpyDeviceToHost

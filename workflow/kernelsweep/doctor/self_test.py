@@ -26,8 +26,11 @@ _FUSED = "gemm 16x8x32 TN f16 bias=f16 activation=relu"
 _CONVOLUTIONS = ["conv 2x8x7x6 4x3x3 fwd f32 pad=1", "conv 2x8x7x6 4x3x3 bwd_weights f16"]
 
 
+State = Literal["passed", "skipped", "BROKEN"]
+
+
 class Line(NamedTuple):
-    state: Literal["passed", "skipped", "BROKEN"]
+    state: State
     library: str
     text: str
 
@@ -54,9 +57,7 @@ def self_test(device: DeviceInfo, libraries: list[FoundLibrary], lease: int) -> 
                 yield Line(state, label, f"{key}: {text}")
 
 
-def _try(
-    supervisor: Supervisor, key: str, setting: str
-) -> tuple[Literal["passed", "skipped", "BROKEN"], str]:
+def _try(supervisor: Supervisor, key: str, setting: str) -> tuple[State, str]:
     names = supervisor.list_solutions(Listing(key, setting))
     if isinstance(names, Outcome):
         return "BROKEN" if names.status.failed else "skipped", f"{names.status}: {names.detail}"
@@ -88,11 +89,15 @@ def _try(
     facts = [
         f"{counted(len(names), 'solution')} listed",
         f"looks: {counts}",
-        f"{duration(timed.time_us)}{clock} for {names[0][:100]}",
+        f"{duration(timed.time_us)}{clock} for {shown(timed)}",
         *map(_finding, failed[:1]),
     ]
     return "passed", "; ".join(facts)
 
 
+def shown(outcome: Outcome) -> str:
+    return str(outcome.solution_label or outcome.solution)
+
+
 def _finding(outcome: Outcome) -> str:
-    return f"{str(outcome.solution)[:100]} is {outcome.status}: {outcome.detail}"
+    return f"{shown(outcome)} is {outcome.status}: {outcome.detail}"

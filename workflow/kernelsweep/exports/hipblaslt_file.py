@@ -57,7 +57,9 @@ class OverrideFile:
         # The C++ interface looks a 16-bit problem up by the type that it multiplies in.
         if is_new and inputs in ({"f16"}, {"bf16"}):
             return ["f32_r", f"f32_{gemm.types.a.name}_r"]
-        return [self._type_name(gemm.types.compute.name.replace("f16", "f32"))]
+        return [
+            self._type_name("f32" if gemm.types.compute.name == "f16" else gemm.types.compute.name)
+        ]
 
     def _type_name(self, dtype: str) -> str:
         name = str(name_of(dtype.replace("tf32", "f32")))

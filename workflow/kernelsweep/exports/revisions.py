@@ -6,6 +6,7 @@ They are not in a library's identity, where a new key would end every run that w
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 
 from kernelsweep.errors import BadInputError
@@ -37,9 +38,9 @@ def revision_of(run: Run, label: str) -> str:
             return str(content["revision"])
     spec = library_specs(run, [label])[label]
     folders = {name: value for name, value in identity.items() if name.endswith("_LIBPATH")}
-    arguments = [chip_in(environment.device["model"]), spec.get("path") or ""]
+    chip = chip_in(environment.device["model"])
     try:
-        build, revision = _ask(arguments, folders | spec.get("env", {}))
+        build, revision = ask_build(chip, spec.get("path"), folders | spec.get("env", {}))
         if build != identity["build"]:
             raise BadInputError("the one here is another build")
     except BadInputError as error:
@@ -51,12 +52,13 @@ def revision_of(run: Run, label: str) -> str:
     return revision
 
 
-def _ask(arguments: list[str], env: dict[str, str]) -> tuple[str, str]:
-    """In another process, since a library can take one down by being loaded."""
+def ask_build(chip: str, path: str | None, env: Mapping[str, str]) -> tuple[str, str]:
+    """With its revision. In another process, since a library can take one down by being loaded."""
+    arguments = chip, path or ""
     command = [sys.executable, "-P", "-m", "kernelsweep.libraries.hipblaslt.revision", *arguments]
     try:
         result = subprocess.run(
-            command, env=os.environ | env, capture_output=True, text=True, timeout=_LIMIT_S
+            command, env={**os.environ, **env}, capture_output=True, text=True, timeout=_LIMIT_S
         )
     except subprocess.TimeoutExpired:
         raise BadInputError("the one here does not answer") from None

@@ -38,7 +38,8 @@ class Trial:
         if not any(spec.name == KERNEL for _, spec in sweep.listed_libraries):
             advice = "add {kernel: FILE} to its libraries, or run it without --quick"
             raise BadInputError(f"--quick: {sweep.name} has no kernel file to check; {advice}")
-        wanted, found = sweep.expand(), sweep_devices(sweep)
+        found = sweep_devices(sweep)
+        wanted = sweep.expand(found[0].model)
         entries = [(place, spec) for place, spec in sweep.libraries if spec.name != TABLE]
         with (
             lease(found, lambda: say("Waiting for a free device.")) as (device, held),

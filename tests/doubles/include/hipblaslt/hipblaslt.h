@@ -49,6 +49,7 @@ typedef struct _hipblasLtMatmulHeuristicResult_t {
 extern "C" {
 #endif
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *);
+hipblasStatus_t hipblasLtDestroy(hipblasLtHandle_t);
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t, int *);
 hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t, char *);
 hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t *, hipblasComputeType_t,

@@ -37,6 +37,7 @@ typedef enum { rocblas_default_math, rocblas_xf32_xdl_math_op } rocblas_math_mod
 extern "C" {
 #endif
 rocblas_status rocblas_create_handle(rocblas_handle *);
+rocblas_status rocblas_destroy_handle(rocblas_handle);
 rocblas_status rocblas_set_stream(rocblas_handle, hipStream_t);
 rocblas_status rocblas_set_math_mode(rocblas_handle, rocblas_math_mode);
 rocblas_status rocblas_set_workspace(rocblas_handle, void *, size_t);

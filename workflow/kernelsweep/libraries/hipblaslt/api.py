@@ -8,7 +8,6 @@ from ctypes import c_float, c_int32, c_size_t, c_uint64, c_void_p
 from typing import Any, ClassVar
 
 from rocm.bindings import hip, hipblas, hipblaslt
-from rocm.bindings.util import paths
 
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Launch
@@ -74,14 +73,10 @@ _loaded: list[str] = []
 
 @contextmanager
 def _binding_opens(path: str) -> Iterator[None]:
-    """The binding takes no path, but asks this function for one at its first call."""
     if _loaded and os.path.realpath(_loaded[0]) != os.path.realpath(path):
         raise UnsupportedError(f"this process already uses the hipBLASLt at {_loaded[0]}")
-    usual, paths.get_library_path = paths.get_library_path, lambda _name: os.fsencode(path)
-    try:
+    with rocm.binding_opens(path):
         yield
-    finally:
-        paths.get_library_path = usual
     _loaded[:] = [path]
 
 

@@ -8,6 +8,7 @@ from kernelsweep.cache import digest
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
 from kernelsweep.errors import UnsupportedError
+from kernelsweep.formats.fp8 import has_fnuz
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.candidates import Candidates, asked_first
@@ -23,8 +24,6 @@ _HEURISTIC_COUNT = 32
 _FIRST_FULL_COUNT = 4096
 _DIGEST_LENGTH = 6
 _FIRST_WITH_COMPLEX = (1, 4)
-_FNUZ = ("gfx90", "gfx94")
-"""Later chips have the OCP formats."""
 
 
 class HipBlasLt(Library):
@@ -52,7 +51,7 @@ class HipBlasLt(Library):
             raise UnsupportedError("hipBLASLt has complex types from version 1.4")
         chip = self._device.compiler.chip
         for name in (dtype.name for dtype in gemm.types):
-            if name.startswith("f8") and name.endswith("fnuz") != chip.startswith(_FNUZ):
+            if name.startswith("f8") and name.endswith("fnuz") != has_fnuz(chip):
                 raise UnsupportedError(f"{chip} has the other family of fp8, not {name}")
         return _Matmuls(self._api, self._device, problem, self._name)
 

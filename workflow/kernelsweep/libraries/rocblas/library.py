@@ -25,7 +25,8 @@ from kernelsweep.libraries.candidates import Candidates, asked_first
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.rocblas import api, backends
 from kernelsweep.libraries.tensile.candidates import describe
-from kernelsweep.libraries.tensile.files import NameTable, files_of
+from kernelsweep.libraries.tensile.files import files_of
+from kernelsweep.libraries.tensile.name_table import NameTable
 from kernelsweep.libraries.tensile.names import structure_in
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.gemm import Gemm
@@ -42,11 +43,11 @@ _BEFORE_INDEX = re.compile(r"^MT\w+?_(?=index_)")
 
 class RocBlas(Library):
     variables = ("ROCBLAS_", "HIPBLASLT_", "TENSILE_")
+    device: Gpu
 
     def __init__(self, spec: LibrarySpec, device: Device) -> None:
         super().__init__(spec, device)
         assert isinstance(device, Gpu)
-        self.device = device
         self.calls = api.load(spec.path or rocm.library_path("rocblas"))
         self.version = f"rocBLAS {api.version(self.calls)}"
         chip, backend = device.compiler.chip, os.environ.get(backends.VARIABLE)

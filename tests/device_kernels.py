@@ -1,0 +1,36 @@
+"""What a GPU compiler is asked for each of our device kernels."""
+
+from pathlib import Path
+
+from harness import existing_kernel, gemm, tile_kernel, write_sweep
+from kernelsweep.devices.gpu import inspection_source
+from kernelsweep.libraries.kernel_file.call import Call
+from kernelsweep.libraries.kernel_file.glue import gpu_request
+from kernelsweep.libraries.kernel_file.source import KernelSource, variants
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.gemm import device_reference
+from kernelsweep.sweep.sweep import Sweep
+
+SMALL = {"MT_M": 32, "MT_N": 32, "DEPTH": 16, "TT_M": 4, "TT_N": 4, "SPLIT": 8}
+LARGE = {"MT_M": 128, "MT_N": 128, "DEPTH": 8, "TT_M": 8, "TT_N": 8, "SPLIT": 1}
+
+
+def request_for(entry, problem):
+    [(_, spec)] = Sweep.load(write_sweep(problems=[gemm()], libraries=[entry])).libraries
+    source = KernelSource(Path(spec.path), list(map(Path, spec.options.get("include", []))))
+    parameters = next(iter(variants(spec.options["parameters"]).values()))
+    key = f"gemm 1x1x1 {problem}"
+    return gpu_request(source, Call(spec.options).passes, problem_from_key(key), parameters)
+
+
+def gemm_requests():
+    """The inspection, the reference, a user's kernel, and four forms of the tile kernel."""
+    return [
+        (inspection_source(),),
+        (device_reference.source(),),
+        request_for(existing_kernel(), "NN f32"),
+        request_for(tile_kernel(**LARGE), "NT f32"),
+        request_for(tile_kernel(**SMALL), "NN f16"),
+        request_for(tile_kernel(**SMALL), "TN bf16"),
+        request_for(tile_kernel(**SMALL), "TT f32"),
+    ]
