@@ -170,7 +170,9 @@ def test_tensiles_nine_fixed_problems_are_exact(device):
     suspects = where(checks, solution="gemm:jit:f32", probe="both_zero", status="wrong")
     keeps_nan = [record for record in suspects if "got nan" in record["detail"]]
     checks = [record for record in checks if record not in keeps_nan]
-    assert {(record["status"], record["max_error"]) for record in checks} == {("ok", 0)}
+    assert statuses(checks) == {"ok"}
+    # The timed launches have `Uniform` data, and their record has no error.
+    assert {record["max_error"] for record in checks if record["probe"] != "timed"} == {0}
 
 
 @pytest.mark.slow

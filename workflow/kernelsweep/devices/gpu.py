@@ -37,7 +37,7 @@ _RESULT_WORDS = 1024
 # Longer than Python takes to record an event or to call cuBLASLt. rocBLAS's calls take longer.
 _QUEUE_US, _MOST_QUEUE_US = 15, 600
 _BACKLOG = 4
-_IDLE_WAIT_US = 100
+_IDLE_WAIT_US, _CONTROL_WAITS = 100, 3
 
 
 class Geometry(NamedTuple):
@@ -113,6 +113,16 @@ class Gpu(Device):
 
     def drain(self, *, patient: bool = False) -> bool:
         # No runtime says whether a context is idle, but then the wait takes a few microseconds.
+        if not self._other_streams_take_long():
+            return False
+        # On a GPU that other processes use, it can be long even after work of our own.
+        for _ in range(_CONTROL_WAITS):
+            self._spin(1)()
+            if self._other_streams_take_long():
+                return False
+        return True
+
+    def _other_streams_take_long(self) -> bool:
         self.synchronize()
         start = time.perf_counter_ns()
         self._synchronize_all_streams()
