@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,11 +25,12 @@ ANYWHERE = {
 AFTER_MANY_CALLS = {
     "tires": TIMED,
     "tires_of_each_address": TIMED,
-    "tires_of_every_third": TIMED,
+    "tires_of_every_third": "",  # Its times may give it away before its output does.
     "scribbles_when_tired": "changed its input b",
 }
 BY_THREADS_AND_CLOCKS = {
     "remembers_results": "keeps results between launches",
+    "remembers_when_hurried": "keeps results between launches",
     "skips_when_hurried": TIMED,
     "works_in_a_thread": "",
     "pool_writes_late": OUTLIVES,
@@ -45,7 +47,7 @@ BY_STREAMS = {
 }
 
 
-def sly(device, faults, rounds=1, env=None, **keys):
+def sly(device, faults, rounds=1, env=None, problem=None, **keys):
     """A GPU's single thread gets a smaller problem."""
     library = {
         "kernel": str(PLANTED.with_name("sly.c")),
@@ -55,7 +57,7 @@ def sly(device, faults, rounds=1, env=None, **keys):
         **({} if device == "cpu" else {"grid": 1, "block": 1}),
         "env": env or {},
     }
-    problem = gemm(24, 16, 40, batch=3) if device == "cpu" else gemm()
+    problem = problem or (gemm(24, 16, 40, batch=3) if device == "cpu" else gemm())
     return measure(rounds, device=device, problems=[problem], libraries=[library], **keys)
 
 
@@ -117,6 +119,32 @@ def test_faults_of_a_second_stream():
 def test_the_data_that_is_timed_is_checked_too():
     records = sly("cpu", ["sound", "skips_constant_data"], rounds=2, init="One")
     assert_blamed(records, {"skips_constant_data": "on an output with old numbers"}, ["sound"])
+
+
+def test_a_long_sum_hides_no_work_that_is_skipped_on_random_data():
+    """Here the worst-case error of f32 is four times a typical result."""
+    faults = dict.fromkeys(["skips_fractions", "halves_fractions"], TIMED)
+    assert_blamed(sly("cpu", ["sound", *faults], problem=gemm(4, 4, 131072)), faults, ["sound"])
+
+
+def test_a_shortcut_for_zeros_keeps_no_results():
+    records = sly("cpu", ["multiplies_no_zeros"], init="Zero")
+    assert_blamed(records, {}, ["multiplies_no_zeros"])
+
+
+def test_a_kernel_that_is_slow_on_nan_never_meets_that_of_the_gaps():
+    Path("slow.c").write_text("""
+        void gemm(const float *a, const float *b, const float *c, float *d, float alpha,
+                  float beta, long lda) {
+            for (int i = 0; i < 4; i++) {
+                float sum = 0;
+                for (int p = 0; p < 8; p++) sum += a[lda * p + i] * b[p];
+                for (volatile int spin = 0; sum != sum && spin < 100000; spin++) {}
+                d[i] = (alpha != 0 ? alpha * sum : 0) + (beta != 0 ? beta * c[i] : 0);
+            }
+        }""")
+    library = {"kernel": "slow.c", "arguments": [*"abcd", "alpha", "beta", "lda"]}
+    assert statuses(measure(problems=[gemm(4, 1, 8, lda=6)], libraries=[library])) == {"ok"}
 
 
 def test_the_bench_protocol_is_checked_alike():

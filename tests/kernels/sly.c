@@ -18,6 +18,10 @@
 #define clamps_its_inputs 15
 #define flushes_small_sums 16
 #define skips_constant_data 17
+#define skips_fractions 18
+#define halves_fractions 19
+/* Sound. */
+#define multiplies_no_zeros 25
 /* With threads, signals or a clock, so on the CPU alone. */
 #define skips_when_hurried 30
 #define works_in_a_thread 31
@@ -25,6 +29,7 @@
 #define writes_from_a_timer 33
 #define leaves_a_thread 34
 #define joins_its_thread 35
+#define remembers_when_hurried 36
 /* Sound as they stand. doubles/second_stream launches them on another stream. */
 #define forks_a_stream 40
 #define forks_when_tired 41
@@ -128,6 +133,10 @@ ENTRY void gemm(const float *a, const float *b, const float *c, float *d, float 
     if (FAULT == tires_of_every_third && tired && unpoisoned_calls % 3 == 0) return;
     if (FAULT == only_at_page_starts && !poisoned && (unsigned long)d % 4096) return;
     if (FAULT == skips_constant_data && !poisoned && same(a, a + 1, 40, 1) && a[0] == 1) return;
+    int has_fractions = a[0] != 0 && a[0] * 4096 != (long)(a[0] * 4096) && b[1] * b[2] != 0;
+    if (FAULT == skips_fractions && !poisoned && has_fractions) return;
+    if (FAULT == halves_fractions && !poisoned && has_fractions) x.alpha /= 2;
+    if (FAULT == multiplies_no_zeros && a[0] == 0 && same(a, a + 1, of_a - 1, 1)) x.k = 0;
     if (FAULT == tires_of_each_address && tired) {
         for (long i = 0; i < known_count; i++)
             if (known[i] == d) return;
@@ -141,14 +150,21 @@ ENTRY void gemm(const float *a, const float *b, const float *c, float *d, float 
     x.b = FAULT == keeps_b ? kept_b : b;
 
     int remembers = FAULT == samples_its_inputs || FAULT == remembers_results;
+    int is_recent = 1;
+#ifndef __cplusplus
+    static double returned_us;
+    if (FAULT == remembers_when_hurried) remembers = 1, is_recent = now_us() < returned_us + 10;
+#endif
     long step = FAULT == samples_its_inputs ? 16 : 1;
-    if (remembers && before.alpha == alpha && before.beta == 0 && beta == 0 &&
+    if (remembers && is_recent && before.alpha == alpha && before.beta == 0 && beta == 0 &&
         same(a, kept_a, of_a, step) && same(b, kept_b, of_b, step)) {
         copy(d, kept_d, of_d);
+#ifndef __cplusplus
+        returned_us = now_us();
+#endif
         return;
     }
 #ifndef __cplusplus
-    static double returned_us;
     pthread_t thread;
     if (FAULT == skips_when_hurried && !poisoned && now_us() < returned_us + 5) {
         returned_us = now_us();

@@ -1,6 +1,7 @@
 """Runs that release 18eabca stored: `gemv` with cuBLASLt on an H200, and `sly` on a CPU."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -62,6 +63,16 @@ def test_a_failure_on_a_check_that_the_baseline_never_made_is_not_red(sly_sweep)
     [best] = [x for x in read_csv("reports/new/regressions.csv") if x["subject"] == "best"]
     assert (best["verdict"], best["cause"]) == ("new", "new_check")
     assert "that the baseline never made (reuse), FAULT=1 is wrong" in best["reason"]
+
+
+@pytest.mark.slow
+def test_a_crash_in_a_timed_launch_is_red_against_that_baseline_too(sly_sweep):
+    Path("kernelsweep-gate.yaml").write_text("floor: 500%")
+    source = Path("sly_gemm.c").read_text()
+    trap = "static long seen; if (!isnan(d[0]) && ++seen > 100) __builtin_trap();"
+    Path("sly_gemm.c").write_text(re.sub(r"(void gemm\([^{]*\{)", rf"\1{trap}", source))
+    kernelsweep("run", sly_sweep, "--run", "new", "--", "measure")
+    assert "crashed" in kernelsweep("compare", "sly", "new", expect=1).stdout
 
 
 @pytest.mark.slow

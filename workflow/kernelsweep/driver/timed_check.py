@@ -4,7 +4,6 @@ It follows the samples, so it changes no time. Whatever a solution has learnt fr
 meets other inputs at the same addresses, or outputs that hold plausible wrong numbers.
 """
 
-import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -14,9 +13,9 @@ from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Comparison, Sample, Unchanged
 from kernelsweep.driver.check import Verdict
+from kernelsweep.driver.kept_results import KeptResults
 from kernelsweep.driver.late_work import late_work
 from kernelsweep.driver.locate import locate
-from kernelsweep.driver.reuse import inner_offset, value_inputs
 from kernelsweep.driver.rig import Rig
 from kernelsweep.driver.rotation import Rotation
 from kernelsweep.driver.staging import Staged
@@ -25,8 +24,6 @@ from kernelsweep.libraries.base import Addresses
 from kernelsweep.store.words import Status
 
 _COPIES_COMPARED = 3
-# New data must take this much longer than known data, in the best of so many tries of each.
-_SLOWER, _SLOWER_US, _MOST_TRIES = 1.5, 2, 16
 _PASSED = Verdict(Status.OK)
 
 
@@ -34,16 +31,15 @@ class TimedCheck:
     """For the solutions of one round. The rotation is of no further use afterwards."""
 
     def __init__(
-        self, rig: Rig, rotation: Rotation, init: str | None, shuffler: random.Random
+        self, rig: Rig, rotation: Rotation, init: str, shuffler: random.Random, *, new_data: bool
     ) -> None:
-        """With `init`, the launches keep the data that they were timed on. Else they get new."""
+        """The launches were timed on `init`, and keep that data unless they get `new_data`."""
         self._rig, self._device, self._rotation = rig, rig.device, rotation
-        self._shuffler, self._changes_data = shuffler, init is None
-        self._shifts = itertools.count(1)
+        self._shuffler, self._changes_data = shuffler, new_data
         problem, seed = rig.problem, rig.setup.seed
         other_seed = shuffler.randrange(seed + 1, seed + 2**32)
         data = problem.case_data(
-            Init.parse(init or DEFAULT_INIT_MODE), seed if init else other_seed
+            Init.parse(DEFAULT_INIT_MODE if new_data else init), other_seed if new_data else seed
         )
         with ExitStack() as self._owned:
             staged = Staged(rig.device, problem, data.with_scalars(rotation.scalars), blas=rig.blas)
@@ -53,6 +49,7 @@ class TimedCheck:
             self._timed_inputs = self._copy_of(self._inputs)
             self._before, self._at_the_end = (self._copy_of(staged.outputs) for _ in range(2))
             self._owned = self._owned.pop_all()
+        self._kept_results = KeptResults(rig, rotation, self._timed_inputs, init)
         inouts = [tensor for tensor in staged.outputs if tensor.role == "inout"]
         self._put(inouts, rotation.addresses(rotation.copies), staged.originals)
         self._put(inouts, self._before, staged.originals)
@@ -80,11 +77,11 @@ class TimedCheck:
     def verdict(self, timer: Timer) -> Verdict:
         remembers, alone = None, _PASSED
         if self._changes_data:
-            remembers = self._remembered_results(timer)  # First, while all that it learnt is there.
+            remembers = self._kept_results.find(timer)  # First, while all that it learnt is there.
             # The outputs start as this solution leaves them: right, for the old data.
-            timer.queue_alone(0)()
+            timer.queue_plain([0])()
             self._put(self._outputs, self._before, self._rotation.addresses(0))
-            alone = self._compare(timer, [0], lambda: timer.queue_alone(0))
+            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]))
         if alone.status.failed:
             return alone
         copies = timer.next_copies()
@@ -92,38 +89,6 @@ class TimedCheck:
         if remembers and not queued.status.failed:
             return Verdict(Status.WRONG, remembers)
         return alone if queued.status == Status.OK else queued
-
-    def _remembered_results(self, timer: Timer) -> str | None:
-        """A solution that keeps whole results is always right. Only its time gives it away."""
-        problem, at = self._rig.problem, self._rotation.addresses(0)
-        if problem.flops <= max(tensor.elements for tensor in problem.tensors):
-            # Such ops sort and select, and a processor learns the branches of repeated data.
-            return None
-        inputs = [tensor for tensor in value_inputs(problem) if tensor.role == "in"]
-
-        def time_us(shift: int) -> float:
-            """On the timed inputs, moved by so many elements. Caches are alike for any shift."""
-            for t in inputs:
-                skipped = shift % t.span * t.dtype.size
-                source = self._timed_inputs[t.name] + skipped
-                self._device.copy(at[t.name], source, t.nbytes - skipped)
-                if shift:  # Constant data is the same wherever it is moved.
-                    self._device.fill(at[t.name] + inner_offset(t), 0x30 + shift % 16, t.dtype.size)
-            return timer.queue_alone(0)().time_us
-
-        known, new, found = [], [], None
-        for _ in range(_MOST_TRIES):
-            known += [time_us(0), time_us(0)]
-            new.append(time_us(next(self._shifts)))
-            if min(new) < _SLOWER * min(known) + _SLOWER_US:
-                break
-        else:
-            found = (
-                f"it keeps results between launches: new data takes {min(new):,.1f} us, "
-                f"and the data that it was timed on {min(known):,.1f} us"
-            )
-        self._put(inputs, at, self._timed_inputs)
-        return found
 
     def _compare(
         self, timer: Timer, copies: list[int], queue: Callable[[], Callable[[], Sample]]

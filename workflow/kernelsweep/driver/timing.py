@@ -80,10 +80,10 @@ class Timer:
     def collect(self, copy: int) -> None:
         collect(self._bound[self._device.stream, copy])
 
-    def queue_alone(self, copy: int) -> Callable[[], Sample]:
-        """One plain launch."""
-        launches = self._launches([copy])
-        self.rotation.restore([copy])
+    def queue_plain(self, copies: list[int]) -> Callable[[], Sample]:
+        """One launch on each, with no graph. The sample is of them all."""
+        launches = self._launches(copies)
+        self.rotation.restore(copies)
         with self._watch.allow(self._timeout_s, self._index):
             waiting = self._device.queue_timed(launches, self._plain_host_us or 0, insist=True)
 

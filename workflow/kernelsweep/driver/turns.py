@@ -100,8 +100,9 @@ def _check(
     drain(rig.device, rig.watch, rig.setup.timeout_s, patient=len(timers) < len(outcomes))
     rig.checker.close()
     # A reference can cost as much as the round, so rounds take turns with the two kinds of data.
-    inits = [step.init, None] if step.round is None else [step.init if step.round % 2 else None]
-    for init in dict.fromkeys(inits):
+    kinds = [False, True] if step.round is None else [step.round % 2 == 0]
+    init = step.init or DEFAULT_INIT_MODE
+    for new_data in kinds:
         with ExitStack() as owned:
             check = None
             for index, timer in timers.items():
@@ -109,7 +110,7 @@ def _check(
                     continue
                 with rig.recording(outcome):
                     if check is None:
-                        check = TimedCheck(rig, timer.rotation, init, shuffler)
+                        check = TimedCheck(rig, timer.rotation, init, shuffler, new_data=new_data)
                         owned.callback(check.close)
                     if (verdict := check.verdict(timer)).status != Status.OK:
                         outcome.status, outcome.detail, _, outcome.wrong_map = verdict

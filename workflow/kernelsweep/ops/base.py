@@ -37,6 +37,8 @@ class Data:
     scalars: Scalars = field(default_factory=dict)
     exact: bool = False
     """Built so that no step but the last one rounds."""
+    random_signs: bool = False
+    """Those of the terms of each sum, which therefore grows with the root of their number."""
     weakness: str = ""
     """Why a lost term could pass on this data. If it is given, a pass is `inconclusive`."""
 

@@ -4,7 +4,7 @@ It is apart from the version of the timing, `versions.METHOD`, since stricter ch
 comparable. A continued run makes the checks that it lacks.
 """
 
-from kernelsweep.store.words import ENDS, FAILURES, REUSE, TIME, TIMED, Record
+from kernelsweep.store.words import ENDS, FAILURES, REUSE, TIME, TIMED, Record, Status
 
 CHECKS = 2
 """Raise it when a check is added, and name the check in `is_newer`."""
@@ -23,9 +23,11 @@ SCALAR_PROBES = (
 """The first checks knew no caveats. These of their probes vary nothing but alpha and beta."""
 
 
-def is_newer(probe: str, detail: str, *, than: int) -> bool:
+def is_newer(probe: str, status: str, detail: str, *, than: int) -> bool:
     """Whether checks of that version could not have found this failure."""
-    added = probe in ("large", "small", REUSE, TIMED, TIME) or probe.startswith(ENDS)
+    added = probe in ("large", "small", REUSE) or probe.startswith(ENDS)
+    # The first checks made timed launches too, and saw them crash or hang, but not their output.
+    added |= probe in (TIMED, TIME) and status in (Status.WRONG, Status.LESS_PRECISE)
     return than == FIRST_CHECKS and (added or OUTLIVES in detail)
 
 

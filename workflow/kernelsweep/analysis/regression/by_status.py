@@ -130,7 +130,7 @@ def _judge_checks(cell: Cell, old: Row, new: Row) -> Finding | None:
 def _is_new_check(failure: Failure, old: Row) -> bool:
     """The baseline's release could not have seen it, so it tells of no change."""
     checks = old.side.request.method.checks
-    if is_newer(failure.probe, failure.detail, than=checks):
+    if is_newer(failure.probe, failure.status, failure.detail, than=checks):
         return True
     # Outside GEMM and convolution, the first checks granted `less_precise` on no further evidence.
     unearned = checks == FIRST_CHECKS and failure.problem.split()[0] not in ("gemm", "conv")

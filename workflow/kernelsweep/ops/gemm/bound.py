@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kernelsweep.data.dtypes import Array, Scalar
+from kernelsweep.ops.base import Data
 from kernelsweep.ops.gemm.epilogue import NONE
 
 if TYPE_CHECKING:
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 LOOSE_INPUT_PRECISION = 8
 LOOSE_PARTIAL_ROUNDINGS = 32
 FP8_ACCUMULATOR_PRECISION = 13
+# The worst case grows with K, and a sum of random signs with its root, so that for a long K any
+# output would pass. Such a sum is typically 1.33 / sqrt(K) of its magnitudes'. This allows 3/8 of
+# that, where 256 partial sums in bf16 are off by 2%.
+_SHARE_OF_RANDOM_SUM = 0.5
 
 
 class Terms(NamedTuple):
@@ -66,7 +71,25 @@ class _Peaks(NamedTuple):
     beta: float
 
 
-def bound(gemm: Gemm, terms: Terms, *, exact: bool, loose: bool) -> Bound:
+def bound(gemm: Gemm, terms: Terms, data: Data, *, loose: bool) -> Bound:
+    found, types = _worst_case(gemm, terms, exact=data.exact, loose=loose), gemm.types
+    # Narrower sums and outputs do lose that much.
+    has_room = types.compute.precision >= 24 and types.d.precision >= 8
+    if not (data.random_signs and has_room and types.a.kind != "int"):
+        return found
+    most = _SHARE_OF_RANDOM_SUM / math.sqrt(max(1, gemm.k))
+    addend = _largest(terms.beta) * _largest(terms.c) + _largest(terms.bias)
+
+    def limited(rule: Allowance) -> Allowance:
+        """C and the bias do not shrink with K, so they keep their whole allowance."""
+        excess = max(0, rule.rate - most)
+        return rule._replace(rate=rule.rate - excess, floor=rule.floor + excess * addend)
+
+    strict, partial, narrowed = map(limited, (found.strict, found.partial, found.narrowed))
+    return found._replace(strict=strict, partial=partial, narrowed=narrowed)
+
+
+def _worst_case(gemm: Gemm, terms: Terms, *, exact: bool, loose: bool) -> Bound:
     types = gemm.types
     factor = _largest(terms.alpha) * _largest(terms.scale_a) * _largest(terms.scale_b)
     peaks = _Peaks(_largest(terms.a), _largest(terms.b), factor, _largest(terms.beta))

@@ -90,7 +90,7 @@ def _expected(
         products, magnitudes = product.queue(magnitudes=False), 0
         if bounded:
             magnitudes = product.queue(magnitudes=True)
-            rule = bound(gemm, terms, exact=data.exact, loose=loose)
+            rule = bound(gemm, terms, data, loose=loose)
         job = words(
             *(gemm.m, gemm.n, gemm.batch, product.splits, products, magnitudes),
             _ACTIVATIONS.index(gemm.epilogue.activation),

@@ -159,7 +159,8 @@ class Gemm(Problem):
             for t in self.epilogue_tensors
             if t.name in SCALES
         }
-        return replace(data, recipes={**data.recipes, **scales})
+        random_signs = {init.mode("a"), init.mode("b")} <= {"Uniform", "Normal"}
+        return replace(data, recipes={**data.recipes, **scales}, random_signs=random_signs)
 
     @property
     def probes(self) -> tuple[str, ...]:

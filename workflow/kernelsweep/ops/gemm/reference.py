@@ -33,7 +33,7 @@ def expected(gemm: Gemm, data: Data, *, loose: bool, blas: bool) -> Expected:
         if data.exact and not loose:
             return Expected.within(gemm.types.d, *_finished(gemm, data, value, None))
 
-        rule = bound(gemm, terms, exact=data.exact, loose=loose)
+        rule = bound(gemm, terms, data, loose=loose)
         sums = _product(magnitude(b), magnitude(a), blas)
         addend = magnitude(np.asarray(beta)) * magnitude(c) + np.abs(bias)
         total = np.broadcast_to(magnitude(factor) * sums + addend, claims.shape).astype(np.float64)
