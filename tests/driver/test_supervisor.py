@@ -29,9 +29,9 @@ def test_a_fault_that_does_not_repeat_alone_blames_nobody():
 
 @pytest.mark.slow
 def test_a_fault_in_a_confirming_round_is_pinned_on_one_entrant():
-    # Only the timing loop passes another A at each launch.
-    before = "static const float *last; static int moves; moves += a != last; last = a;"
-    before += "if (V == 1 && moves > 100) abort();"
+    # Only a round's worker times a solution without having launched it on a poisoned output.
+    before = "static int checked, calls; checked |= d[0] != d[0];"
+    before += "if (V == 1 && !checked && ++calls > 10) abort();"
     records = measure(rounds=5, problems=[gemm()], libraries=[wrapped(before, V=[0, 1, 2])])
     assert [(r["solution"], r["stage"]) for r in records if r["status"].failed] == [
         ("V=1", "confirm")
