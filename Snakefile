@@ -7,9 +7,9 @@ import sys
 
 from snakemake.utils import min_version
 
-from kernelsweep.flow.cluster import IN_A_JOB, Cluster
-from kernelsweep.flow.command_line import is_only_looking
-from kernelsweep.flow.invocation import start
+from kernelsweep.plan.cluster import IN_A_JOB, Cluster
+from kernelsweep.plan.command_line import is_only_looking
+from kernelsweep.jobs.invocation import start
 from kernelsweep.store.run import NAME_PATTERN
 
 min_version("9.27")

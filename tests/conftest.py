@@ -9,7 +9,7 @@ from hypothesis import settings
 import real_rocm
 from harness import require
 from kernelsweep import devices
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from rocm_doubles import build_rocm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -8,12 +8,12 @@ import numpy as np
 from kernelsweep import devices
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.devices.cpu import host_array
-from kernelsweep.driver.check import Checker
-from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.conv.reference import stored, unpacked
 from kernelsweep.ops.conv.sums import sums
+from kernelsweep.worker.check import Checker
+from kernelsweep.worker.watchdog import Watchdog
 
 # Winograd's F(4, 3), at the points 0, 1, -1, 2, -2 and infinity.
 _POINTS = np.array([0.0, 1, -1, 2, -2])
@@ -42,7 +42,7 @@ def verdicts(key, model, inits=("Uniform",), probes=None, seed=0):
         return launch
 
     device, solution = devices.open_device(devices.discover("cpu")[0]), Solution(bind)
-    checker = Checker(device, conv, Watch(), seed=seed, timeout_s=60, blas=True)
+    checker = Checker(device, conv, Watchdog(), seed=seed, timeout_s=60, blas=True)
     try:
         names = conv.probes if probes is None else probes
         found = {name: checker.check(solution, name, None, "NaN") for name in names}

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.cublaslt import api, library
 from kernelsweep.libraries.cublaslt.api import Capability

@@ -13,11 +13,11 @@ import pytest
 import typer
 
 from harness import ROOT
+from kernelsweep.base.terminal import plain_errors
 from kernelsweep.cli.export import export as export_command
 from kernelsweep.libraries.builds import build_of, chip_in
 from kernelsweep.store.environment import Description
 from kernelsweep.store.shard import Shard
-from kernelsweep.terminal import plain_errors
 from stored_runs import SHARD, Entrant, write_run
 
 AMD = {"kind": "hip", "model": "Pretend GPU (gfx90a:sramecc+:xnack-, 1 CUs)"}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from kernelsweep import devices
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import WORKSPACE, LibrarySpec
 from kernelsweep.ops import problem_from_key

@@ -13,12 +13,12 @@ import pytest
 import yaml
 
 from kernelsweep import devices
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.progress import Progress
-from kernelsweep.driver.survey import find_libraries
 from kernelsweep.store.shard import Task
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.tuner.discovery import find_libraries
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.measure import Measurement
+from kernelsweep.tuner.progress import Progress
 
 ROOT = Path(__file__).parents[1]
 PLANTED = ROOT / "tests" / "kernels" / "planted.c"

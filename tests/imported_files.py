@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
-from kernelsweep.formats.reading import read_file
+from kernelsweep.importers.reading import read_file
 
 
 def sample_path(name):

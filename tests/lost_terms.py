@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from kernelsweep.devices.cpu import host_array
-from kernelsweep.driver.check import Checker
-from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries.base import Solution, collect
+from kernelsweep.worker.check import Checker
+from kernelsweep.worker.watchdog import Watchdog
 from op_checks import SEED, library
 
 EVERY_AXIS = "corner"
@@ -105,7 +105,9 @@ def spoiled(problem, sound, name, spoil):
 
 def statuses(problem, solutions, probes=None):
     """By solution, then by probe."""
-    checker = Checker(library("numpy").device, problem, Watch(), seed=SEED, timeout_s=60, blas=True)
+    checker = Checker(
+        library("numpy").device, problem, Watchdog(), seed=SEED, timeout_s=60, blas=True
+    )
     found = {name: {} for name in solutions}
     with closing(checker):
         for probe in probes or problem.probes:

@@ -8,12 +8,12 @@ from unittest import mock
 import pytest
 
 from kernelsweep import devices
-from kernelsweep.driver.check import Checker
-from kernelsweep.driver.watch import Watch
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker.check import Checker
+from kernelsweep.worker.watchdog import Watchdog
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def listed(library, key, how):
 def statuses(library, key):
     """By solution, over all probes."""
     problem = problem_from_key(key)
-    checker = Checker(library.device, problem, Watch(), seed=1, timeout_s=60, blas=True)
+    checker = Checker(library.device, problem, Watchdog(), seed=1, timeout_s=60, blas=True)
     with closing(checker), closing(library.open(problem)) as catalogue:
         solutions = {name: catalogue.prepare(name) for name in catalogue.all()}
         return {

@@ -14,13 +14,13 @@ import numpy as np
 
 from harness import require
 from kernelsweep import devices
-from kernelsweep.driver.check import Checker
-from kernelsweep.driver.watch import Watch
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.base.status import CASE
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec, collect
 from kernelsweep.ops import OPS, problem_from_key
-from kernelsweep.store.words import CASE
+from kernelsweep.worker.check import Checker
+from kernelsweep.worker.watchdog import Watchdog
 
 SEED = 1
 
@@ -44,7 +44,7 @@ def verdicts(key, name="pytorch", inits=(), change=lambda solution: solution):
     problem, opened = problem_from_key(key), library(name)
     assert problem_from_key(problem.key) == problem
     looks = [(probe, None) for probe in problem.probes] + [(CASE, init) for init in inits]
-    checker = Checker(opened.device, problem, Watch(), seed=SEED, timeout_s=60, blas=True)
+    checker = Checker(opened.device, problem, Watchdog(), seed=SEED, timeout_s=60, blas=True)
     with closing(checker), closing(opened.open(problem)) as catalogue:
         found = {}
         for each in catalogue.all():

@@ -9,15 +9,17 @@ from datetime import UTC, datetime
 import pyarrow.parquet as pq
 
 from kernelsweep.analysis.tables import analyse
-from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.survey import FoundLibrary
-from kernelsweep.flow import again, shard_job, site
-from kernelsweep.flow.gate import stored_comparison
-from kernelsweep.flow.invocation import Invocation
-from kernelsweep.flow.settings import Settings
+from kernelsweep.gate import rerun as again
+from kernelsweep.gate.judge import stored_comparison
+from kernelsweep.jobs import shard_job
+from kernelsweep.jobs.invocation import Invocation
+from kernelsweep.plan import site
+from kernelsweep.plan.settings import Settings
 from kernelsweep.store.coverage import Explored
 from kernelsweep.store.records import read_records
 from kernelsweep.store.versions import read_json
+from kernelsweep.tuner.discovery import FoundLibrary
+from kernelsweep.tuner.measure import Measurement
 
 KEY = ["problem", "library", "stage", "init", "bounds_check", "round", "status"]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kernelsweep.base.status import Status
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan, Request
@@ -14,7 +15,6 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.schema import SCHEMA, with_columns
 from kernelsweep.store.shard import Method, Shard
 from kernelsweep.store.versions import METHOD
-from kernelsweep.store.words import Status
 
 SHARD = "0001"
 METHOD_OF_RUNS = Method()

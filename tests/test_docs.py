@@ -9,17 +9,18 @@ import yaml
 import kernelsweep
 from harness import ROOT, gemm, write_sweep
 from kernelsweep.analysis.regression.cells import Cause
+from kernelsweep.base.status import Status, Verdict
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.libraries.entries import KernelEntry, VendorEntry
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.report.build import BEST_COLUMNS, FAILURE_COLUMNS
 from kernelsweep.report.regression_rows import RegressionRow
 from kernelsweep.selection.table_file import LibraryTable, TableFile
 from kernelsweep.store.schema import COLUMNS
-from kernelsweep.store.words import Status, Verdict
 from kernelsweep.sweep.gate_file import GATE_FILE, Accepted, GateFile
-from kernelsweep.sweep.models import KernelEntry, SweepFile, VendorEntry
+from kernelsweep.sweep.models import SweepFile
 from kernelsweep.sweep.op_tables import op_tables
 from kernelsweep.sweep.sweep import Sweep
 

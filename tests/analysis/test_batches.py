@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from kernelsweep.analysis import axes, batches, lean_rows, trend_points
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.cli.results import report_run
-from kernelsweep.errors import BadInputError
+from kernelsweep.exports import table_entries as export
 from kernelsweep.report import csv_text, regression_rows
-from kernelsweep.selection import export
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.shard import Method

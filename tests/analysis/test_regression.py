@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kernelsweep.analysis.regression.comparison import Sides
-from kernelsweep.errors import BadInputError
-from kernelsweep.flow.gate import next_order
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.gate.judge import next_order
 from kernelsweep.store.coverage import Coverage, Explored
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.plan import Plan

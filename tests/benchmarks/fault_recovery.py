@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 from kernelsweep import devices
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.messages import Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import identify
+from kernelsweep.base.status import Stage
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.store.words import Stage
+from kernelsweep.tuner.discovery import identify
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import Setup, Step
 
 LIMIT_S = 3
 FAULTS = ["write_after_d", "read_after_a", "read_after_b", "write_after_c", "read_after_d"]

@@ -17,11 +17,11 @@ from gate_runs import ORDERS, PLANTED_TRIALS, TRIALS, slowed_shape
 
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.tables import analyse
-from kernelsweep.flow.gate import comparison_for, next_order
+from kernelsweep.base.terminal import GREEN
+from kernelsweep.gate.judge import comparison_for, next_order
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.gate_file import GateFile
-from kernelsweep.terminal import GREEN
 
 device, mode = sys.argv[1:]
 orders = []

@@ -23,11 +23,7 @@ from pathlib import Path
 import yaml
 
 from kernelsweep import devices
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.progress import Progress
-from kernelsweep.driver.survey import find_libraries
-from kernelsweep.flow.again import measure_again
+from kernelsweep.gate.rerun import measure_again
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.plan import Plan
@@ -35,6 +31,10 @@ from kernelsweep.store.records import compact, read_records
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Shard, Task
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.tuner.discovery import find_libraries
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.measure import Measurement
+from kernelsweep.tuner.progress import Progress
 
 TRIALS, PLANTED_TRIALS = 20, 10
 ORDERS = "orders.pickle"

@@ -14,8 +14,8 @@ from pathlib import Path
 
 READ = """
 import sys
-from kernelsweep.errors import BadInputError
-from kernelsweep.formats.reading import read_file
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.importers.reading import read_file
 try:
     print(read_file(sys.argv[1]).calls.total())
 except BadInputError:

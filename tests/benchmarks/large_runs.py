@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from kernelsweep.ops import problem_from_key
+from kernelsweep.plan.shards import shard_count
 from kernelsweep.store.coverage import Coverage, Explored
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.pairing import Pairing
@@ -17,7 +18,6 @@ from kernelsweep.store.run import Run
 from kernelsweep.store.schema import SCHEMA, with_columns
 from kernelsweep.store.shard import Method, Shard
 from kernelsweep.store.versions import METHOD, write_json
-from kernelsweep.sweep.shards import shard_count
 
 BASELINE, RUN = "old", "new"
 SLOWDOWN = 1.3

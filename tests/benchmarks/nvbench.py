@@ -21,12 +21,12 @@ from pathlib import Path
 from speed_runs import buffers_for, open_cublaslt, problem_keys
 from winners import gpu_and_library
 
-from kernelsweep.driver.crew import affordable_workers
-from kernelsweep.driver.messages import Listing, Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.base.status import TIME, Stage
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import TIME, Stage
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.tuner.worker_pool import affordable_workers
+from kernelsweep.worker.messages import Listing, Setup, Step
 
 
 def run_nvbench(output, keys):

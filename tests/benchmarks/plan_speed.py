@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stopwatch import KERNELSWEEP, empty_folder, judged, median, timed
 
-from kernelsweep.bundle import PROFILE, SNAKEFILE
+from kernelsweep.base.bundle import PROFILE, SNAKEFILE
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES
 
 MOST_PLAN_S, MOST_MB, MOST_AGAIN_S, MOST_GROWTH = 20, 1000, 5, 12
@@ -29,7 +29,7 @@ COMMANDS = {
 # A start plans and stores its shards. Each then gets the file that finishes it, with no records:
 # a start with nothing to do reads none.
 FINISH = f"""
-from kernelsweep.flow.invocation import start
+from kernelsweep.jobs.invocation import start
 from kernelsweep.store.records import compact
 invocation = start({{"sweep": "{SWEEP}"}}, [], dry=False, cluster=None)
 invocation.commit()

@@ -17,12 +17,12 @@ from winners import gpu_and_library, rows
 
 from kernelsweep.data.modes import Init
 from kernelsweep.devices import open_device
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.rotation import Rotation
-from kernelsweep.driver.timing import Timer
-from kernelsweep.driver.watch import Watch
 from kernelsweep.libraries import open_library
 from kernelsweep.ops import problem_from_key
+from kernelsweep.tuner.lease import lease
+from kernelsweep.worker.rotation import Rotation
+from kernelsweep.worker.timing import Timer
+from kernelsweep.worker.watchdog import Watchdog
 
 SAMPLES = 11
 
@@ -77,7 +77,7 @@ with lease([info], lambda: None):
         rotation.reserve_workspace(problem.workspace)
         roles = {row[f"{role}_solution"]: role for role in ("default", "best")}
         timers = [
-            Timer(device, rotation, catalogue.prepare(name), Watch(), index=0, timeout_s=10)
+            Timer(device, rotation, catalogue.prepare(name), Watchdog(), index=0, timeout_s=10)
             for name in roles
         ]
         for timer in timers:

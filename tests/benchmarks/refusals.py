@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from kernelsweep.bundle import SNAKEFILE
+from kernelsweep.base.bundle import SNAKEFILE
 
 LIMIT_S, LIMIT_MB = 3, 500
 AXIS = "{start: 1, stop: 1000000}"

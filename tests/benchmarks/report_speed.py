@@ -28,7 +28,7 @@ CORES = 2
 
 
 def job(name):
-    return timed([sys.executable, "-P", "-m", "kernelsweep.flow", name, RUN, "log"])
+    return timed([sys.executable, "-P", "-m", "kernelsweep.jobs", name, RUN, "log"])
 
 
 def check(report, problems):

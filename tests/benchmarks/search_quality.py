@@ -16,15 +16,15 @@ import pyarrow.compute as pc
 from speed_runs import open_cublaslt
 from winners import rows
 
-from kernelsweep.driver.bench import Bench
-from kernelsweep.driver.messages import Listing, Setup, Step
-from kernelsweep.driver.rig import Rig
-from kernelsweep.driver.watch import Watch
+from kernelsweep.base.status import TIME, Stage
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.records import read_records
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import TIME, Stage
+from kernelsweep.worker.messages import Listing, Setup, Step
+from kernelsweep.worker.resources import Resources
+from kernelsweep.worker.runner import ProblemRunner
+from kernelsweep.worker.watchdog import Watchdog
 
 TORCH, PROCESSES, LEADERS = "torch.matmul", 3, 3
 
@@ -78,13 +78,15 @@ def one_process(rivals, number):
 
     library.open = with_torch
     for key, own in rivals.items():
-        rig = Rig(device, library, problem_from_key(key), Setup(device.info, None), Watch())
-        bench = Bench(rig)
+        resources = Resources(
+            device, library, problem_from_key(key), Setup(device.info, None), Watchdog()
+        )
+        bench = ProblemRunner(resources)
         heuristic = bench.list_solutions(Listing(key, "heuristic"))[:8]
         names = tuple(dict.fromkeys([*own, TORCH, *heuristic]))
         outcomes = bench.run(Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, number))
         found[key] = heuristic, {outcome.solution: outcome.time_us for outcome in outcomes}
-        rig.close()
+        resources.close()
     return found
 
 

@@ -21,13 +21,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kernelsweep.driver import listing
-from kernelsweep.driver.contest import HEAT, Contest
-from kernelsweep.driver.evidence import Evidence
-from kernelsweep.driver.search import WHOLE_UP_TO
-from kernelsweep.driver.search.hints import Hints
-from kernelsweep.driver.search.screening import Screen
-from kernelsweep.driver.watch import Watch
+from kernelsweep.base.status import FAILURES, Status
 from kernelsweep.libraries.base import Catalogue
 from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
 from kernelsweep.libraries.cublaslt import candidates as cublaslt
@@ -35,7 +29,13 @@ from kernelsweep.libraries.cublaslt.space import Config
 from kernelsweep.libraries.tensile import candidates as tensile
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import FAILURES, Status
+from kernelsweep.tuner.evidence import Evidence
+from kernelsweep.tuner.problem_tuner import HEAT, ProblemTuner
+from kernelsweep.tuner.search.hints import Hints
+from kernelsweep.tuner.search.screening import Screen
+from kernelsweep.worker import listing
+from kernelsweep.worker.messages import WHOLE_UP_TO
+from kernelsweep.worker.watchdog import Watchdog
 
 
 class Recorded(Catalogue):
@@ -79,18 +79,18 @@ class Recorded(Catalogue):
 
     def replay(self, seed, hints):
         """Looks, batches, the host's seconds, and the two regrets."""
-        contest = Contest(self.problem, (), Method(seed=seed), Evidence())
-        batches, watch = [], Watch()
+        tuner = ProblemTuner(self.problem, (), Method(seed=seed), Evidence())
+        batches, watchdog = [], Watchdog()
 
         def run(steps):
             batches.extend([len(steps)] if steps else [])
-            contest.evidence.screened |= {x: self.looks[x] for s in steps for x in s.solutions}
+            tuner.evidence.screened |= {x: self.looks[x] for s in steps for x in s.solutions}
 
         started = time.process_time()
         near = hints.near(self.problem.key) if hints else []
-        names = Screen(contest, lambda x: listing.answer(self, x, seed, watch), run).hold(near)
+        names = Screen(tuner, lambda x: listing.answer(self, x, seed, watchdog), run).hold(near)
         seconds = time.process_time() - started
-        watch.close()
+        watchdog.close()
 
         heat = sorted(self.sound.keys() & names, key=self.sound.get)[:HEAT]
         if hints:

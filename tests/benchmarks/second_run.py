@@ -9,11 +9,11 @@ from collections import defaultdict
 
 from winners import gpu_and_library, rows
 
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.messages import Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
+from kernelsweep.base.status import TIME, Stage
 from kernelsweep.ops import problem_from_key
-from kernelsweep.store.words import TIME, Stage
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import Setup, Step
 
 ALLOWED_LOSS = 1.02
 

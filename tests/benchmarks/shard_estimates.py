@@ -8,7 +8,7 @@ from kernelsweep.store.environment import Description
 from kernelsweep.store.records import read_records
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Shard
-from kernelsweep.sweep.cost import Estimator
+from kernelsweep.tuner.cost import Estimator
 
 print("run shard problems estimated_s measured_s ratio")
 for run in Run.all():

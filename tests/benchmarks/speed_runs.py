@@ -14,12 +14,12 @@ import yaml
 
 from kernelsweep import devices
 from kernelsweep.data.modes import Init
-from kernelsweep.driver.rotation import Rotation
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.records import read_records
 from kernelsweep.store.run import Run
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.worker.rotation import Rotation
 
 SHORT, LONG = (Path(__file__).with_name(f"speed_{x}.yaml") for x in ("short", "long"))
 

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from kernelsweep import devices
-from kernelsweep.driver.survey import identify
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.tuner.discovery import identify
 
 
 def rows():

@@ -10,11 +10,11 @@ import pytest
 
 from harness import read_csv
 from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.gc_pause import collector_paused
 from kernelsweep.cli.compare import compare_runs
 from kernelsweep.cli.results import report_run
-from kernelsweep.collector import collector_paused
-from kernelsweep.errors import BadInputError
-from kernelsweep.flow.baseline import choose_pairing
+from kernelsweep.plan.baseline import choose_pairing
 from kernelsweep.report.regression_files import write_comparison
 from kernelsweep.store.environment import Description
 from kernelsweep.store.pairing import Pairing

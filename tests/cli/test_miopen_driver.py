@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 
 from harness import kernelsweep, needs_onednn, planted, require
 from kernelsweep import devices
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.status import Status
 from kernelsweep.cli import miopen_driver
 from kernelsweep.cli.app import app
 from kernelsweep.cli.miopen_options import Running
 from kernelsweep.cli.miopen_session import Result, Session
-from kernelsweep.errors import BadInputError
-from kernelsweep.formats.miopen_flags import BASES
+from kernelsweep.importers.miopen_flags import BASES
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import Status
 
 GEMM = "gemm -m 9 -n 13 -k 21"
 CONV = "-n 2 -c 4 -H 7 -W 6 -k 8"

@@ -9,15 +9,15 @@ from typer.testing import CliRunner
 
 from harness import gemm, measure, read_csv
 from kernelsweep.analysis.regression.comparison import Sides
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.cli import driver
 from kernelsweep.cli.app import app
 from kernelsweep.cli.compare import compare_runs
-from kernelsweep.driver.command import with_variables
-from kernelsweep.errors import BadInputError
 from kernelsweep.store.environment import Description
 from kernelsweep.store.pairing import Pairing
 from kernelsweep.store.shard import Method
 from kernelsweep.sweep.gate_file import GateFile
+from kernelsweep.tuner.command import with_variables
 from stored_runs import Entrant, write_run
 
 P, ISA = "gemm 8x8x8 NN f32", "ONEDNN_MAX_CPU_ISA"

@@ -9,24 +9,24 @@ from types import SimpleNamespace
 import pytest
 
 from harness import gemm, kernelsweep, write_sweep
+from kernelsweep.base.errors import RunError, UnsupportedError
 from kernelsweep.devices import host
-from kernelsweep.driver.evidence import Evidence
-from kernelsweep.driver.memory import memory_needs, require_memory
-from kernelsweep.errors import RunError, UnsupportedError
-from kernelsweep.flow import survey_job
-from kernelsweep.flow.cluster import Cluster
-from kernelsweep.flow.invocation import Invocation
-from kernelsweep.flow.settings import Settings
-from kernelsweep.flow.shard_job import measure_shard
-from kernelsweep.flow.site import Site
-from kernelsweep.flow.slurm_states import corrected
+from kernelsweep.jobs.invocation import Invocation
+from kernelsweep.jobs.shard_job import measure_shard
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
+from kernelsweep.plan import survey_job
+from kernelsweep.plan.cluster import Cluster
+from kernelsweep.plan.settings import Settings
+from kernelsweep.plan.shards import MOST_SHARDS, cut_by_time
+from kernelsweep.plan.site import Site
+from kernelsweep.plan.slurm_states import corrected
 from kernelsweep.store.plan import PlanWatch
 from kernelsweep.store.records import read_records
 from kernelsweep.store.shard import Method, Task
-from kernelsweep.sweep.cost import Estimator
-from kernelsweep.sweep.shards import MOST_SHARDS, cut_by_time
+from kernelsweep.tuner.cost import Estimator
+from kernelsweep.tuner.evidence import Evidence
+from kernelsweep.worker.memory import memory_needs, require_memory
 
 GIB = 2**30
 H100 = Estimator(Method(), [LibrarySpec("cublaslt", "cublaslt")], False, 80 * GIB, 256 * GIB)

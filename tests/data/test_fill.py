@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.fill import fill, generator
 from kernelsweep.data.modes import Init, parse_bounds_mode, parse_init_mode
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.ops import problem_from_key
 
 

@@ -9,8 +9,8 @@ from harness import GPUS
 from kernelsweep import devices
 from kernelsweep.data.expected import Claim
 from kernelsweep.data.modes import Init
-from kernelsweep.driver.staging import Staged
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker.staging import Staged
 
 DIRECTIONS = ["fwd", "bwd_data", "bwd_weights"]
 GEOMETRIES = [

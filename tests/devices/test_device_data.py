@@ -8,12 +8,12 @@ import pytest
 
 from harness import GPUS
 from kernelsweep import devices
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.expected import Claim
 from kernelsweep.data.modes import TENSILE_INIT_MODES, Init
 from kernelsweep.data.recipes import Given
-from kernelsweep.driver.staging import Staged
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker.staging import Staged
 
 REAL = [
     "5x7x9 NN f32",

@@ -6,9 +6,9 @@ import pytest
 
 from harness import kernelsweep
 from kernelsweep import devices
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.devices import amdgpu
-from kernelsweep.driver.survey import with_proved_guard
-from kernelsweep.errors import BadInputError
+from kernelsweep.tuner.discovery import with_proved_guard
 
 pytestmark = pytest.mark.rocm_double
 
@@ -32,7 +32,7 @@ def test_a_slurm_job_sees_its_gpu_although_both_lists_name_it(monkeypatch):
     code = """
 import os
 from kernelsweep.devices import discover
-from kernelsweep.driver.survey import LibrarySpec, identify
+from kernelsweep.tuner.discovery import LibrarySpec, identify
 [device] = discover("hip")
 identify(device, LibrarySpec("rocblas", "rocblas"))
 print(device.id[-2:], os.environ["CUDA_VISIBLE_DEVICES"])

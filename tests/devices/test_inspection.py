@@ -5,11 +5,11 @@ import pytest
 
 from harness import GPUS, gemm, kernelsweep, write_sweep
 from kernelsweep import devices
+from kernelsweep.base.errors import RunError
 from kernelsweep.data.dtypes import DTYPES
 from kernelsweep.data.expected import Claim
 from kernelsweep.devices.base import Comparison, Unchanged
-from kernelsweep.driver.survey import require_guard_pages
-from kernelsweep.errors import RunError
+from kernelsweep.tuner.discovery import require_guard_pages
 
 
 @pytest.fixture(params=["cpu", *GPUS])

@@ -17,9 +17,9 @@ from harness import (
     require,
     write_sweep,
 )
+from kernelsweep.base.errors import LibraryError
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.gpu import inspection_source
-from kernelsweep.errors import LibraryError
 from kernelsweep.ops.conv import device_reference as conv_reference
 
 # Read at import, before conftest.py points ROCM_PATH at the doubles.

@@ -12,13 +12,13 @@ import pytest
 from exporting import pytorch
 from harness import gemm, kernelsweep, write_sweep
 from kernelsweep import devices
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.hip_runtime import VARIABLE
-from kernelsweep.driver.survey import identify
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
+from kernelsweep.tuner.discovery import identify
 from rocm_doubles import RUNTIME_SOURCES, build_library
 
 pytestmark = pytest.mark.rocm_double
@@ -167,7 +167,7 @@ def test_a_run_takes_the_runtime_of_a_target_with_wheels(wheels, has_rocm, monke
     target = pytorch({"rocblas": wheels / "libraries/lib/librocblas.so.5", "hip": runtime})
     write_sweep(device="auto", problems=[gemm(workspace="8KiB")])
     python(f"""
-from kernelsweep.flow.invocation import Invocation, Settings
+from kernelsweep.jobs.invocation import Invocation, Settings
 Invocation(Settings("sweep.yaml", "tuned", target={target!r}), dry=False).commit()
 """)
     environment = Description.read(Run("tuned")).environment

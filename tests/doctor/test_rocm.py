@@ -8,8 +8,8 @@ import pytest
 from harness import kernelsweep
 from kernelsweep import devices
 from kernelsweep.doctor.tuning_check import check_tuning
-from kernelsweep.driver.survey import identify
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.tuner.discovery import identify
 
 pytestmark = pytest.mark.rocm_double
 

@@ -7,16 +7,16 @@ import pytest
 
 from exporting import AMD, amd_files, cuda_files, export, indexed, vendor_run
 from kernelsweep.analysis.tables import analyse
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.cli.export import export as export_command
-from kernelsweep.errors import BadInputError
 from kernelsweep.exports import FORMATS
-from kernelsweep.formats.base import Call
-from kernelsweep.formats.imported import Imported
-from kernelsweep.formats.results_run import store_results
+from kernelsweep.exports.table_entries import table_of
+from kernelsweep.importers.base import Call
+from kernelsweep.importers.imported import Imported
+from kernelsweep.importers.results_run import store_results
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.report.build import build_report
-from kernelsweep.selection.export import table_of
 from kernelsweep.selection.table_file import Entry, LibraryTable, TableFile
 
 

@@ -14,7 +14,7 @@ from consumers import hipblaslt_runs, rocblas_runs
 from exporting import AMD, REVISION, amd_files, export, indexed, pytorch, variables, vendor_run
 from kernelsweep.exports.hipblaslt_file import OverrideFile
 from kernelsweep.exports.revisions import note_revisions
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.base import SkipError
 
 pytestmark = pytest.mark.rocm_double
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from kernelsweep.errors import RunError
+from kernelsweep.base.errors import RunError
 from kernelsweep.exports import load_check
 from kernelsweep.exports.target import probe
-from kernelsweep.formats.tunableop import signature_of
+from kernelsweep.importers.tunableop import signature_of
 from kernelsweep.ops import problem_from_key
 
 

@@ -12,13 +12,13 @@ from consumers import hipblaslt_runs, rocblas_runs, tunableop_results
 from exporting import REVISION, VALIDATORS, amd_files, cuda_files, pytorch, variables
 from harness import gemm, write_sweep
 from kernelsweep.analysis.tables import analyse
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.cli.export import export as export_command
-from kernelsweep.errors import BadInputError
 from kernelsweep.exports.outputs import write_exports
 from kernelsweep.exports.target import aim, probe
-from kernelsweep.flow.invocation import Invocation
-from kernelsweep.flow.settings import Settings
-from kernelsweep.flow.shard_job import measure_shard
+from kernelsweep.jobs.invocation import Invocation
+from kernelsweep.jobs.shard_job import measure_shard
+from kernelsweep.plan.settings import Settings
 from kernelsweep.sweep.sweep import Sweep
 
 

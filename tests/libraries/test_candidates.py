@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from cublaslt_double import DEFAULT, MODERN, OLD, SKINNY, open_cublaslt
-from kernelsweep import cache
+from kernelsweep.base import cache
 from kernelsweep.libraries.candidates import numbered
 from kernelsweep.libraries.cublaslt.space import Config
 from kernelsweep.libraries.cublaslt.tiles import CLUSTERS

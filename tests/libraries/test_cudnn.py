@@ -11,14 +11,14 @@ import pytest
 
 from harness import ROOT, failures, measure, where
 from kernelsweep import devices
-from kernelsweep.driver.check import Checker
-from kernelsweep.driver.watch import Watch
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
+from kernelsweep.base.status import CASE
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.cudnn import frontend
 from kernelsweep.libraries.cudnn.library import CuDnn
 from kernelsweep.ops import problem_from_key
-from kernelsweep.store.words import CASE
+from kernelsweep.worker.check import Checker
+from kernelsweep.worker.watchdog import Watchdog
 
 DOUBLE = ROOT / "tests" / "doubles" / "cudnn_frontend"
 PLAIN = "2x4x5x4 6x3x2 fwd f32"
@@ -68,7 +68,7 @@ def verdicts(key, name):
     solution = library.open(conv).prepare(name)
     looks = [*((probe, None) for probe in conv.probes), (CASE, "Uniform")]
     with closing(
-        Checker(library.device, conv, Watch(), seed=1, timeout_s=60, blas=True)
+        Checker(library.device, conv, Watchdog(), seed=1, timeout_s=60, blas=True)
     ) as checker:
         return {checker.check(solution, *look, "GuardPageBack").status for look in looks}
 

@@ -16,7 +16,7 @@ from harness import (
     where,
 )
 from kernelsweep import devices
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 
 pytestmark = pytest.mark.parametrize("device", GPUS)
 

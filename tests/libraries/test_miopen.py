@@ -9,7 +9,7 @@ import pytest
 
 from exporting import AMD, export, vendor_run
 from harness import admitted, measure, where, write_sweep
-from kernelsweep.errors import BadInputError, UnsupportedError
+from kernelsweep.base.errors import BadInputError, UnsupportedError
 from kernelsweep.libraries.miopen import find_db
 from kernelsweep.ops import problem_from_key
 from kernelsweep.sweep.sweep import Sweep

@@ -8,7 +8,7 @@ import pytest
 
 import kernelsweep as package
 from harness import kernelsweep, needs_onednn, query, write_sweep
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries import LIBRARIES, vendor_libraries
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.ops.indexing.glu import Glu

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from harness import admitted, measure, needs_onednn, statuses, where
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.ops import problem_from_key
 from op_checks import assert_catches_planted_error, assert_sound, library, verdicts
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from harness import admitted, measure, needs_onednn, statuses
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries import onednn
 from kernelsweep.libraries.base import Collected, collect
 from kernelsweep.ops import OPS, problem_from_key
@@ -79,7 +79,7 @@ def test_the_registry_names_real_ops_and_calls():
 
 def test_a_worker_for_gemm_imports_no_other_op():
     code = """
-import sys, kernelsweep.driver.worker, kernelsweep.libraries.onednn.library
+import sys, kernelsweep.worker.serve, kernelsweep.libraries.onednn.library
 from kernelsweep.ops import FAMILIES, problem_from_key
 problem_from_key("gemm 1x1x1 NN f32")
 print([x for x in FAMILIES if f"kernelsweep.ops.{x}" in sys.modules])

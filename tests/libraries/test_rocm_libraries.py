@@ -17,13 +17,13 @@ from harness import (
     write_sweep,
 )
 from kernelsweep import devices
-from kernelsweep.cache import digest
-from kernelsweep.driver.messages import Listing, Outcome, Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import find_libraries
-from kernelsweep.errors import BadInputError
-from kernelsweep.store.words import Stage
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.status import Stage
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.tuner.discovery import find_libraries
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import Listing, Outcome, Setup, Step
 from rocm_doubles import build_hipblaslt
 
 pytestmark = pytest.mark.rocm_double

@@ -1,8 +1,8 @@
 import pytest
 
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.data.bounded import Arithmetic
 from kernelsweep.data.modes import Init
-from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.elementwise.activ import MODES
 from op_checks import assert_agrees, assert_op, assert_sound, driver_values

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from op_checks import assert_op, driver_values
 

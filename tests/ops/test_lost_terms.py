@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from kernelsweep.base.status import ENDS
 from kernelsweep.ops import OPS, problem_from_key
-from kernelsweep.store.words import ENDS
 from op_checks import library, needs_torch, verdicts
 
 

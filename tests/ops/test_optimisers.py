@@ -1,6 +1,6 @@
 import pytest
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.ops.base import EXACT
 from op_checks import (

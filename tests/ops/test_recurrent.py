@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.data.expected import Claim
-from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.recurrent.weights import Part
 from op_checks import (

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.data.expected import Claim
 from kernelsweep.data.recipes import Given
-from kernelsweep.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT, Data
 from kernelsweep.ops.reductions import extreme, reduce

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from kernelsweep.driver.survey import FoundLibrary
+from kernelsweep.jobs.quick.figures import CACHE, Figures
 from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.quick.figures import CACHE, Figures
 from kernelsweep.store.environment import Description
 from kernelsweep.store.shard import Method
+from kernelsweep.tuner.discovery import FoundLibrary
 from stored_runs import SHARD, Entrant, write_run
 
 ONE, OTHER = "gemm 8x8x8 NN f32", "gemm 9x9x9 NN f32"

@@ -6,8 +6,8 @@ import pytest
 
 from harness import existing_kernel, gemm, kernelsweep, measure, planted, where, write_sweep
 from kernelsweep.cli.app import main
-from kernelsweep.driver.measure import Measurement
 from kernelsweep.ops import problem_from_key
+from kernelsweep.tuner.measure import Measurement
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ctypes import c_int64, c_void_p
 
 from kernelsweep import devices
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import WORKSPACE, LibrarySpec
 from kernelsweep.libraries.rocblas import api

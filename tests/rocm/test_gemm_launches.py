@@ -10,12 +10,12 @@ import pytest
 from gemm_survey import products, survey
 from harness import gemm, kernelsweep, query, read_csv, write_sweep
 from kernelsweep import devices
-from kernelsweep.driver.messages import Exploring, Setup
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import identify
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.tensile.files import files_of
+from kernelsweep.tuner.discovery import identify
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import Exploring, Setup
 from real_rocm import FILES, as_chip, take_launches
 
 pytestmark = pytest.mark.real_rocm

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.selection.guess import Neighbours, guesses
 from kernelsweep.selection.shape import shape_of

@@ -7,10 +7,10 @@ import pytest
 import kernelsweep
 from harness import measure, statuses
 from kernelsweep import devices
-from kernelsweep.driver.survey import identify
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.selection.table_file import Entry, LibraryTable, TableFile
+from kernelsweep.tuner.discovery import identify
 
 GEMM, SOFTMAX = "gemm 16x16x16 NN f32", problem_from_key("softmax 8x16 fwd f32").key
 

@@ -4,9 +4,9 @@ import pytest
 
 import kernelsweep
 from kernelsweep import devices
-from kernelsweep.driver.survey import identify
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import LibraryTable, TableFile
+from kernelsweep.tuner.discovery import identify
 
 
 @pytest.mark.gpu

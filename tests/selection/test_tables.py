@@ -22,10 +22,10 @@ from harness import (
     write_sweep,
 )
 from kernelsweep import devices
-from kernelsweep.driver.survey import identify
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.selection.table_file import LibraryTable, TableFile
+from kernelsweep.tuner.discovery import identify
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tables")]
 

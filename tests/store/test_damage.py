@@ -12,12 +12,12 @@ import pytest
 from harness import gemm, kernelsweep, write_sweep
 from kernelsweep.analysis.history import history
 from kernelsweep.analysis.tables import Tables, analyse
+from kernelsweep.base.errors import BadInputError, DamagedError
 from kernelsweep.cli.compare import compare_runs
 from kernelsweep.cli.export import export
 from kernelsweep.cli.results import print_query, report_run
-from kernelsweep.errors import BadInputError, DamagedError
-from kernelsweep.flow.analysis_job import renew_analysis, write_analysis
-from kernelsweep.flow.shard_job import measure_shard
+from kernelsweep.jobs.analysis_job import renew_analysis, write_analysis
+from kernelsweep.jobs.shard_job import measure_shard
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.manifest import MAIN
 from kernelsweep.store.pairing import Pairing

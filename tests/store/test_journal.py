@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kernelsweep.analysis.database import connect
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.store.environment import Description
 from kernelsweep.store.journal import Journal, read_journal
 from kernelsweep.store.records import compact, read_records

@@ -9,8 +9,8 @@ import pytest
 
 from harness import PLANTED, gemm, kernelsweep, query, read_csv, write_sweep
 from kernelsweep import devices
-from kernelsweep.driver.survey import find_libraries
 from kernelsweep.sweep.sweep import Sweep
+from kernelsweep.tuner.discovery import find_libraries
 
 RELEASED = Path(__file__).with_name("released") / "18eabca"
 CAVEAT = "is wrong with alpha 0 and beta 1, but not with this problem's alpha 1 and beta 0"

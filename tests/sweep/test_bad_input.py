@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import kernelsweep
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.sweep.sweep import Sweep
 
 GOOD = "problems:\n  - op: gemm\n    m: 8\n    n: 8\n    k: 8\n"

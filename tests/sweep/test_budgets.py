@@ -5,16 +5,16 @@ from pathlib import Path
 import pytest
 
 from harness import gemm, read_csv, write_sweep
-from kernelsweep.errors import BadInputError
-from kernelsweep.flow.settings import Settings
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.plan.settings import Settings
+from kernelsweep.plan.shards import plan_shards
 from kernelsweep.report.build import build_report
 from kernelsweep.store.coverage import Coverage, Explored
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method, Shard
-from kernelsweep.sweep.cost import Estimator
-from kernelsweep.sweep.shards import plan_shards
 from kernelsweep.sweep.sweep import Sweep, Wanted
+from kernelsweep.tuner.cost import Estimator
 from stored_runs import SHARD, Entrant, write_run
 
 SPECS = [LibrarySpec("cublaslt", "cublaslt")]

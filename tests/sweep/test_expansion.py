@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from harness import ROOT, gemm, kernelsweep, write_sweep
-from kernelsweep.bundle import SCHEMA_FILE, ready_sweeps
-from kernelsweep.sweep import duration
+from kernelsweep.base.bundle import SCHEMA_FILE, ready_sweeps
+from kernelsweep.plan import duration
+from kernelsweep.plan.shards import shard_count
 from kernelsweep.sweep.json_schema import sweep_schema
-from kernelsweep.sweep.shards import shard_count
 from kernelsweep.sweep.sweep import Sweep
 
 

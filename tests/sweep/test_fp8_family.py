@@ -7,17 +7,17 @@ import pytest
 from exporting import amd_files, export, indexed, pytorch, vendor_run
 from harness import gemm, write_sweep
 from kernelsweep import devices
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.exports.target import aim
-from kernelsweep.flow import survey_job
-from kernelsweep.flow.cluster import Cluster
-from kernelsweep.flow.invocation import Invocation
-from kernelsweep.flow.settings import Settings
-from kernelsweep.flow.site import Site
-from kernelsweep.formats.reading import read_file
+from kernelsweep.importers.reading import read_file
+from kernelsweep.jobs.invocation import Invocation
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
+from kernelsweep.plan import survey_job
+from kernelsweep.plan.cluster import Cluster
+from kernelsweep.plan.settings import Settings
+from kernelsweep.plan.site import Site
 from kernelsweep.store.plan import Plan
 from kernelsweep.sweep.sweep import Sweep
 from log_files import objects, run_import

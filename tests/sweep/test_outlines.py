@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kernelsweep.base.document import Document
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.sweep.axes import Axis
-from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.problem_entries import Entry
 
 DEFAULTS = {name: parameter.default for name, parameter in Gemm.parameters.items()}

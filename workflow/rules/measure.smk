@@ -13,7 +13,7 @@ rule driver:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.flow measure {wildcards.run} {log} {wildcards.shard}"
+        "{params.python:q} -P -m kernelsweep.jobs measure {wildcards.run} {log} {wildcards.shard}"
 
 
 rule measured:

@@ -18,7 +18,7 @@ rule analyse:
     params:
         python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.flow analyse {wildcards.run} {log}"
+        "{params.python:q} -P -m kernelsweep.jobs analyse {wildcards.run} {log}"
 
 
 rule report:
@@ -36,4 +36,4 @@ rule report:
         python=PYTHON,
         job="settle" if MEASURES_AGAIN else "write",
     shell:
-        "{params.python:q} -P -m kernelsweep.flow {params.job} {wildcards.run} {log}"
+        "{params.python:q} -P -m kernelsweep.jobs {params.job} {wildcards.run} {log}"

@@ -1,8 +1,8 @@
-# A workflow of its own, which kernelsweep.flow.submit runs before a cluster's run is planned.
+# A workflow of its own, which kernelsweep.plan.submit runs before a cluster's run is planned.
 import sys
 
-from kernelsweep.flow.cluster import IN_A_JOB, Cluster
-from kernelsweep.flow.survey_job import ANSWER, NEEDS
+from kernelsweep.plan.cluster import IN_A_JOB, Cluster
+from kernelsweep.plan.survey_job import ANSWER, NEEDS
 
 REQUESTS = IN_A_JOB
 if workflow.is_main_process:
@@ -19,4 +19,4 @@ rule driver:
     params:
         python=sys.executable,
     shell:
-        "{params.python:q} -P -m kernelsweep.flow.survey_job {wildcards.token}"
+        "{params.python:q} -P -m kernelsweep.plan.survey_job {wildcards.token}"

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from kernelsweep import devices
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE
 from kernelsweep.libraries.miopen.api import Calls
 from kernelsweep.libraries.miopen.conv import Solvers

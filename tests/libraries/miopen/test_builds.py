@@ -8,7 +8,7 @@ import pytest
 
 from exporting import export, vendor_run
 from kernelsweep import devices
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries import open_library
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.miopen import find_db

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.ops.elementwise.activ import MODES
 from miopen_checks import assert_declined, assert_ok, miopen, statuses
 

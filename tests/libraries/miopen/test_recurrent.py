@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from kernelsweep.data.modes import Init
-from kernelsweep.driver.rotation import Rotation
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker.rotation import Rotation
 from miopen_checks import assert_declined, found, miopen
 
 pytestmark = pytest.mark.rocm_double

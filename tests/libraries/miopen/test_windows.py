@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from kernelsweep.driver.rotation import Rotation
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker.rotation import Rotation
 from miopen_checks import assert_declined, assert_ok, miopen
 
 pytestmark = pytest.mark.rocm_double

@@ -3,10 +3,10 @@
 import polars as pl
 
 from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.base.status import Stage, Status
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.checks import SCALAR_PROBES
 from kernelsweep.store.environment import Environment
-from kernelsweep.store.words import Stage, Status
 
 IS_FAILURE = FAILED & pl.col("caveat").is_null()
 """Of a record."""

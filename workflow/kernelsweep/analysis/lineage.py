@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.status import Protocol
+from kernelsweep.base.text import counted
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.verify import verify
-from kernelsweep.store.words import Protocol
-from kernelsweep.text import counted
 
 UNREADABLE = (
     *(BadInputError, OSError, ValueError, LookupError, TypeError, AttributeError),

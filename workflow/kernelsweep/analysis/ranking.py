@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from kernelsweep.margins import FALSE_WIN_RATE, LEAST_GAIN
-from kernelsweep.store.words import FAILURES
+from kernelsweep.base.margins import FALSE_WIN_RATE, LEAST_GAIN
+from kernelsweep.base.status import FAILURES
 
 ROW = ["problem", "init", "library"]
 

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from kernelsweep.margins import LEAST_GAIN
+from kernelsweep.base.margins import LEAST_GAIN
 
 Reals = NDArray[np.float64]
 

@@ -15,10 +15,10 @@ from kernelsweep.analysis.database import connect_looks, query
 from kernelsweep.analysis.entrants import ROUND, entrants, log_time
 from kernelsweep.analysis.planned import LOOK, PlannedRecords
 from kernelsweep.analysis.ranking import FAILED, ROW
-from kernelsweep.files import replacing
+from kernelsweep.base.files import replacing
+from kernelsweep.base.status import CASE, Stage, Status
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import CASE, Stage, Status
 
 _SOLUTION = ["problem", "library", "solution"]
 _TILE = ["tile_m", "tile_n", "split_k"]

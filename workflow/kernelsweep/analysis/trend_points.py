@@ -11,8 +11,8 @@ from kernelsweep.analysis.caveats import IS_FAILURE, with_old_caveats
 from kernelsweep.analysis.entrants import ROUND, entrants
 from kernelsweep.analysis.lineage import UNREADABLE, Member, unreadable
 from kernelsweep.analysis.ranking import FAILED, ROW, choose
+from kernelsweep.base.status import Stage
 from kernelsweep.store.records import sources
-from kernelsweep.store.words import Stage
 
 _RUN_ROW = ["run", *ROW]
 _SOLUTION = ["run", "problem", "library", "solution"]

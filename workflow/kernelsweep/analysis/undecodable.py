@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from kernelsweep.analysis.batches import Batches
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.errors import DamagedError
 from kernelsweep.store.run import Run
 
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)

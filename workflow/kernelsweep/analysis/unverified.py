@@ -3,7 +3,7 @@
 import polars as pl
 
 from kernelsweep.analysis.ranking import ROW
-from kernelsweep.store.words import Status
+from kernelsweep.base.status import Status
 
 
 def best(rows: pl.DataFrame, reported: pl.DataFrame) -> pl.DataFrame:

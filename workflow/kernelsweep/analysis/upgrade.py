@@ -4,10 +4,10 @@ import polars as pl
 
 from kernelsweep.analysis.planned import PlannedRecords
 from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.base.status import Status
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import THE_DEFAULT
-from kernelsweep.store.words import Status
 
 KEPT, BEHIND, GONE, UNCHECKED = "kept", "behind", "gone", "unchecked"
 COLUMNS = ["problem", "library", "kept_solution", "state", "best_solution", "speedup"]

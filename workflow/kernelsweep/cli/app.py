@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from kernelsweep.bundle import DEFAULT_SWEEP
+from kernelsweep.base.bundle import DEFAULT_SWEEP
+from kernelsweep.base.errors import BadInputError, shown
+from kernelsweep.base.status import Protocol
+from kernelsweep.base.terminal import plain_errors
 from kernelsweep.cli.export import export
 from kernelsweep.cli.imports import import_file
 from kernelsweep.data.modes import DEFAULT_INIT_MODE
-from kernelsweep.errors import BadInputError, shown
 from kernelsweep.store.run import LATEST
 from kernelsweep.store.shard import Method
-from kernelsweep.store.words import Protocol
-from kernelsweep.terminal import plain_errors
 
 app = typer.Typer(
     help="Which solution is fastest, and is it right?",
@@ -107,7 +107,7 @@ def run(
         raise typer.Exit(0 if run_quickly(file) else 1)
 
     from kernelsweep.cli.sweeps import run_sweep
-    from kernelsweep.flow.settings import Settings
+    from kernelsweep.plan.settings import Settings
 
     settings = Settings(
         file, run, new, baseline, keep=keep, export=form, target=target, budget=budget
@@ -279,7 +279,7 @@ def driver(
 
 def _change_environment(settings: list[str], removed: list[str]) -> None:
     """Workers inherit it."""
-    from kernelsweep.driver.tuning_variables import pass_on
+    from kernelsweep.tuner.tuning_variables import pass_on
 
     for name in removed:
         os.environ.pop(name, None)

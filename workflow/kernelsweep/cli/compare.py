@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.tables import Results
-from kernelsweep.errors import BadInputError, DamagedError, unknown
-from kernelsweep.flow.baseline import choose_pairing, require_like
-from kernelsweep.flow.gate import comparison_for
+from kernelsweep.base.errors import BadInputError, DamagedError, unknown
+from kernelsweep.base.terminal import CANNOT_JUDGE, say
+from kernelsweep.base.text import printable
+from kernelsweep.gate.judge import comparison_for
+from kernelsweep.plan.baseline import choose_pairing, require_like
 from kernelsweep.report.build import build_report
 from kernelsweep.report.regression_files import write_comparison
 from kernelsweep.report.regression_text import comparison_lines
@@ -19,8 +21,6 @@ from kernelsweep.store.repair import renew_copy
 from kernelsweep.store.run import Run
 from kernelsweep.store.verify import verify
 from kernelsweep.sweep.gate_file import GateFile, parse_floor
-from kernelsweep.terminal import CANNOT_JUDGE, say
-from kernelsweep.text import printable
 
 
 def compare_runs(names: list[str], floor: str | None, *, unlike_devices: bool) -> int:

@@ -4,13 +4,13 @@ import importlib.metadata
 import platform
 
 from kernelsweep import devices
-from kernelsweep.bundle import ready_sweeps
+from kernelsweep.base.bundle import ready_sweeps
+from kernelsweep.base.errors import RunError, UnsupportedError
+from kernelsweep.base.status import Guard
+from kernelsweep.base.text import printable
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.doctor.self_test import self_test
 from kernelsweep.doctor.tuning_check import check_tuning
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.survey import FoundLibrary, identify, with_proved_guard
-from kernelsweep.errors import RunError, UnsupportedError
 from kernelsweep.libraries import (
     KERNEL,
     LIBRARIES,
@@ -20,9 +20,9 @@ from kernelsweep.libraries import (
 )
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file.host_compiler import HostCompiler
-from kernelsweep.store.words import Guard
 from kernelsweep.sweep.sweep import Sweep
-from kernelsweep.text import printable
+from kernelsweep.tuner.discovery import FoundLibrary, identify, with_proved_guard
+from kernelsweep.tuner.lease import lease
 
 _FOR_REPORTS = ("duckdb", "polars", "scipy", "jinja2")
 _TESTS = {"cpu": [], "cuda": [self_test], "hip": [self_test, check_tuning]}

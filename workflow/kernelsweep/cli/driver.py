@@ -5,20 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from kernelsweep import devices
-from kernelsweep.data.modes import Init, parse_bounds_mode
-from kernelsweep.driver.evidence import deciding_record
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.messages import SCREEN_BOUNDS, Outcome, Step
-from kernelsweep.driver.progress import Progress
-from kernelsweep.driver.survey import FoundLibrary, find_libraries, with_proved_guard
-from kernelsweep.errors import BadInputError
-from kernelsweep.libraries.base import LibrarySpec
-from kernelsweep.ops import problem_from_key
-from kernelsweep.ops.base import EXACT, Problem
-from kernelsweep.ops.parameters import parse_choice
-from kernelsweep.store.shard import Case, Method, Task
-from kernelsweep.store.words import (
+from kernelsweep.base.document import Document
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.status import (
     CASE,
     REPEAT,
     REUSE,
@@ -28,10 +17,21 @@ from kernelsweep.store.words import (
     Stage,
     is_failure,
 )
-from kernelsweep.sweep.document import Document
+from kernelsweep.base.terminal import say
+from kernelsweep.base.text import duration, printable, text_table
+from kernelsweep.base.values import parse_choice
+from kernelsweep.data.modes import Init, parse_bounds_mode
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import EXACT, Problem
+from kernelsweep.store.shard import Case, Method, Task
 from kernelsweep.sweep.library_entries import read_library
-from kernelsweep.terminal import say
-from kernelsweep.text import duration, printable, text_table
+from kernelsweep.tuner.discovery import FoundLibrary, find_libraries, with_proved_guard
+from kernelsweep.tuner.evidence import deciding_record
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.measure import Measurement
+from kernelsweep.tuner.progress import Progress
+from kernelsweep.worker.messages import SCREEN_BOUNDS, Outcome, Step
 
 _MOST_ROWS = 30
 _OTHER_CHECKS = REPEAT, REUSE, TIMED, CASE, TIME

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.terminal import say
 from kernelsweep.exports import FORMATS, format_named
 from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import say
 
 if TYPE_CHECKING:
     from kernelsweep.exports.base import Export
@@ -45,7 +45,7 @@ def export(
         raise BadInputError(f"{output} is a folder; -o takes the name of a file")
     found, log = Run.existing(run), None
     if coverage:
-        from kernelsweep.formats.reading import read_file
+        from kernelsweep.importers.reading import read_file
 
         log = read_file(coverage)
     made = _checked(found, form, library, target)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelsweep.errors import BadInputError, unknown
-from kernelsweep.terminal import say
+from kernelsweep.base.errors import BadInputError, unknown
+from kernelsweep.base.terminal import say
 
 if TYPE_CHECKING:
     from kernelsweep.ops.base import Problem
@@ -36,9 +36,9 @@ def import_file(
     ] = None,
 ) -> None:
     """Print the problems in a log or another tool's file as a sweep file."""
-    from kernelsweep.formats.reading import read_file
-    from kernelsweep.formats.sweep_keys import all_keys
-    from kernelsweep.formats.sweep_text import own_keys, sweep_text
+    from kernelsweep.importers.reading import read_file
+    from kernelsweep.importers.sweep_keys import all_keys
+    from kernelsweep.importers.sweep_text import own_keys, sweep_text
 
     if as_json + (form is not None) + (run is not None) > 1:
         raise BadInputError("give only one of --json, --format and --run")
@@ -48,7 +48,7 @@ def import_file(
     imported = read_file(file)
     say("\n".join(imported.summary()))
     if run is not None:
-        from kernelsweep.formats.results_run import store_results
+        from kernelsweep.importers.results_run import store_results
 
         print(f"Stored as run {store_results(imported, run).name}, marked unverified.")
     elif as_json:
@@ -59,8 +59,8 @@ def import_file(
 
 
 def _print_commands(source: str, form: str) -> None:
-    from kernelsweep.formats import hipblaslt, rocblas
-    from kernelsweep.formats.base import SkipError
+    from kernelsweep.importers import hipblaslt, rocblas
+    from kernelsweep.importers.base import SkipError
 
     printers = {bench.PROGRAM: bench.bench_command for bench in (rocblas, hipblaslt)}
     if form not in printers:
@@ -77,8 +77,8 @@ def _print_commands(source: str, form: str) -> None:
 
 
 def _problems(source: str) -> list["Problem"]:
-    from kernelsweep.formats.reading import read_file
-    from kernelsweep.formats.text import STANDARD_INPUT
+    from kernelsweep.importers.reading import read_file
+    from kernelsweep.importers.text import STANDARD_INPUT
     from kernelsweep.ops import OPS, problem_from_key
     from kernelsweep.sweep.sweep import Sweep
 

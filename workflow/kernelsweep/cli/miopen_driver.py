@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kernelsweep import devices
+from kernelsweep.base.errors import BadInputError, RunError, UnsupportedError, shown
+from kernelsweep.base.status import Protocol, Status
+from kernelsweep.base.terminal import say
+from kernelsweep.base.text import duration, printable, text_table
 from kernelsweep.cli.driver import read_case, wanted_library
 from kernelsweep.cli.miopen_options import Running
 from kernelsweep.cli.miopen_session import Result, Session
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.lease import lease
-from kernelsweep.driver.survey import FoundLibrary, find_libraries, identify, with_proved_guard
-from kernelsweep.errors import BadInputError, RunError, UnsupportedError, shown
-from kernelsweep.formats.miopen_flags import Base
+from kernelsweep.importers.miopen_flags import Base
 from kernelsweep.libraries import LIBRARIES, PYTORCH, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops.base import Problem
 from kernelsweep.store.shard import Case, Method
-from kernelsweep.store.words import Protocol, Status
-from kernelsweep.terminal import say
-from kernelsweep.text import duration, printable, text_table
+from kernelsweep.tuner.discovery import FoundLibrary, find_libraries, identify, with_proved_guard
+from kernelsweep.tuner.lease import lease
 
 _MASKS = {"fwd": 0x100, "bwd": 0x200, "bwd_data": 0x200, "bwd_weights": 0x400, "bwd_bias": 0x800}
 _MOST_ROWS = 30

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from kernelsweep.errors import BadInputError, shown, unknown
-from kernelsweep.formats.miopen_flags import BASES, Base
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.text import text_table
+from kernelsweep.base.values import parse_whole_number
+from kernelsweep.importers.miopen_flags import BASES, Base
 from kernelsweep.ops import OPS
 from kernelsweep.ops.flags import Flag, flag
-from kernelsweep.ops.parameters import parse_whole_number
-from kernelsweep.text import text_table
 
 _BUFFER_CHECKS = (None, "GuardPageFront", "GuardPageBack")
 

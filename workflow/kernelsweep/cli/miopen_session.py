@@ -5,19 +5,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kernelsweep.base.status import CASE, TIME, Record, Stage, Status
+from kernelsweep.base.terminal import say
 from kernelsweep.cli.miopen_options import Running
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.contest import FINALISTS
-from kernelsweep.driver.evidence import deciding_record
-from kernelsweep.driver.measure import Measurement
-from kernelsweep.driver.messages import Listing, Outcome, Step
-from kernelsweep.driver.progress import Progress
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import FoundLibrary
 from kernelsweep.ops.base import Problem
 from kernelsweep.store.shard import Case, Method, Task
-from kernelsweep.store.words import CASE, TIME, Record, Stage, Status
-from kernelsweep.terminal import say
+from kernelsweep.tuner.discovery import FoundLibrary
+from kernelsweep.tuner.evidence import deciding_record
+from kernelsweep.tuner.measure import Measurement
+from kernelsweep.tuner.problem_tuner import FINALISTS
+from kernelsweep.tuner.progress import Progress
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import Listing, Outcome, Step
 
 
 @dataclass

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from kernelsweep.errors import BadInputError
-from kernelsweep.quick.standing import Standing
-from kernelsweep.quick.trial import Trial
-from kernelsweep.store.words import Record, Stage, Status
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.status import Record, Stage, Status
+from kernelsweep.base.text import counted, duration, printable, text_table
+from kernelsweep.jobs.quick.standing import Standing
+from kernelsweep.jobs.quick.trial import Trial
 from kernelsweep.sweep.sweep import Sweep
-from kernelsweep.text import counted, duration, printable, text_table
 
 _MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 40, 4, 20, 300
 

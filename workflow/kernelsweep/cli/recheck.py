@@ -3,23 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
+from kernelsweep.analysis.regression.acceptance import why_accepted
 from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.comparison import Sides
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.undecodable import naming_undecodable
-from kernelsweep.errors import BadInputError, DamagedError, RunError, shown
-from kernelsweep.flow.again import measure_again
-from kernelsweep.flow.orders import order_for
+from kernelsweep.base.errors import BadInputError, DamagedError, RunError, shown
+from kernelsweep.base.status import Status, Verdict
+from kernelsweep.base.terminal import say
+from kernelsweep.base.text import printable
+from kernelsweep.gate.orders import order_for
+from kernelsweep.gate.rerun import measure_again
 from kernelsweep.libraries import LIBRARIES
 from kernelsweep.report.regression_text import findings_lines
 from kernelsweep.store.pairing import Pairing, unused_look
 from kernelsweep.store.run import RECHECK, Run
 from kernelsweep.store.shard import library_specs
-from kernelsweep.store.words import Status, Verdict
 from kernelsweep.sweep.gate_file import GateFile
-from kernelsweep.terminal import say
-from kernelsweep.text import printable
 
 GOOD, BAD, SKIP = 0, 1, 125
 """As `git bisect run` reads them."""
@@ -57,7 +58,7 @@ def _measure(run: Run, pairing: Pairing, given: str, path: Path) -> tuple[list[F
     # Among all the rows, whose noise and drift the test needs.
     judged = judge([cells.get(x.cell.key, x.cell) for x in comparison.findings], comparison.floor)
     own = [each for each in judged if each.cell.key in cells]
-    return red, [replace(each, accepted=gate_file.accepts(each)) for each in own]
+    return red, [replace(each, accepted=why_accepted(gate_file, each)) for each in own]
 
 
 def _decide(originals: list[Finding], findings: list[Finding]) -> tuple[int, str]:

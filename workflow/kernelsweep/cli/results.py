@@ -7,15 +7,15 @@ import duckdb
 import pyarrow as pa
 
 from kernelsweep.analysis.database import connect
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.terminal import say
 from kernelsweep.report.csv_text import write_csv
 from kernelsweep.store.run import Run
 from kernelsweep.store.verify import verify
-from kernelsweep.terminal import say
 
 
 def report_run(name: str) -> None:
-    from kernelsweep.flow.gate import stored_comparison
+    from kernelsweep.gate.judge import stored_comparison
     from kernelsweep.report.build import build_report
 
     run = Run.existing(name)

@@ -4,10 +4,10 @@ import json
 import os
 from pathlib import Path
 
+from kernelsweep.base.text import printable
 from kernelsweep.ops import problem_from_key
 from kernelsweep.selection.api import load_table
 from kernelsweep.selection.table_file import TableFile
-from kernelsweep.text import printable
 
 
 def print_pick(path: Path, problem: str, library: str | None, *, as_json: bool) -> None:

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import devices
-from kernelsweep.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
-from kernelsweep.collector import uncollected
-from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.base.bundle import PROFILE, PROFILES, SCHEMA_FILE, SNAKEFILE, ready_sweeps
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.gc_pause import uncollected
+from kernelsweep.base.text import rough_time
 from kernelsweep.exports import format_named
-from kernelsweep.flow.settings import Settings
 from kernelsweep.libraries import KERNEL
+from kernelsweep.plan.duration import estimated_seconds
+from kernelsweep.plan.settings import Settings
+from kernelsweep.plan.shards import budgeted_shard_count, shard_count
 from kernelsweep.store.run import Run
-from kernelsweep.sweep.duration import estimated_seconds
-from kernelsweep.sweep.shards import budgeted_shard_count, shard_count
 from kernelsweep.sweep.sweep import Sweep
-from kernelsweep.text import rough_time
 
 # Each profile, with the module of its executor.
 _CLUSTERS = {

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.modes import SHAPED_INIT_MODES
 from kernelsweep.data.recipes import MOST_ENTRIES, Given, Pattern, Recipe, Rule
-from kernelsweep.errors import UnsupportedError
 
 _FLOAT_ONLY = ("NaN", "Inf", "Trig", "Denorm")
 _REAL_CONSTANTS = {"Zero": 0, "One": 1, "Two": 2, "NegOne": -1}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelsweep.errors import shown, unknown
+from kernelsweep.base.errors import shown, unknown
 
 TENSILE_INIT_MODES = (
     *("Zero", "One", "Two", "Random", "NaN", "Inf", "BadInput", "BadOutput"),

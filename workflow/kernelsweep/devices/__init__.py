@@ -2,8 +2,8 @@
 
 import pkgutil
 
+from kernelsweep.base.errors import BadInputError, UnsupportedError
 from kernelsweep.devices.base import Device, DeviceInfo
-from kernelsweep.errors import BadInputError, UnsupportedError
 
 # In the order in which `auto` tries them.
 DEVICES = {

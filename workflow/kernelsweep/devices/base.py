@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from kernelsweep.base.status import Guard
 from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.recipes import Recipe
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.store.words import Guard
 
 Launch = Callable[[], object]
 """Queues work on the device's stream. It need not wait for it."""

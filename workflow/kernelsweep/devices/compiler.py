@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kernelsweep.cache import cached, digest
-from kernelsweep.errors import LibraryError
+from kernelsweep.base.cache import cached, digest
+from kernelsweep.base.errors import LibraryError
 
 _COMPILE_LIMIT_S = 120
 _STOPPED = re.compile("No space left|quota exceeded|size limit exceeded|Killed|Terminated")

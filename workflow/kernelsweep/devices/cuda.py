@@ -10,11 +10,11 @@ import numpy as np
 import pynvml
 from cuda.bindings import driver, nvrtc
 
+from kernelsweep.base.errors import DeviceFaultError, LibraryError, UnsupportedError
 from kernelsweep.data.dtypes import Array
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.gpu import Event, Geometry, Gpu, Kernel
-from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS = 2, 700
 # The errors after which, says cuda.h, the process must be ended and started again.

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from rocm.bindings import hip
 
+from kernelsweep.base.errors import DeviceFaultError, LibraryError, UnsupportedError
+from kernelsweep.base.status import Guard
 from kernelsweep.data.dtypes import Array
 from kernelsweep.devices import amdgpu, hip_runtime, rocm
 from kernelsweep.devices.base import GUARD_BYTES, Buffer, Clocks, DeviceInfo, Launch, round_up
 from kernelsweep.devices.compiler import GpuCompiler
 from kernelsweep.devices.gpu import Event, Geometry, Gpu, Kernel
-from kernelsweep.errors import DeviceFaultError, LibraryError, UnsupportedError
-from kernelsweep.store.words import Guard
 
 KNOWN_ERRORS = _OUT_OF_MEMORY, _NO_DEVICE, _ILLEGAL_ADDRESS, *_OTHER_FAULTS = [
     hip.hipError_t[f"hipError{name}"]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 
 VARIABLE = "KERNELSWEEP_HIP_RUNTIME"
 """The runtime's very file. ROCM_PATH names a folder, and gives way to ROCm's wheels."""

@@ -11,8 +11,8 @@ from typing import Any
 
 from rocm.bindings.util import paths
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices import hip_runtime
-from kernelsweep.errors import LibraryError, UnsupportedError
 
 RUNTIME = "amdhip64"
 _SYSTEM_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")

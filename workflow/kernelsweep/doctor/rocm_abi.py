@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 from rocm.bindings import hip
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices import hip as hip_device
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import lt
 from kernelsweep.libraries.hipblaslt import api as hipblaslt_api
 from kernelsweep.libraries.hipblaslt import names as hipblaslt_names

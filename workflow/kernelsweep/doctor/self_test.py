@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from kernelsweep.base.errors import RunError
+from kernelsweep.base.status import TIME, Stage, Status
+from kernelsweep.base.text import counted, duration
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.driver.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import FoundLibrary
-from kernelsweep.errors import RunError
 from kernelsweep.libraries import KERNEL, PYTORCH
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT
-from kernelsweep.store.words import TIME, Stage, Status
-from kernelsweep.text import counted, duration
+from kernelsweep.tuner.discovery import FoundLibrary
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, Step
 
 LIMIT_S = 60
 """No problem is begun after this."""

@@ -8,16 +8,15 @@ from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kernelsweep.base.errors import BadInputError, RunError, UnsupportedError
+from kernelsweep.base.status import Stage, Status
+from kernelsweep.base.text import counted
 from kernelsweep.devices.base import DeviceInfo
 from kernelsweep.doctor.self_test import Line, State, shown
-from kernelsweep.driver.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, Step
-from kernelsweep.driver.supervisor import Supervisor
-from kernelsweep.driver.survey import FoundLibrary, identify
-from kernelsweep.errors import BadInputError, RunError, UnsupportedError
 from kernelsweep.exports import hipblaslt_file, rocblas_file
 from kernelsweep.exports.choice import as_gemm
 from kernelsweep.exports.revisions import ask_build
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.base import SkipError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import chip_in
 from kernelsweep.libraries.miopen import find_db
@@ -26,8 +25,9 @@ from kernelsweep.libraries.rocblas import backends
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.base import EXACT
 from kernelsweep.ops.conv.problem import Conv
-from kernelsweep.store.words import Stage, Status
-from kernelsweep.text import counted
+from kernelsweep.tuner.discovery import FoundLibrary, identify
+from kernelsweep.tuner.supervisor import Supervisor
+from kernelsweep.worker.messages import SCREEN_BOUNDS, Listing, Outcome, Setup, Step
 
 _GEMM = "gemm 64x48x80 TN f16"
 _PROBLEMS = {"rocblas": _GEMM, "hipblaslt": _GEMM, "miopen": "conv 2x8x7x6 4x3x3 fwd f32 pad=1x1"}

@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING, NamedTuple
 
-from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.base.errors import BadInputError, unknown
 
 if TYPE_CHECKING:
     from kernelsweep.exports.base import Exporter

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelsweep.errors import BadInputError
-from kernelsweep.files import write_atomically
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.files import write_atomically
 from kernelsweep.ops.base import Problem
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kernelsweep.base.margins import LEAST_GAIN
+from kernelsweep.base.status import FAILURES
+from kernelsweep.base.text import counted
 from kernelsweep.exports.base import KeyOf
-from kernelsweep.formats.base import SkipError
-from kernelsweep.margins import LEAST_GAIN
+from kernelsweep.importers.base import SkipError
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
-from kernelsweep.store.words import FAILURES
-from kernelsweep.text import counted
 
 if TYPE_CHECKING:  # It needs Polars, and a load check must run on a GPU node without that.
     from kernelsweep.exports.source import Entrant, Row

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
+from kernelsweep.base.text import counted, text_table
 from kernelsweep.exports.base import Export
-from kernelsweep.formats.base import SkipError
-from kernelsweep.formats.imported import Imported
-from kernelsweep.text import counted, text_table
+from kernelsweep.importers.base import SkipError
+from kernelsweep.importers.imported import Imported
 
 _PICK, _DEFAULT, _UNCOVERED = "a pick", "a measured default", "not covered"
 _MOST_LISTED = 5

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kernelsweep.formats.amd_types import name_of
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.amd_types import name_of
+from kernelsweep.importers.base import SkipError
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.epilogue import NONE

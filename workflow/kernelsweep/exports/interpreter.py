@@ -10,9 +10,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.driver import tuning_variables
-from kernelsweep.errors import BadInputError, shown
-from kernelsweep.text import printable
+from kernelsweep.base.errors import BadInputError, shown
+from kernelsweep.base.text import printable
+from kernelsweep.tuner import tuning_variables
 
 _LIMIT_S, _LIMIT_PER_GEMM_S = 300, 2
 # A tuning that is already in force must not answer for ours, nor a log be written over.

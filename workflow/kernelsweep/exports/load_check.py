@@ -4,16 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kernelsweep.errors import RunError
+from kernelsweep.base.errors import RunError
+from kernelsweep.base.text import counted
 from kernelsweep.exports.choice import Tuning, as_gemm
 from kernelsweep.exports.interpreter import ask
 from kernelsweep.exports.probe import MARK
 from kernelsweep.exports.target import Target
-from kernelsweep.formats.base import SkipError
-from kernelsweep.formats.tunableop import signature_of
+from kernelsweep.importers.base import SkipError
+from kernelsweep.importers.tunableop import signature_of
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.epilogue import NONE
-from kernelsweep.text import counted
 
 _DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "tf32": "float32"}
 _DTYPES |= {"f64": "float64", "c64": "complex64", "c128": "complex128"}

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.exports.base import Export
 from kernelsweep.exports.choice import Tuning, choose
 from kernelsweep.exports.source import Entrant, Source, only
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.base import SkipError
 from kernelsweep.libraries.miopen import find_db
 from kernelsweep.libraries.miopen.solvers import ALGORITHMS, usual_name
 from kernelsweep.ops import problem_from_key

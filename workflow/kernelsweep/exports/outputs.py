@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from kernelsweep.analysis.tables import Results
-from kernelsweep.collector import collector_paused
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.files import write_atomically
+from kernelsweep.base.gc_pause import collector_paused
+from kernelsweep.base.text import printable
 from kernelsweep.exports import FORMATS, exporter
 from kernelsweep.exports.base import Export
 from kernelsweep.exports.source import Source
 from kernelsweep.exports.target import Target
-from kernelsweep.files import write_atomically
 from kernelsweep.store.environment import require_measured
 from kernelsweep.store.run import Run
-from kernelsweep.text import printable
 
 
 @collector_paused()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.libraries.builds import chip_in
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan

@@ -3,7 +3,8 @@
 import functools
 import re
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.text import counted
 from kernelsweep.exports import load_check
 from kernelsweep.exports.base import Export
 from kernelsweep.exports.choice import tune
@@ -12,7 +13,6 @@ from kernelsweep.exports.source import Entrant, Source, only
 from kernelsweep.libraries.builds import chip_in
 from kernelsweep.libraries.rocblas import backends
 from kernelsweep.ops.gemm import Gemm
-from kernelsweep.text import counted
 
 _HAS_GEMV_SHORTCUT = re.compile("gfx90[68a]|gfx1[01]")
 _OFF_ITS_DEFAULT = (

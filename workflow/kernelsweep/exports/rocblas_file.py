@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kernelsweep.formats.amd_types import name_of
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.amd_types import name_of
+from kernelsweep.importers.base import SkipError
 from kernelsweep.libraries.rocblas import backends
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from kernelsweep.analysis.database import connect
 from kernelsweep.analysis.tables import Results
+from kernelsweep.base.errors import BadInputError, unknown
 from kernelsweep.devices import hip_runtime
-from kernelsweep.driver import tuning_variables
-from kernelsweep.errors import BadInputError, unknown
 from kernelsweep.exports.target import Target
 from kernelsweep.store.environment import Description, Environment
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
+from kernelsweep.tuner import tuning_variables
 
 
 class Entrant(NamedTuple):

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from kernelsweep.base.text import counted
 from kernelsweep.exports.base import Export
 from kernelsweep.exports.source import Source
-from kernelsweep.selection.export import table_of
-from kernelsweep.text import counted
+from kernelsweep.exports.table_entries import table_of
 
 
 def export(source: Source) -> Export:

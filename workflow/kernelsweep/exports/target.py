@@ -7,22 +7,22 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.terminal import say
+from kernelsweep.base.text import counted
+from kernelsweep.base.values import format_bytes
 from kernelsweep.devices import hip_runtime
-from kernelsweep.errors import BadInputError
 from kernelsweep.exports.interpreter import ask, locate
-from kernelsweep.formats.base import SkipError
+from kernelsweep.importers.base import SkipError
 from kernelsweep.libraries import VENDOR, left_out, named_libraries, vendor_libraries
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.builds import build_of, chip_in
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
-from kernelsweep.ops.parameters import format_bytes
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 from kernelsweep.sweep.sweep import Sweep, Wanted
-from kernelsweep.terminal import say
-from kernelsweep.text import counted
 
 _FILE = "target.json"
 

@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Mapping
 
-from kernelsweep.errors import BadInputError
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.exports import load_check
 from kernelsweep.exports.base import Export
 from kernelsweep.exports.choice import Choice, Tuning, choose
 from kernelsweep.exports.source import Entrant, Source, only
 from kernelsweep.exports.target import Target
-from kernelsweep.formats.base import SkipError
-from kernelsweep.formats.tunableop import signature_of
+from kernelsweep.importers.base import SkipError
+from kernelsweep.importers.tunableop import signature_of
 from kernelsweep.ops.gemm import Gemm
 
 _SWITCHES = {"PYTORCH_TUNABLEOP_ENABLED": "1", "PYTORCH_TUNABLEOP_TUNING": "0"}

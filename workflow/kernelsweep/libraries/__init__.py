@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.base.status import Admission
 from kernelsweep.devices.base import Device
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries import cudnn, miopen, onednn, pytorch
 from kernelsweep.libraries.base import Library, LibrarySpec
-from kernelsweep.store.words import Admission
 
 KERNEL = "kernel"
 """The `name` of a spec for a user's kernel file."""
@@ -37,33 +37,37 @@ ROCBLAS_BACKENDS = {
 _FROM_ROCM = "install it from ROCm, set ROCM_PATH, or give its path"
 
 LIBRARIES = {
-    "rocblas": Entry(("hip",), "rocblas.library:RocBlas", _FROM_ROCM),
-    "hipblaslt": Entry(("hip",), "hipblaslt.library:HipBlasLt", _FROM_ROCM),
-    "cublaslt": Entry(("cuda",), "cublaslt.library:CublasLt", "pip install 'kernelsweep[cuda]'"),
-    "miopen": Entry(("hip",), "miopen.library:MiOpen", _FROM_ROCM, ops=miopen.OPS),
+    "rocblas": Entry(("hip",), "libraries.rocblas.library:RocBlas", _FROM_ROCM),
+    "hipblaslt": Entry(("hip",), "libraries.hipblaslt.library:HipBlasLt", _FROM_ROCM),
+    "cublaslt": Entry(
+        ("cuda",), "libraries.cublaslt.library:CublasLt", "pip install 'kernelsweep[cuda]'"
+    ),
+    "miopen": Entry(("hip",), "libraries.miopen.library:MiOpen", _FROM_ROCM, ops=miopen.OPS),
     "cudnn": Entry(
         ("cuda",),
-        "cudnn.library:CuDnn",
+        "libraries.cudnn.library:CuDnn",
         "pip install 'kernelsweep[cuda]'",
         takes_path=False,
         ops=cudnn.OPS,
     ),
     "onednn": Entry(
         ("cpu",),
-        "onednn.library:OneDnn",
+        "libraries.onednn.library:OneDnn",
         "pip install onednn-cpu-gomp (x86-64; needs libgomp), or give the path of a libdnnl.so.3",
         ops=onednn.OPS,
     ),
-    "numpy": Entry(("cpu",), "numpy_blas:NumpyBlas", "pip install numpy", takes_path=False),
+    "numpy": Entry(
+        ("cpu",), "libraries.numpy_blas:NumpyBlas", "pip install numpy", takes_path=False
+    ),
     PYTORCH: Entry(
         ("hip", "cuda", "cpu"),
-        "pytorch.library:PyTorch",
+        "libraries.pytorch.library:PyTorch",
         "pip install 'kernelsweep[torch]'",
         takes_path=False,
         ops=pytorch.OPS,
     ),
-    KERNEL: Entry(("hip", "cuda", "cpu"), "kernel_file.library:KernelFile"),
-    TABLE: Entry(("hip", "cuda", "cpu"), "table_picks:TablePicks"),
+    KERNEL: Entry(("hip", "cuda", "cpu"), "libraries.kernel_file.library:KernelFile"),
+    TABLE: Entry(("hip", "cuda", "cpu"), "selection.table_picks:TablePicks"),
 }
 
 
@@ -112,7 +116,7 @@ def open_library(spec: LibrarySpec, device: Device) -> Library:
         runs_on = " or ".join(entry.devices)
         raise UnsupportedError(f"it runs on device {runs_on}, not on {device.info.kind}")
     try:
-        kind: type[Library] = pkgutil.resolve_name(f"{__name__}.{entry.target}")
+        kind: type[Library] = pkgutil.resolve_name(f"kernelsweep.{entry.target}")
     except ImportError as error:
         raise UnsupportedError(f"a Python binding is missing: {error}") from None
     return kind(spec, device)

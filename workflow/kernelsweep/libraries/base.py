@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Device, Launch
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.ops.base import Problem, Scalars
 

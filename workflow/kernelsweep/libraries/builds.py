@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelsweep.cache import digest, file_digest, files_digest
+from kernelsweep.base.cache import digest, file_digest, files_digest
 from kernelsweep.libraries.tensile.files import files_of
 
 # rocBLAS has the files of both backends, since which one serves a problem is its own affair.
@@ -16,6 +16,11 @@ def chip_in(text: str) -> str:
     """The AMD architecture that a device model names, such as gfx942; else empty."""
     found = re.search("gfx[0-9a-f]+", text)
     return found[0] if found else ""
+
+
+def has_fnuz(model: str) -> bool:
+    """`model` is any text that names the architecture. Later chips, and NVIDIA's, have OCP."""
+    return bool(re.search("gfx9[04]", model))
 
 
 def build_of(

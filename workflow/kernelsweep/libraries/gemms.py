@@ -1,6 +1,6 @@
 """What the GEMM libraries ask of a problem before they look at its types."""
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm
 

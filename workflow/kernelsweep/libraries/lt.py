@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import Scalar
 from kernelsweep.devices.base import Launch
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Catalogue
 from kernelsweep.libraries.gemms import any_gemm
 from kernelsweep.ops.base import Problem, Scalars

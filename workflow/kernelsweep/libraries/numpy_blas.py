@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from kernelsweep.cache import digest, file_digest
+from kernelsweep.base.cache import digest, file_digest
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import Array
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.cpu import host_array
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.ops.base import Problem, Scalars

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.cache import file_digest
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.cache import file_digest
+from kernelsweep.base.errors import UnsupportedError
 
 
 class _DlInfo(ctypes.Structure):

@@ -4,9 +4,10 @@ import functools
 import importlib
 from collections.abc import Iterable, Iterator, Mapping
 
-from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.values import parse_choice
 from kernelsweep.ops.base import Problem
-from kernelsweep.ops.parameters import REQUIRED, parse_choice
+from kernelsweep.ops.parameters import REQUIRED
 
 FAMILIES = (
     *("gemm", "conv", "windows", "normalisation", "elementwise", "reductions"),

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from kernelsweep.base.errors import shown
 from kernelsweep.data.tensor import packed_strides
-from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.flags import codes
 from kernelsweep.ops.keys import Shape, parse_integers, parse_shape

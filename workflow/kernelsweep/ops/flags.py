@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernelsweep.errors import shown
+from kernelsweep.base.errors import shown
 
 SUFFIXES = {"": "f32", "fp16": "f16", "bfp16": "bf16", "fp64": "f64", "int8": "i8"}
 """What follows an op's name in a base argument, with the dtype that it selects."""

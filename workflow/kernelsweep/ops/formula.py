@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from kernelsweep.base.status import ENDS
+from kernelsweep.base.values import format_bytes
 from kernelsweep.data.bounded import Arithmetic, Bounded
 from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.expected import Claim, Expected
@@ -20,8 +22,7 @@ from kernelsweep.ops.ends import probe as ends_probe
 from kernelsweep.ops.ends.spikes import BOTH
 from kernelsweep.ops.flags import Command
 from kernelsweep.ops.keys import Key, Shape, element_type, key, word
-from kernelsweep.ops.parameters import WORKSPACE, format_bytes
-from kernelsweep.store.words import ENDS
+from kernelsweep.ops.parameters import WORKSPACE
 
 Values = Mapping[str, Bounded]
 """By tensor name, each in its tensor's shape."""

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from kernelsweep.base.errors import shown
+from kernelsweep.base.values import LARGEST_SIZE, any_case, parse_choice
 from kernelsweep.data.dtypes import DTYPES, DType
-from kernelsweep.errors import shown
 from kernelsweep.ops.flags import Source
-from kernelsweep.ops.parameters import LARGEST_SIZE, REQUIRED, Parameter, any_case, parse_choice
+from kernelsweep.ops.parameters import REQUIRED, Parameter
 
 Shape = tuple[int, ...]
 MOST_DIMENSIONS = 8

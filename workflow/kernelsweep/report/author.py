@@ -6,12 +6,12 @@ import polars as pl
 from kernelsweep.analysis.lineage import UNREADABLE
 from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.analysis.tables import Tables, results
+from kernelsweep.base.status import Status
+from kernelsweep.base.text import counted, duration, text_table
 from kernelsweep.libraries import KERNEL, TABLE
 from kernelsweep.store.environment import Description
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import library_specs
-from kernelsweep.store.words import Status
-from kernelsweep.text import counted, duration, text_table
 
 _MOST_ROWS = 40
 _ROW = ["problem", "init"]

@@ -15,10 +15,9 @@ from kernelsweep.analysis.regression.sides import compared
 from kernelsweep.analysis.tables import Results, Tables, analyse
 from kernelsweep.analysis.undecodable import naming_undecodable
 from kernelsweep.analysis.upgrade import upgrade
-from kernelsweep.collector import collector_paused
-from kernelsweep.driver.command import command, with_variables
+from kernelsweep.base.files import write_atomically
+from kernelsweep.base.gc_pause import collector_paused
 from kernelsweep.exports.outputs import write_exports
-from kernelsweep.files import write_atomically
 from kernelsweep.report.csv_text import slices, write_parts, write_table
 from kernelsweep.report.findings import gather
 from kernelsweep.report.page import Past, write_pages
@@ -29,6 +28,7 @@ from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import LATEST, REPORTS, Run
 from kernelsweep.store.verify import verify
+from kernelsweep.tuner.command import command, with_variables
 
 BEST_COLUMNS = [
     *("problem", "init", "library", "default_solution", "default_us", "best_solution", "best_us"),

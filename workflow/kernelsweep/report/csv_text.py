@@ -8,7 +8,7 @@ from typing import TextIO
 
 import polars as pl
 
-from kernelsweep.files import replacing
+from kernelsweep.base.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 50_000

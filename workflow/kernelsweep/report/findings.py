@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from kernelsweep.analysis.tables import Tables
-from kernelsweep.text import counted
+from kernelsweep.base.text import counted
 
 Row = dict[str, Any]
 PAIR = ["problem", "library"]

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kernelsweep.analysis.regression.cells import Finding
 from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.base.status import Verdict
+from kernelsweep.base.text import duration, printable
 from kernelsweep.report.regression_rows import RegressionRow, row_of
-from kernelsweep.store.words import Verdict
-from kernelsweep.text import duration, printable
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 _PASSING = Verdict.SAME, Verdict.IMPROVED

@@ -12,8 +12,9 @@ import polars as pl
 from kernelsweep.analysis import axes, ranking, steps
 from kernelsweep.analysis.history import History
 from kernelsweep.analysis.tables import Tables
-from kernelsweep.files import write_atomically
-from kernelsweep.margins import LEAST_GAIN
+from kernelsweep.base.files import write_atomically
+from kernelsweep.base.margins import LEAST_GAIN
+from kernelsweep.base.text import counted, duration
 from kernelsweep.report.charts.axes import shortlist, speed_along_axes
 from kernelsweep.report.charts.figure import Chart
 from kernelsweep.report.charts.speed import default_against_best, init_modes, roofline
@@ -24,7 +25,6 @@ from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Request
 from kernelsweep.store.run import Run
-from kernelsweep.text import counted, duration
 
 # Snakemake's one-file report opens a page as a base64 URL, and Chromium stops at 2 MiB of that.
 MOST_PLAIN_BYTES = 1_500_000

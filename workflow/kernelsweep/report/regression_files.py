@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from kernelsweep.analysis.regression.outcome import Comparison
-from kernelsweep.collector import collector_paused
-from kernelsweep.files import replacing, write_atomically
+from kernelsweep.base.files import replacing, write_atomically
+from kernelsweep.base.gc_pause import collector_paused
+from kernelsweep.base.terminal import CANNOT_JUDGE, GREEN, RED
 from kernelsweep.report.csv_text import write_parts
 from kernelsweep.report.findings import MOST_GROUPS
 from kernelsweep.report.junit import junit_lines
@@ -20,7 +21,6 @@ from kernelsweep.report.regression_rows import (
 from kernelsweep.report.regression_text import comparison_lines, gate_ending, markdown
 from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
 
 _TONES = {GREEN: "good", RED: "bad", CANNOT_JUDGE: "unclear"}
 

@@ -10,10 +10,10 @@ import polars as pl
 from kernelsweep.analysis.regression.cells import Cause, Finding
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.sides import Row
-from kernelsweep.driver.command import command, with_variables
-from kernelsweep.store.words import Verdict
-from kernelsweep.terminal import CANNOT_JUDGE, RED
-from kernelsweep.text import counted
+from kernelsweep.base.status import Verdict
+from kernelsweep.base.terminal import CANNOT_JUDGE, RED
+from kernelsweep.base.text import counted
+from kernelsweep.tuner.command import command, with_variables
 
 _ROWS_AT_ONCE = 10_000
 _URGENCY = {verdict: place for place, verdict in enumerate(Verdict)}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from kernelsweep.analysis.regression.cells import Finding
 from kernelsweep.analysis.regression.outcome import Comparison
+from kernelsweep.base.status import Verdict
+from kernelsweep.base.text import counted, duration, printable
 from kernelsweep.report.regression_rows import (
     RegressionRow,
     advice,
@@ -16,8 +18,6 @@ from kernelsweep.report.regression_rows import (
 )
 from kernelsweep.store.gate_ending import GateEnding
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import Verdict
-from kernelsweep.text import counted, duration, printable
 
 _MOST_IN_SUMMARY, _MOST_IN_TERMINAL, _MOST_IN_MARKDOWN = 3, 12, 25
 # GitHub refuses a comment of over 65,536 characters.

@@ -3,11 +3,11 @@
 import polars as pl
 
 from kernelsweep.analysis.tables import Tables
+from kernelsweep.base.text import counted, duration, printable, text_table
 from kernelsweep.report.author import author_table
 from kernelsweep.report.findings import Findings, Row
 from kernelsweep.report.regression_files import Digest
 from kernelsweep.store.run import Run
-from kernelsweep.text import counted, duration, printable, text_table
 
 _MOST_ROWS, _MOST_FAILURES, _MOST_DETAIL_LINES, _LONGEST = 12, 4, 20, 200
 

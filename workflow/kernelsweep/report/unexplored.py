@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from kernelsweep.text import counted
+from kernelsweep.base.text import counted
 
 
 def budget_cautions(best: pl.DataFrame) -> list[str]:

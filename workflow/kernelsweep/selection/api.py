@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from kernelsweep import devices
+from kernelsweep.base.errors import BadInputError, LibraryError, UnsupportedError, shown, unknown
 from kernelsweep.devices.base import Buffer, Device
-from kernelsweep.errors import BadInputError, LibraryError, UnsupportedError, shown, unknown
 from kernelsweep.libraries.base import WORKSPACE, Solution
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm

@@ -4,8 +4,8 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
+from kernelsweep.base.errors import BadInputError
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import BadInputError
 
 _KINDS = {"f": "float", "c": "complex", "i": "int"}
 

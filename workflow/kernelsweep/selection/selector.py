@@ -7,9 +7,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices.base import Device, DeviceInfo
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries import LIBRARIES, TABLE, open_library
 from kernelsweep.libraries.base import Catalogue, Solution, prepare_within
 from kernelsweep.ops.base import Problem

@@ -9,11 +9,11 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
 from pydantic_core import to_json
 
-from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.base.errors import BadInputError, unknown
 from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.libraries.entries import KernelEntry, PassEntry
 from kernelsweep.store.versions import require_known_format
-from kernelsweep.sweep.models import KernelEntry, PassEntry
 
 KIND = "kernelsweep table"
 TABLE_FORMAT = 1

@@ -4,7 +4,7 @@ It is apart from the version of the timing, `versions.METHOD`, since stricter ch
 comparable. A continued run makes the checks that it lacks.
 """
 
-from kernelsweep.store.words import ENDS, FAILURES, REUSE, TIME, TIMED, Record, Status
+from kernelsweep.base.status import ENDS, FAILURES, REUSE, TIME, TIMED, Record, Status
 
 CHECKS = 2
 """Raise it when a check is added, and name the check in `is_newer`."""

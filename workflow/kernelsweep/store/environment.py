@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from kernelsweep.errors import BadInputError, DamagedError
+from kernelsweep.base.errors import BadInputError, DamagedError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 

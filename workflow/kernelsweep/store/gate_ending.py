@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.errors import DamagedError
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.errors import DamagedError
+from kernelsweep.base.terminal import say
+from kernelsweep.base.text import counted, printable
 from kernelsweep.store.manifest import Stamp
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import say
-from kernelsweep.text import counted, printable
 
 _MOST_NAMED = 20
 _MEASUREMENTS = {"run.json", "plan.json", "shards", "records", "journals", "coverage"}

@@ -9,9 +9,9 @@ from typing import Self
 
 import pyarrow as pa
 
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.errors import DamagedError
+from kernelsweep.base.status import Record
 from kernelsweep.store.schema import SCHEMA, require_known_schema
-from kernelsweep.store.words import Record
 
 _FLUSH_S = 0.2
 _CHECKSUM = b"crc32"

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
+from kernelsweep.base.terminal import say
 from kernelsweep.store.run import Run
-from kernelsweep.terminal import say
 
 _FOLDER = Path(".snakemake", "kernelsweep")
 # Lustre without its flock option, and NFS without its lock daemon.

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
 
-from kernelsweep.errors import DamagedError
-from kernelsweep.files import once_per_file
+from kernelsweep.base.errors import DamagedError
+from kernelsweep.base.files import once_per_file
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, require_intact, write_json
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from kernelsweep.cache import digest
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import DamagedError
 from kernelsweep.store.environment import Description
 from kernelsweep.store.manifest import Manifest, stamp_of
 from kernelsweep.store.plan import Plan

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from kernelsweep.errors import RunError
+from kernelsweep.base.errors import RunError
 from kernelsweep.store.run import Run
 from kernelsweep.store.shard import Method
 from kernelsweep.store.versions import reading, write_json

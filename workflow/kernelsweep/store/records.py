@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.errors import DamagedError
-from kernelsweep.files import once_per_file, replacing
+from kernelsweep.base.errors import DamagedError
+from kernelsweep.base.files import once_per_file, replacing
+from kernelsweep.base.status import Status
 from kernelsweep.store.journal import read_journal, require_record_columns
 from kernelsweep.store.manifest import Manifest, Stamp, stamp_of
 from kernelsweep.store.run import Run
 from kernelsweep.store.schema import SCHEMA, with_columns
-from kernelsweep.store.words import Status
 
 _ROWS_AT_ONCE = 65_536
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kernelsweep.files import write_atomically
+from kernelsweep.base.files import write_atomically
 from kernelsweep.store.inspection import Inspection
 from kernelsweep.store.manifest import MAIN, Manifest, stamp_of
 from kernelsweep.store.run import LOOK_SHARD, Run, shard_of

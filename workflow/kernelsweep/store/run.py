@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.errors import BadInputError, shown, unknown
+from kernelsweep.base.errors import BadInputError, shown, unknown
 
 RESULTS, REPORTS = Path("results"), Path("reports")
 LATEST = "latest"

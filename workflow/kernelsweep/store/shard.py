@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.status import Protocol
 from kernelsweep.store.checks import CHECKS, FIRST_CHECKS
 from kernelsweep.store.run import Run
 from kernelsweep.store.versions import reading, write_json
-from kernelsweep.store.words import Protocol
 
 Case = tuple[str, str]
 """An init mode and a bounds-check mode."""

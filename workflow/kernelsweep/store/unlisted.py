@@ -8,7 +8,7 @@ from collections.abc import Collection, Container
 from datetime import datetime
 from pathlib import Path
 
-from kernelsweep.errors import DamagedError
+from kernelsweep.base.errors import DamagedError
 from kernelsweep.store.coverage import Coverage
 from kernelsweep.store.environment import Description
 from kernelsweep.store.inspection import Inspection

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import BadInputError, DamagedError
-from kernelsweep.files import write_atomically
+from kernelsweep.base.errors import BadInputError, DamagedError
+from kernelsweep.base.files import write_atomically
 
 FORMAT = 2
 """Raise it, and add a migration, when a stored file changes its meaning.

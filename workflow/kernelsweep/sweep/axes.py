@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.errors import unknown
-from kernelsweep.ops.parameters import parse_whole_number
-from kernelsweep.sweep.document import Document, Place
+from kernelsweep.base.document import Document, Place
+from kernelsweep.base.errors import unknown
+from kernelsweep.base.values import parse_whole_number
 
 RANGE_KEYS = ("start", "stop", "step", "times")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from kernelsweep.errors import shown
+from kernelsweep.base.errors import shown
 
 _UNITS = {"s": 1, "min": 60, "h": 3600}
 PATTERN = r"^([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([sS]|[mM][iI][nN]|[hH])$"

@@ -2,22 +2,18 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from kernelsweep.errors import BadInputError, shown
-from kernelsweep.ops.parameters import parse_choice
+from kernelsweep.base.document import Document
+from kernelsweep.base.errors import BadInputError, shown
+from kernelsweep.base.fields import Strict, Text, validate
+from kernelsweep.base.values import parse_choice
 from kernelsweep.store.run import LATEST, NAME_PATTERN
-from kernelsweep.sweep.document import Document
-from kernelsweep.sweep.models import Strict, Text, validate
-
-if TYPE_CHECKING:  # Planning reads this file too, and must not import DuckDB.
-    from kernelsweep.analysis.regression.cells import Finding
 
 GATE_FILE = Path("kernelsweep-gate.yaml")
 FLOOR = 0.05
@@ -97,27 +93,3 @@ class GateFile:
         entries = enumerate(keys.accept)
         accepted = [validate(Accepted, document, ("accept", i), entry) for i, entry in entries]
         return cls(keys.floor, keys.baselines, accepted)
-
-    def accepts(self, finding: "Finding") -> str | None:
-        """The reason given, if the finding is red and entries cover all that is wrong with it."""
-        if not finding.is_red or finding.was_right:
-            return None
-        entries = [entry for entry in self.accepted if entry.matches(finding.cell.key)]
-        needed = [] if finding.by_time else [[x for x in entries if x.up_to is None]]
-        ratio = finding.ratio
-        if ratio and (finding.by_time or (ratio.significant and ratio.value > 1 + self.floor)):
-            needed.append([x for x in entries if ratio.value <= (x.up_to or 0)])
-        return "; ".join(found[0].why for found in needed) if all(needed) else None
-
-    def notes(self, findings: Sequence["Finding"]) -> list[str]:
-        found = []
-        for index, entry in enumerate(self.accepted):
-            rows = [each for each in findings if entry.matches(each.cell.key)]
-            if not rows:
-                found.append(f"{GATE_FILE}: accept[{index}] matches no row of this comparison.")
-            elif any(each.is_red for each in rows):
-                found.append(
-                    f"{GATE_FILE}: accept[{index}] matches a red row, but a slowdown needs a large "
-                    "enough up_to, and a right answer may not go wrong."
-                )
-        return found

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import BadInputError, shown, unknown
-from kernelsweep.formats import fp8
-from kernelsweep.formats.sweep_keys import keys_under
+from kernelsweep.base.document import Document, Place
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.values import parse_choice, parse_whole_number
+from kernelsweep.importers import fp8
+from kernelsweep.importers.sweep_keys import keys_under
 from kernelsweep.ops import OPS, problem_from_key
 from kernelsweep.ops.base import Problem
-from kernelsweep.ops.parameters import parse_choice, parse_whole_number
 from kernelsweep.store.shard import Case
 from kernelsweep.sweep.axes import Axis, parse_at
-from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.logs import Log
 from kernelsweep.sweep.problem_entries import (
     CASE_KEYS,

@@ -4,15 +4,17 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from kernelsweep.base.values import any_case
 from kernelsweep.data.modes import BOUNDS_MODES, INIT_MODES, TENSILE_INIT_MODES
-from kernelsweep.formats import fp8
+from kernelsweep.importers import fp8
 from kernelsweep.libraries import VENDOR, named_libraries
+from kernelsweep.libraries.entries import KernelEntry, TableEntry, VendorEntry
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
-from kernelsweep.ops.parameters import REQUIRED, any_case
+from kernelsweep.ops.parameters import REQUIRED
 from kernelsweep.sweep.axes import RANGE_KEYS
 from kernelsweep.sweep.imported_entries import FROM, MEASURES
-from kernelsweep.sweep.models import KernelEntry, SweepFile, TableEntry, VendorEntry
+from kernelsweep.sweep.models import SweepFile
 
 Schema = dict[str, Any]
 

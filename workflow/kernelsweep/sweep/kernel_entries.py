@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.base.document import Document, Place
+from kernelsweep.base.errors import shown, unknown
+from kernelsweep.base.fields import validate
 from kernelsweep.data.dtypes import DTYPES
-from kernelsweep.errors import shown, unknown
+from kernelsweep.libraries.entries import KernelEntry, PassEntry
 from kernelsweep.libraries.kernel_file import call
 from kernelsweep.libraries.kernel_file.builders import IMAGE_SUFFIXES
 from kernelsweep.libraries.kernel_file.expression import evaluate, names_in, words_beside
 from kernelsweep.libraries.kernel_file.source import RESERVED_MACRO, variants
 from kernelsweep.ops import problem_from_key
 from kernelsweep.ops.gemm import Gemm
-from kernelsweep.sweep.document import Document, Place
-from kernelsweep.sweep.models import KernelEntry, PassEntry, validate
 
 MOST_VARIANTS = 100_000
 _ANY_PROBLEM = "gemm 65536x65536x65536 NN f32"

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from kernelsweep.errors import BadInputError, unknown
+from kernelsweep.base.document import Document, Place
+from kernelsweep.base.errors import BadInputError, unknown
+from kernelsweep.base.fields import validate
 from kernelsweep.libraries import (
     KERNEL,
     LIBRARIES,
@@ -13,10 +15,9 @@ from kernelsweep.libraries import (
     with_admission,
 )
 from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.libraries.entries import KernelEntry, TableEntry, VendorEntry
 from kernelsweep.selection.table_file import TableFile
-from kernelsweep.sweep.document import Document, Place
 from kernelsweep.sweep.kernel_entries import kernel_options
-from kernelsweep.sweep.models import KernelEntry, TableEntry, VendorEntry, validate
 
 _OWNERS = {
     "backend": "rocblas",

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import kernelsweep
-from kernelsweep.cache import cache_path, digest
-from kernelsweep.files import change_stamp, write_atomically
+from kernelsweep.base.cache import cache_path, digest
+from kernelsweep.base.files import change_stamp, write_atomically
 
 Reading = tuple[dict[str, Any], Mapping[str, str | None]]
 """The result, and the `change_stamp` of each other file that was read or looked for."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.formats.text import blocks_of
+from kernelsweep.base.document import MOST_BYTES
+from kernelsweep.importers.text import blocks_of
 from kernelsweep.ops import problem_from_key
-from kernelsweep.sweep.document import MOST_BYTES
 from kernelsweep.sweep.log_cache import Reading, cached_reading
 
 _CACHED_FROM_BYTES = 2**16
@@ -39,7 +39,7 @@ class Log:
 
         def read() -> Reading:
             # Late, since most sweeps import nothing.
-            from kernelsweep.formats.reading import read_file
+            from kernelsweep.importers.reading import read_file
 
             found = read_file(path.absolute() if str(path) == "-" else path)
             summary = "\n".join(found.summary())
@@ -62,7 +62,7 @@ def log_or_none(path: Path) -> Log | None:
     with closing(blocks_of(path)) as blocks:
         if _SWEEP_KEY.search(next(blocks, "")):
             return None
-    from kernelsweep.formats.reading import UnknownFormatError
+    from kernelsweep.importers.reading import UnknownFormatError
 
     try:
         return Log.read(path)

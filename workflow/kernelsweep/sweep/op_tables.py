@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Iterator
 
+from kernelsweep.base.values import format_bytes
 from kernelsweep.libraries import LIBRARIES, named_libraries
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.keys import word
-from kernelsweep.ops.parameters import REQUIRED, Parameter, format_bytes
+from kernelsweep.ops.parameters import REQUIRED, Parameter
 
 
 def _row(*cells: str) -> str:

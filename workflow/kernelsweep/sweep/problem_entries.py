@@ -8,15 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kernelsweep.base.document import Document, Place
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.values import parse_choice, parse_whole_number
 from kernelsweep.data.modes import Init, parse_bounds_mode
-from kernelsweep.errors import BadInputError, shown, unknown
-from kernelsweep.formats import fp8
+from kernelsweep.importers import fp8
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import ParameterError, Problem
-from kernelsweep.ops.parameters import REQUIRED, parse_choice, parse_whole_number
+from kernelsweep.ops.parameters import REQUIRED
 from kernelsweep.store.shard import Case
 from kernelsweep.sweep.axes import Axis, parse_at, read_axis
-from kernelsweep.sweep.document import Document, Place
 
 CASE_KEYS = {"init": lambda value: str(Init.parse(value)), "bounds_check": parse_bounds_mode}
 _OWN_KEYS = ("op", "calls", "exclude", fp8.KEY)

@@ -8,22 +8,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.bundle import ready_sweeps
+from kernelsweep.base.bundle import ready_sweeps
+from kernelsweep.base.document import Document
+from kernelsweep.base.errors import BadInputError, shown, unknown
+from kernelsweep.base.fields import validate
+from kernelsweep.base.terminal import say
 from kernelsweep.data.modes import Init, parse_bounds_mode
-from kernelsweep.errors import BadInputError, shown, unknown
-from kernelsweep.formats import fp8
+from kernelsweep.importers import fp8
 from kernelsweep.libraries import KERNEL
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file.source import variants
 from kernelsweep.store.shard import Case, Method
 from kernelsweep.sweep.axes import read_axis
-from kernelsweep.sweep.document import Document
 from kernelsweep.sweep.imported_entries import FROM, Listed, Sources, read_imported
 from kernelsweep.sweep.library_entries import read_library
 from kernelsweep.sweep.logs import Log, log_or_none
-from kernelsweep.sweep.models import SweepFile, validate
+from kernelsweep.sweep.models import SweepFile
 from kernelsweep.sweep.problem_entries import Entry, Exclusion, read_exclusions
-from kernelsweep.terminal import say
 
 MOST_CASES = 10_000_000
 _METHOD_KEYS = {field.name for field in fields(Method)}

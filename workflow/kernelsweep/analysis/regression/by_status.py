@@ -6,9 +6,9 @@ from dataclasses import replace
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.identity import spellings
 from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Failure, Row
+from kernelsweep.base.status import Status, Verdict
+from kernelsweep.base.text import counted
 from kernelsweep.store.checks import FIRST_CHECKS, UNEARNED, is_newer
-from kernelsweep.store.words import Status, Verdict
-from kernelsweep.text import counted
 
 _LONGEST_DETAIL = 300
 _WENT_WRONG = "the answer went wrong: "

@@ -6,7 +6,7 @@ from statistics import fmean
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.ratios import Ratio, Times
 from kernelsweep.analysis.regression.sides import DEFAULT, Entrant, Row
-from kernelsweep.store.words import FAILURES, Status, Verdict
+from kernelsweep.base.status import FAILURES, Status, Verdict
 
 RULED_OUT_FLOORS = 4
 """`same` vouches that there is no slowdown of this many floors."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kernelsweep.analysis.regression.identity import is_index, spellings
 from kernelsweep.analysis.regression.ratios import Ratio
 from kernelsweep.analysis.regression.sides import BEST, DEFAULT, Row
-from kernelsweep.store.words import Verdict
+from kernelsweep.base.status import Verdict
 
 
 class Cause(StrEnum):

@@ -3,30 +3,22 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Protocol
 
+from kernelsweep.analysis.regression.acceptance import entry_notes, why_accepted
 from kernelsweep.analysis.regression.cells import Cell, Finding, Key
 from kernelsweep.analysis.regression.judging import judge
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.analysis.regression.sides import SUBJECTS, Failure, Row, Side, compared
 from kernelsweep.analysis.regression.unverified import judge_unverified
 from kernelsweep.analysis.tables import Results, analyse, results
-from kernelsweep.collector import collector_paused
+from kernelsweep.base.gc_pause import collector_paused
+from kernelsweep.base.status import Verdict
+from kernelsweep.base.text import counted
 from kernelsweep.store.environment import Environment
 from kernelsweep.store.pairing import BASELINE_SIDE, RUN_SIDE, Pairing
 from kernelsweep.store.run import Run
 from kernelsweep.store.verify import verify
-from kernelsweep.store.words import Verdict
-from kernelsweep.text import counted
-
-
-class Policy(Protocol):
-    @property
-    def floor(self) -> float: ...
-
-    def accepts(self, finding: Finding) -> str | None: ...
-
-    def notes(self, findings: Sequence[Finding]) -> list[str]: ...
+from kernelsweep.sweep.gate_file import GateFile
 
 
 class Sides:
@@ -49,15 +41,15 @@ class Sides:
         self._unverified = [x.run for x in dict.fromkeys([self.old, self.new]) if x.unverified]
 
     @collector_paused()
-    def compare(self, policy: Policy) -> Comparison:
-        floor = self.pairing.floor or policy.floor
+    def compare(self, gate_file: GateFile) -> Comparison:
+        floor = self.pairing.floor or gate_file.floor
         cells = self._cells()
         findings = judge_unverified(cells) if self._unverified else judge(cells, floor)
         looks = [self.look(run) for run in self.pairing.second_looks(self.run)]
         if looks:
             findings = judge([self._with_second_look(each, looks) for each in findings], floor)
         findings = [
-            replace(each, accepted=why) if (why := policy.accepts(each)) else each
+            replace(each, accepted=why) if (why := why_accepted(gate_file, each)) else each
             for each in findings
         ]
         ends = [f":{label}" for label in self.pairing.labels or ()] or ["", ""]
@@ -69,7 +61,7 @@ class Sides:
             self._obstacles(findings),
             self._differences(),
             self.new.is_like(self.old),
-            policy.notes(findings),
+            entry_notes(gate_file, findings),
         )
 
     def look(self, run: Run) -> Side:

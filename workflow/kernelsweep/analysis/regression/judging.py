@@ -9,7 +9,7 @@ from kernelsweep.analysis.regression.by_time import direction, judge_time
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.ratios import Ratio, Times, ratios
 from kernelsweep.analysis.regression.sides import DEFAULT, Failure, Side
-from kernelsweep.store.words import Verdict
+from kernelsweep.base.status import Verdict
 
 
 def judge(cells: Sequence[Cell], floor: float) -> list[Finding]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from kernelsweep.analysis.regression.cells import Finding
-from kernelsweep.store.words import Verdict
-from kernelsweep.terminal import CANNOT_JUDGE, GREEN, RED
+from kernelsweep.base.status import Verdict
+from kernelsweep.base.terminal import CANNOT_JUDGE, GREEN, RED
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from kernelsweep.analysis.planned import PlannedRecords
 from kernelsweep.analysis.ranking import FAILED, ROW
 from kernelsweep.analysis.regression.identity import spellings
 from kernelsweep.analysis.tables import Results
+from kernelsweep.base.status import Status
 from kernelsweep.store.environment import Description
 from kernelsweep.store.plan import Plan
 from kernelsweep.store.run import Run
-from kernelsweep.store.words import Status
 
 DEFAULT, BEST = SUBJECTS = ("default", "best")
 _OF_BEST = [*ROW, "default_solution", "default_status", "declined"]

@@ -8,7 +8,7 @@ from statistics import fmean
 from kernelsweep.analysis.regression.cells import Cause, Cell, Finding
 from kernelsweep.analysis.regression.ratios import Ratio, Times
 from kernelsweep.analysis.regression.sides import DEFAULT, Row
-from kernelsweep.store.words import FAILURES, Verdict
+from kernelsweep.base.status import FAILURES, Verdict
 
 _HEAD_WORDS = 4
 """Of a key: the op, the sizes, the transposes and the dtype."""

@@ -6,8 +6,8 @@ from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any, ClassVar
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices.base import Launch
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.lt import Handle, LtApi, Value
 from kernelsweep.libraries.shared_object import SharedObject
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from kernelsweep.cache import cached, digest
+from kernelsweep.base.cache import cached, digest
 from kernelsweep.libraries.candidates import Integers
 from kernelsweep.libraries.cublaslt.candidates import as_array
 from kernelsweep.libraries.cublaslt.space import Config, Space

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution, Tile
 from kernelsweep.libraries.candidates import Candidates
 from kernelsweep.libraries.cublaslt.api import Capability, CublasLtApi, HeuristicResult

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint16, c_uint32, c_void_p
 from typing import NamedTuple
 
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.cublaslt.api import Algo, Capability, HeuristicResult
 from kernelsweep.libraries.shared_object import SharedObject
 

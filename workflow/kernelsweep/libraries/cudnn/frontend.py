@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.cache import files_digest
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.cache import files_digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 
 _LONGEST_DETAIL = 300
 

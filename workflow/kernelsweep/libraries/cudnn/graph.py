@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import Array, DType
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.cudnn.frontend import Frontend
 from kernelsweep.libraries.cudnn.plans import Graph
 from kernelsweep.ops.conv import Conv

@@ -1,7 +1,7 @@
 """Convolution on cuDNN."""
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Device
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec
 from kernelsweep.libraries.cudnn.frontend import Frontend
 from kernelsweep.libraries.cudnn.graph import graph_of

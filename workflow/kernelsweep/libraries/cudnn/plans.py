@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.data.dtypes import Array
 from kernelsweep.devices.base import Launch
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Catalogue, Solution, prepare_within
 from kernelsweep.libraries.cudnn.frontend import Frontend
 from kernelsweep.ops.base import Scalars

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 from rocm.bindings import hip, hipblas, hipblaslt
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Launch
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.lt import Handle, LtApi, Value
 from kernelsweep.libraries.shared_object import SharedObject
 

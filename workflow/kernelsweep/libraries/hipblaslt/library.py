@@ -4,13 +4,12 @@ import ctypes
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Device
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import UnsupportedError
-from kernelsweep.formats.fp8 import has_fnuz
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec, Solution
-from kernelsweep.libraries.builds import build_of
+from kernelsweep.libraries.builds import build_of, has_fnuz
 from kernelsweep.libraries.candidates import Candidates, asked_first
 from kernelsweep.libraries.gemms import any_gemm
 from kernelsweep.libraries.hipblaslt.api import Algo, HeuristicResult, HipBlasLtApi

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.builds import build_of
 from kernelsweep.libraries.shared_object import SharedObject
 

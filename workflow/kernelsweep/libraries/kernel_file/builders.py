@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.compiler import Program
 from kernelsweep.devices.gpu import Geometry, Gpu, Kernel
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.libraries.kernel_file import glue
 from kernelsweep.libraries.kernel_file.call import Pass

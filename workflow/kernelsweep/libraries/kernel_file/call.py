@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.gpu import Dimensions, Geometry
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Tile
 from kernelsweep.libraries.kernel_file.expression import Names, evaluate, names_in
 from kernelsweep.ops.base import Scalars

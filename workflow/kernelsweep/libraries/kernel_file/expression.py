@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kernelsweep.errors import shown, unknown
+from kernelsweep.base.errors import shown, unknown
 
 Names = Mapping[str, int | str]
 

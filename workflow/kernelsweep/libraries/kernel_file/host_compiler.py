@@ -8,11 +8,11 @@ import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from kernelsweep.cache import cached, digest
+from kernelsweep.base.cache import cached, digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices import host
 from kernelsweep.devices.base import Launch, pointers_to
 from kernelsweep.devices.compiler import run_compiler
-from kernelsweep.errors import LibraryError, UnsupportedError
 
 _FLAGS = ["-O3", "-march=native", "-fPIC", "-shared", "-Wl,-z,defs", "-Wl,-Bsymbolic"]
 _FLAGS += ["-Werror=implicit-function-declaration"]

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices.base import Device, Launch
 from kernelsweep.devices.gpu import Geometry
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Addresses, Catalogue, Library, LibrarySpec, Solution
 from kernelsweep.libraries.candidates import Candidates, asked_first, numbered
 from kernelsweep.libraries.gemms import plain_gemm

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.base.files import encoding_of
 from kernelsweep.data.dtypes import DType
 from kernelsweep.devices.sources import kernel_source
-from kernelsweep.errors import UnsupportedError
-from kernelsweep.files import encoding_of
 from kernelsweep.libraries.kernel_file.call import transposes
 from kernelsweep.ops.gemm import Gemm
 

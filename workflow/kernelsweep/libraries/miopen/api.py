@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.miopen.enums import MATH_TYPE, STATUSES, STRICT_F32
 from kernelsweep.libraries.miopen.signatures import SIGNATURES
 from kernelsweep.libraries.shared_object import SharedObject

@@ -12,8 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from kernelsweep.base.errors import LibraryError
 from kernelsweep.devices.base import DeviceInfo
-from kernelsweep.errors import LibraryError
 from kernelsweep.libraries.miopen import databases, find_db
 from kernelsweep.libraries.miopen.solvers import ALGORITHMS
 from kernelsweep.ops.conv.problem import Conv

@@ -5,8 +5,8 @@ import pickle
 import sys
 from contextlib import suppress
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices import open_device
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.miopen.api import Calls
 from kernelsweep.libraries.miopen.conv_descriptors import Described
 from kernelsweep.libraries.miopen.listing import immediate

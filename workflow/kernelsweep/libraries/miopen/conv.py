@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
-from kernelsweep.cache import cached, digest
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.cache import cached, digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
 from kernelsweep.libraries.miopen.conv_descriptors import OPERANDS, Described
 from kernelsweep.libraries.miopen.fusion import fused

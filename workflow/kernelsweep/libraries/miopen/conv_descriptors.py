@@ -1,6 +1,6 @@
 """A convolution in MIOpen's terms."""
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.miopen.api import ints
 from kernelsweep.libraries.miopen.enums import ALLOW_TF32, ENUMS, MATH_TYPE, STRICT_F32, TYPES
 from kernelsweep.libraries.miopen.find_db import has_tf32

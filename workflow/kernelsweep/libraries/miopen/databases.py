@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from kernelsweep.cache import cached, digest, files_digest
-from kernelsweep.errors import UnsupportedError
-from kernelsweep.files import write_atomically
+from kernelsweep.base.cache import cached, digest, files_digest
+from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.base.files import write_atomically
 from kernelsweep.libraries.builds import chip_in
 from kernelsweep.libraries.miopen import find_db
 

@@ -2,8 +2,8 @@
 
 import ctypes
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Launch
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Addresses, Solution
 from kernelsweep.libraries.miopen.conv_descriptors import Described
 from kernelsweep.libraries.miopen.enums import ACTIVATIONS, ENUMS, NORM_MODES

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kernelsweep.cache import digest, file_digest
+from kernelsweep.base.cache import digest, file_digest
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Device
 from kernelsweep.libraries.base import Catalogue, Library, LibrarySpec

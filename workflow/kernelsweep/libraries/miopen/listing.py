@@ -7,7 +7,7 @@ find-db, where immediate mode then sees them.
 
 import ctypes
 
-from kernelsweep.errors import LibraryError
+from kernelsweep.base.errors import LibraryError
 from kernelsweep.libraries.miopen import find_db
 from kernelsweep.libraries.miopen.api import ConvSolution
 from kernelsweep.libraries.miopen.applicable import applicable

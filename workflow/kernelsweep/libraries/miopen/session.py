@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.devices.base import Device, Launch
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution
 from kernelsweep.libraries.miopen.api import Calls, ints
 from kernelsweep.libraries.miopen.enums import TYPES

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from typing import Any
 
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.shared_object import SharedObject
 
 REFERENCE_FLOPS = 10_000_000

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import Call, Eltwise, PostOp, Sum, packed, reshaped
 from kernelsweep.libraries.onednn.enums import INFERENCE, TRAINING, Algorithm, Arg
 from kernelsweep.ops.conv import Conv

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import (
     Call,
     Eltwise,

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import (
     Binary,
     Call,

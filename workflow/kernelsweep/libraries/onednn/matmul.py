@@ -10,8 +10,8 @@ from ctypes import c_float, c_void_p
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Launch
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Catalogue, Solution
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.numpy_blas import host_operand

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import (
     Call,
     Step,

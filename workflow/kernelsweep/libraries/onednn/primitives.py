@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from ctypes import c_void_p
 from dataclasses import replace
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
 from kernelsweep.libraries.onednn.api import REFERENCE_FLOPS, Api, Dims, Handles
 from kernelsweep.libraries.onednn.binding import Place, Ready, bind

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor, packed_strides
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import Call, Tensors, packed
 from kernelsweep.libraries.onednn.enums import BACKWARD, INFERENCE, TRAINING, Algorithm, Arg
 from kernelsweep.ops.recurrent.problem import BATCH_MAJOR, Recurrent

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import Call, PostOp, Sum, reshaped, scaling, tensors_of
 from kernelsweep.libraries.onednn.enums import Algorithm, Arg
 from kernelsweep.ops.reductions.base import Reduction

@@ -2,7 +2,7 @@
 
 from ctypes import c_int64
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.onednn.calls import Call, Tensors, spare, tensors_of
 from kernelsweep.libraries.onednn.enums import INFERENCE, TRAINING, Algorithm, Arg
 from kernelsweep.ops.windows.lrn import Lrn

@@ -2,7 +2,7 @@
 
 import torch
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.gemms import plain_gemm
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter
 from kernelsweep.ops.gemm import Gemm

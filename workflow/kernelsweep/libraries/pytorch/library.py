@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import torch
 
-from kernelsweep.cache import digest
+from kernelsweep.base.cache import digest
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices.base import Device, Launch
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import (
     Addresses,
     Catalogue,

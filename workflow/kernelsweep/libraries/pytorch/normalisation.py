@@ -5,7 +5,7 @@ import math
 import torch
 from torch.nn import functional
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
 from kernelsweep.ops.channels import memory_order
 from kernelsweep.ops.normalisation.bnorm import BatchNorm

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter
 from kernelsweep.ops.optimisers.adam import Adam, AdamW
 from kernelsweep.ops.optimisers.base import Optimiser

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.pytorch.adapter import Step, Tensors, adapter, gradients
 from kernelsweep.ops.windows.lrn import Lrn
 from kernelsweep.ops.windows.pool import Pool

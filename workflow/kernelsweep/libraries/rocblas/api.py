@@ -4,7 +4,7 @@ import ctypes
 from ctypes import c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
-from kernelsweep.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.shared_object import SharedObject
 
 ENUMS = {

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_int32
 
+from kernelsweep.base.errors import LibraryError, UnsupportedError
 from kernelsweep.devices import rocm
 from kernelsweep.devices.base import Device, Launch, round_up
 from kernelsweep.devices.gpu import Gpu
-from kernelsweep.errors import LibraryError, UnsupportedError
 from kernelsweep.libraries.base import (
     WORKSPACE,
     Addresses,

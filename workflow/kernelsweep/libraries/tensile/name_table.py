@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgpack
 
-from kernelsweep.cache import cached, files_digest
+from kernelsweep.base.cache import cached, files_digest
 
 
 class NameTable:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from kernelsweep.errors import shown
+from kernelsweep.base.errors import shown
+from kernelsweep.base.values import parse_choice, parse_whole_number
 from kernelsweep.ops.conv.keys import NONE, VECTORISED
 from kernelsweep.ops.flags import Command, Source, bases, codes
-from kernelsweep.ops.parameters import parse_choice, parse_whole_number
 
 _RANK = "-_/spatial_dim=2"
 _INPUT = "-!/in_d=32", "-H/in_h=32", "-W/in_w=32"

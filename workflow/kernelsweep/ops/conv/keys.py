@@ -5,19 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kernelsweep.base.errors import shown
+from kernelsweep.base.values import any_case, parse_choice, parse_whole_number
 from kernelsweep.data.dtypes import DTYPES, DType
-from kernelsweep.errors import shown
-from kernelsweep.ops.parameters import (
-    REQUIRED,
-    WORKSPACE,
-    Parameter,
-    any_case,
-    choice,
-    parse_choice,
-    parse_whole_number,
-    size,
-    switch,
-)
+from kernelsweep.ops.parameters import REQUIRED, WORKSPACE, Parameter, choice, size, switch
 
 Sizes = tuple[int, ...]
 """One number per spatial dimension, outermost first."""

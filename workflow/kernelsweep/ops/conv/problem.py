@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from kernelsweep.base.values import format_bytes
 from kernelsweep.data.dtypes import DTYPES, DType
 from kernelsweep.data.expected import Expected
 from kernelsweep.data.fill import fill, generator
@@ -30,7 +31,6 @@ from kernelsweep.ops.conv.storage import (
     storage_of,
     strides_of,
 )
-from kernelsweep.ops.parameters import format_bytes
 
 if TYPE_CHECKING:
     from kernelsweep.devices.base import Device

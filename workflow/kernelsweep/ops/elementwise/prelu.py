@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from kernelsweep.base.errors import shown
 from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.draw import Draw

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kernelsweep.base.status import ENDS
 from kernelsweep.data.dtypes import Array
-from kernelsweep.store.words import ENDS
 
 FIRST, LAST = "first", "last"
 BOTH = FIRST, LAST

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from kernelsweep.base.values import any_case, parse_choice
 from kernelsweep.data.dtypes import DTYPES, Array, DType
 from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.base import ParameterError
-from kernelsweep.ops.parameters import Parameter, any_case, choice, parse_choice
+from kernelsweep.ops.parameters import Parameter, choice
 
 NONE = "none"
 SCALES = ("scale_a", "scale_b", "scale_d")

@@ -4,19 +4,12 @@ import cmath
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kernelsweep.base.errors import shown
+from kernelsweep.base.values import any_case, parse_choice
 from kernelsweep.data.dtypes import DTYPES, DType, Scalar
 from kernelsweep.data.modes import INIT_MODES, SHAPED_INIT_MODES, parse_init_mode
-from kernelsweep.errors import shown
 from kernelsweep.ops.gemm import epilogue
-from kernelsweep.ops.parameters import (
-    WORKSPACE,
-    Parameter,
-    any_case,
-    choice,
-    parse_choice,
-    size,
-    switch,
-)
+from kernelsweep.ops.parameters import WORKSPACE, Parameter, choice, size, switch
 
 _SCALAR_MODES = [mode for mode in INIT_MODES if mode not in SHAPED_INIT_MODES]
 _CONSTANT_MODES = {"Zero": 0, "One": 1, "Two": 2, "NegOne": -1}

@@ -6,20 +6,21 @@ from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from kernelsweep.base.errors import UnsupportedError, shown
+from kernelsweep.base.values import format_bytes
 from kernelsweep.data.dtypes import DType, Scalar
 from kernelsweep.data.expected import Expected
 from kernelsweep.data.fill import fill, generator, require_meaning
 from kernelsweep.data.modes import Init
 from kernelsweep.data.recipes import Given
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import UnsupportedError, shown
 from kernelsweep.ops.base import Data, DeviceReference, ParameterError, Problem, Scalars
 from kernelsweep.ops.gemm import probes, reference
 from kernelsweep.ops.gemm.commands import COMMAND
 from kernelsweep.ops.gemm.epilogue import NONE, SCALES, Epilogue
 from kernelsweep.ops.gemm.keys import PARAMETERS, GemmTypes
 from kernelsweep.ops.gemm.layout import Layout, layout_words, layouts_of
-from kernelsweep.ops.parameters import REQUIRED, WORKSPACE, format_bytes
+from kernelsweep.ops.parameters import REQUIRED, WORKSPACE
 
 if TYPE_CHECKING:
     from kernelsweep.devices.base import Device

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from kernelsweep.base.errors import shown
 from kernelsweep.data.dtypes import DTYPES, Array
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.ends.spikes import (

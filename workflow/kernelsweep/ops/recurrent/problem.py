@@ -7,10 +7,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from kernelsweep.base.errors import shown
 from kernelsweep.data.bounded import Bounded, concatenate
 from kernelsweep.data.dtypes import Array
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.errors import shown
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.draw import Draw
 from kernelsweep.ops.ends.spikes import (

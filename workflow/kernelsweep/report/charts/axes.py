@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.base.text import counted, duration
 from kernelsweep.report.charts.figure import (
     MOST_CHOICES,
     MOST_POINTS,
@@ -19,7 +20,6 @@ from kernelsweep.report.charts.figure import (
     hover,
     scatter,
 )
-from kernelsweep.text import counted, duration
 
 _CURVES = ["line", "init", "library"]
 _MOST_POINTS_IN_ALL = 4 * MOST_POINTS

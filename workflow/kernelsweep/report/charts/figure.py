@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from kernelsweep.text import printable
+from kernelsweep.base.text import printable
 
 Data = dict[str, Any]
 

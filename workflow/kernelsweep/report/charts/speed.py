@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from kernelsweep.analysis.ranking import DEFAULT_IS_SOUND
+from kernelsweep.base.text import duration
 from kernelsweep.report.charts.figure import (
     GREY,
     MOST_POINTS,
@@ -20,7 +21,6 @@ from kernelsweep.report.charts.figure import (
     log_axis,
     scatter,
 )
-from kernelsweep.text import duration
 
 
 def _thinned(rows: pl.DataFrame, by: str | pl.Expr) -> pl.DataFrame:

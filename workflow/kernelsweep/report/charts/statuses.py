@@ -3,6 +3,7 @@
 import polars as pl
 
 from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.base.status import FAILURES, Status
 from kernelsweep.report.charts.figure import (
     MOST_CHOICES,
     MOST_POINTS,
@@ -14,7 +15,6 @@ from kernelsweep.report.charts.figure import (
     hover,
     label,
 )
-from kernelsweep.store.words import FAILURES, Status
 
 # A cell takes the colour of the first of these that it holds.
 _GRAVITY = [*FAILURES, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.OK, Status.UNSUPPORTED]

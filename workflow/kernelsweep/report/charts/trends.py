@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from kernelsweep.analysis.ranking import FAILED, ROW
+from kernelsweep.base.text import counted, duration
 from kernelsweep.report.charts.figure import (
     MOST_POINTS,
     RED,
@@ -18,7 +19,6 @@ from kernelsweep.report.charts.figure import (
     level,
     scatter,
 )
-from kernelsweep.text import counted, duration
 
 _MOST_POINTS_IN_ALL = 8 * MOST_POINTS
 _MOST_ROWS, _MOST_TICKS = 200, 8

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.base import Catalogue, Solution
 from kernelsweep.libraries.miopen import MODULES
 from kernelsweep.libraries.miopen.session import Session

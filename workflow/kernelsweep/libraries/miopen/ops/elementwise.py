@@ -2,7 +2,7 @@
 
 import ctypes
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.base import Solution
 from kernelsweep.libraries.miopen.enums import ACTIVATIONS, ENUMS
 from kernelsweep.libraries.miopen.ops.adapter import adapter

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.base import Solution
 from kernelsweep.libraries.miopen.enums import ENUMS, NORM_MODES
 from kernelsweep.libraries.miopen.ops.adapter import adapter

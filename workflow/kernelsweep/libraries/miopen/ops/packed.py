@@ -2,8 +2,8 @@
 
 import math
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.data.tensor import Tensor, packed_strides
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.miopen.session import At, Descriptor, Session, type_of
 from kernelsweep.ops.channels import memory_order
 from kernelsweep.ops.formula import Formula

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.devices.base import Launch, round_up
-from kernelsweep.errors import UnsupportedError
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Collected, Solution
 from kernelsweep.libraries.miopen.session import At, Binder, Descriptor, Session, type_of
 from kernelsweep.ops.base import Scalars

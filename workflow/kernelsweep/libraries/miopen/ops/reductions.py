@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.base import Addresses, Solution
 from kernelsweep.libraries.miopen.enums import ENUMS, TYPES
 from kernelsweep.libraries.miopen.ops.adapter import adapter

@@ -5,7 +5,7 @@ A backward pass reads what its forward pass left in the workspace, so one is run
 
 import math
 
-from kernelsweep.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError
 from kernelsweep.libraries.base import Solution
 from kernelsweep.libraries.miopen.api import ints
 from kernelsweep.libraries.miopen.enums import ENUMS

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, statuses, text, files and caches."""

@@ -1,1 +1,0 @@
-"""Runs solutions in disposable workers: screen, admit, confirm."""

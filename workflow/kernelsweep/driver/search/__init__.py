@@ -1,7 +1,0 @@
-"""`solutions: search`: finding the winner from a fraction of a library's solutions."""
-
-SETTINGS = ("search", "default", "heuristic", "all")
-SEARCH_SAMPLE = 360
-"""The looks that a search takes."""
-WHOLE_UP_TO = 500
-"""A space no larger than this is screened whole."""

@@ -1,1 +1,0 @@
-"""What the Snakefile calls: choosing and planning a run, and the jobs of its rules."""

@@ -1,0 +1,84 @@
+"""What a format's reader gives, and the two kinds of reader."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelsweep.ops import OPS
+from kernelsweep.ops.base import Problem
+
+if TYPE_CHECKING:
+    from kernelsweep.importers.imported import Imported
+
+
+class SkipError(Exception):
+    """The text is in this format, but gives no problem. The message is the reason, and lines
+    with the same message are counted together."""
+
+
+@dataclass(frozen=True)
+class Call:
+    problem: Problem
+    calls: int = 1
+    library: str | None = None
+    """Our name for the library that ran it, if the file tells."""
+    solution: str | None = None
+    """Our name for the solution that a tuning file pins, or that a result was measured with."""
+    time_us: float | None = None
+    notes: tuple[str, ...] = ()
+    """What had to be assumed, for the user. Equal notes are counted together."""
+    open_fp8: bool = False
+    """The file's names for its fp8 types fit both families."""
+
+
+class LineFormat(NamedTuple):
+    """Each logical line stands alone, so it can lie among other output and other formats."""
+
+    name: str
+    parse: Callable[[str], Sequence[Call] | None]
+    """None for a line of another format. Raises `SkipError`. In a log, it gets the line in lower
+    case, from the word that holds the mark."""
+    marks: tuple[str, ...] = ()
+    """Text in lower case that starts one of its lines. A log's other lines are never parsed."""
+    hints: tuple[str, ...] = ()
+    """Like marks, but only in a line that does not continue another, which is then given whole."""
+    join: Callable[[str, str, bool], str | None] | None = None
+    """A line with the next one added, or None if that is not its rest. The third argument says
+    that the line reached the column at which the file seems to be wrapped."""
+    steady: Callable[[str], str] | None = None
+    """The line without what differs from call to call, so that repeats are parsed only once."""
+    keeps_case: bool = False
+    """Its lines are given in their own letter case."""
+    first_words: frozenset[str] = frozenset()
+    """Like marks, but whole words before a flag, and only as a line's first or second."""
+    after_id: tuple[str, ...] = ()
+    """What starts the lines before which the library can print a thread's id, which is no count."""
+    echo: str | None = None
+    """What starts the line in which a program repeats the command that it was given."""
+
+
+class FileFormat(NamedTuple):
+    """A line's meaning depends on earlier ones: a header, an option, or nesting."""
+
+    name: str
+    recognises: Callable[[Sequence[str]], bool]
+    """From the file's first lines."""
+    read: Callable[[Iterator[tuple[int, str]], Path, "Imported"], None]
+    """Takes the numbered lines without their ends, and the folder for files that they name."""
+
+
+def build(op: str, **keys: object) -> Problem:
+    """From sweep keys with values as a sweep has them; None leaves one out. Raises `SkipError`."""
+    kind = OPS[op]
+    values = {name: parameter.default for name, parameter in kind.parameters.items()}
+    try:
+        for name, value in keys.items():
+            if value is not None:
+                try:
+                    values[name] = kind.parameters[name].parse(value)
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+        return kind.build(values)
+    except ValueError as error:
+        raise SkipError(str(error)) from error

@@ -1,0 +1,104 @@
+"""All that was found in one file."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from kernelsweep.base.errors import BadInputError
+from kernelsweep.importers import fp8
+from kernelsweep.importers.base import Call
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import Problem
+
+MOST_PROBLEMS = 250_000
+_MOST_MESSAGES = 200
+"""Reasons and notes can quote the file, so there could be one for each line."""
+
+
+@dataclass
+class Imported:
+    name: str
+    formats: list[str] = field(default_factory=list)
+    lines: int = 0
+    """Those that gave a problem."""
+    problems: dict[str, Problem] = field(default_factory=dict)
+    calls: Counter[str] = field(default_factory=Counter)
+    """Both by key, in the file's order."""
+    libraries: list[str] = field(default_factory=list)
+    results: list[Call] = field(default_factory=list)
+    """The calls that have a solution or a time."""
+    skipped: dict[str, list[int]] = field(default_factory=dict)
+    """By reason: how many lines, and the first one's number."""
+    notes: Counter[str] = field(default_factory=Counter)
+    settings: dict[str, object] = field(default_factory=dict)
+    """Top-level sweep keys that the file sets, such as `init`."""
+    machine: dict[str, str] = field(default_factory=dict)
+    """What a file of results says of its `model`, its `driver` and its library's `version`."""
+    named_files: dict[str, str | None] = field(default_factory=dict)
+    """The `change_stamp` of each other file that was read or looked for, by its absolute path."""
+    open_fp8: set[str] = field(default_factory=set)
+    """The keys of the problems whose family of fp8 is left to the device."""
+
+    def add(self, *calls: Call, lines: int = 1, times: int = 1) -> None:
+        """Those of one line, or of `lines` equal ones that stand for `times` repeats in all."""
+        self.lines += lines
+        for call in calls:
+            self.calls[self.keep(call.problem).key] += call.calls * times
+            for note in call.notes:
+                self.note(note, lines)
+            if call.open_fp8:
+                self.open_fp8.add(call.problem.key)
+                self.note(fp8.NOTE, lines)
+            if call.library and call.library not in self.libraries:
+                self.libraries.append(call.library)
+            if call.solution is not None or call.time_us is not None:
+                self.results.append(call)
+
+    def keep(self, problem: Problem) -> Problem:
+        """The one object for its key."""
+        if len(self.problems) == MOST_PROBLEMS and problem.key not in self.problems:
+            cause = f"more than {MOST_PROBLEMS:,} distinct problems; import a part of it"
+            raise BadInputError(f"{self.name}: {cause}")
+        return self.problems.setdefault(problem.key, problem)
+
+    def settle_fp8(self, model: str) -> None:
+        """Give the open problems this device's family."""
+        if not self.open_fp8:
+            return
+        moved = {key: problem_from_key(fp8.settled(key, model)) for key in self.open_fp8}
+        problems, calls = self.problems, self.calls
+        self.problems, self.calls, self.open_fp8 = {}, Counter(), set()
+        for key, problem in problems.items():
+            self.calls[self.keep(moved.get(key, problem)).key] += calls[key]
+        self.results = [
+            replace(call, problem=moved.get(call.problem.key, call.problem), open_fp8=False)
+            for call in self.results
+        ]
+        del self.notes[fp8.NOTE]
+
+    def note(self, text: str, lines: int = 1) -> None:
+        full = len(self.notes) >= _MOST_MESSAGES and text not in self.notes
+        self.notes["further notes" if full else text] += lines
+
+    def skip(self, number: int, reason: str, lines: int = 1) -> None:
+        full = len(self.skipped) >= _MOST_MESSAGES and reason not in self.skipped
+        entry = self.skipped.setdefault("further reasons" if full else reason, [0, number])
+        entry[:] = entry[0] + lines, min(entry[1], number)
+
+    def summary(self) -> list[str]:
+        """For the user: what was read, what was skipped and why, and what was assumed."""
+        skipped = sum(count for count, _ in self.skipped.values())
+        source = ", ".join([*self.formats, *self.libraries])
+        found = f"{_some(len(self.problems), 'problem')}, {_some(self.calls.total(), 'call')}"
+        return [
+            f"{self.name}: read {_some(self.lines, 'line')}, skipped {skipped:,}; {found}"
+            + (f" ({source})" if source else ""),
+            *(
+                f"  skipped {_some(count, 'line')} (first at line {first}): {reason}"
+                for reason, (count, first) in sorted(self.skipped.items(), key=lambda x: x[1][1])
+            ),
+            *(f"  note ({_some(count, 'line')}): {note}" for note, count in self.notes.items()),
+        ]
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

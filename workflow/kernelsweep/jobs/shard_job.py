@@ -1,0 +1,139 @@
+"""The driver as a Snakemake job: measure one shard, going on from whatever was recorded."""
+
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelsweep import devices
+from kernelsweep.base.errors import RunError
+from kernelsweep.base.status import Record
+from kernelsweep.devices import host
+from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.exports.revisions import note_revisions
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.plan.choose import device_changes
+from kernelsweep.store import locks
+from kernelsweep.store.coverage import Coverage
+from kernelsweep.store.environment import Description, Environment
+from kernelsweep.store.journal import Journal
+from kernelsweep.store.plan import PlanWatch
+from kernelsweep.store.records import compact, read_records
+from kernelsweep.store.run import Run
+from kernelsweep.store.shard import Needs, Shard
+from kernelsweep.tuner import evidence
+from kernelsweep.tuner.budget import Budget
+from kernelsweep.tuner.discovery import FoundLibrary, with_proved_guard
+from kernelsweep.tuner.lease import lease
+from kernelsweep.tuner.measure import Measurement
+from kernelsweep.tuner.progress import Progress, time_left
+from kernelsweep.tuner.scheduler import BudgetedMeasurement
+
+
+def measure_shard(run: Run, name: str, say: Callable[[str], None]) -> None:
+    with (
+        locks.take(locks.drivers_lock(run), lambda: None, shared=True),
+        locks.take(
+            f"shard-{run.name}-{name}", lambda: say(f"shard {name}: waiting for its driver")
+        ),
+    ):
+        watchdog = PlanWatch(run, name)
+        if not run.is_finished(name):
+            _measure(run, Shard.read(run.shard_file(name)), watchdog, say)
+        compact(run, name)
+
+
+def _measure(run: Run, shard: Shard, watchdog: PlanWatch, say: Callable[[str], None]) -> None:
+    description = Description.read(run)
+    environment = description.environment
+    found = _like_devices(run, shard, environment)
+    if shard.needs:
+        _require_memory(shard.needs)
+    libraries = [
+        FoundLibrary(LibrarySpec(**spec), dict(environment.libraries[spec["label"]]))
+        for spec in shard.libraries
+    ]
+    started = datetime.fromisoformat(description.started).timestamp()
+
+    def report(text: str, fraction: float) -> None:
+        if budget:
+            say(f"shard {shard.name}: {text} | {budget.spent_s:,.0f} s of {budget.seconds:,.0f} s")
+            return
+        # Other running shards are taken to be as far as this one.
+        planned = watchdog.shards
+        finished = sum(map(run.is_finished, planned))
+        running = min(len(found), len(planned) - finished)
+        whole = (finished + running * fraction) / len(planned)
+        say(f"shard {shard.name}: {text} | run {time_left(time.time() - started, whole)}")
+
+    def write(records: list[Record]) -> None:
+        watchdog.check_now_and_then()
+        journal.write(records)
+
+    take = _given_cpus if shard.needs and found[0].kind == "cpu" else lease
+    with take(found, lambda: say(f"shard {shard.name}: waiting for a free device")) as (
+        device,
+        held,
+    ):
+        say(f"shard {shard.name}: {len(shard.tasks):,} problems on {device.id}")
+        budget = shard.share and Budget(shard.share.seconds, shard.share.calls)
+        device = with_proved_guard(device, held, lambda text: say(f"shard {shard.name}: {text}"))
+        note_revisions(run)
+        earlier = _earlier_records(run, shard)
+        with Journal(run.next_journal(shard.name)) as journal:
+            kind = partial(BudgetedMeasurement, budget=budget) if budget else Measurement
+            measurement = kind(run.name, device, held, shard.method, write, Progress(report))
+            explored = measurement.measure(shard.tasks, libraries, earlier, shard.kept)
+        Coverage(explored, budget.overrun_s if budget else 0).write(run, shard.name)
+
+
+def _like_devices(run: Run, shard: Shard, environment: Environment) -> list[DeviceInfo]:
+    found = devices.discover(environment.device["kind"])
+    if changes := device_changes(found[0], shard.method, environment.device):
+        cause = f"this is not the device that run {run.name} started on: {'; '.join(changes)}"
+        if shard.needs:
+            cause += f" (on node {socket.gethostname()}); ask the scheduler for one kind of node"
+        raise RunError(cause)
+    return found
+
+
+def _require_memory(needs: Needs) -> None:
+    if (present := host.memory_bytes()) < needs.least_memory_bytes:
+        raise RunError(
+            f"this job has {present // 2**20:,} MB of memory, too little for its largest problem; "
+            f"it needs mem_mb={needs.memory_bytes // 2**20 + 1}"
+        )
+
+
+@contextmanager
+def _given_cpus(
+    found: Sequence[DeviceInfo], _on_wait: Callable[[], None]
+) -> Iterator[tuple[DeviceInfo, int]]:
+    """In place of a lease, for which a node's jobs would queue until their time ran out."""
+    with Path(os.devnull).open() as nothing:
+        yield replace(found[0], id=f"cpu-{socket.gethostname()}"), nothing.fileno()
+
+
+def _earlier_records(run: Run, shard: Shard) -> Callable[[str, str], Iterable[Record]]:
+    keys = pa.array([task.problem for task in shard.tasks])
+    groups: dict[tuple[str, str], list[pa.Table]] = defaultdict(list)
+    for name in (*shard.earlier, shard.name):
+        table = read_records(run, [name], evidence.COLUMNS)
+        wanted = pc.field("problem").isin(keys) & (pc.field("seed") == shard.method.seed)
+        table = table.filter(wanted)
+        rows = table.append_column("row", pa.arange(0, len(table)))
+        index = rows.group_by(["problem", "library"], use_threads=False).aggregate(
+            [("row", "list")]
+        )
+        for group in index.to_pylist():
+            groups[group["problem"], group["library"]].append(table.take(group["row_list"]))
+    return lambda *key: (record for table in groups.pop(key, []) for record in table.to_pylist())

@@ -1,0 +1,1 @@
+"""Choosing a sweep's devices, its run and its baseline, and cutting it into shards."""

@@ -1,0 +1,32 @@
+"""`python -m kernelsweep.plan.submit TARGET DEVICE ARGUMENTS...`: the survey's own Snakemake.
+
+ARGUMENTS are those of the user's Snakemake, so the job has the same executor and settings.
+"""
+
+import io
+import sys
+from contextlib import redirect_stderr
+
+from snakemake.cli import args_to_api, parse_args
+
+from kernelsweep.base.bundle import SURVEY_SNAKEFILE
+
+# These name rules, files or outputs of the main workflow.
+_NOT_FOR_THE_SURVEY = (
+    *("forcerun", "prioritize", "until", "omit_from", "allowed_rules", "batch", "configfile"),
+    *("report", "reporter", "report_after_run", "touch"),
+)
+
+
+def main(target: str, device: str, *arguments: str) -> bool:
+    sys.argv[1:] = arguments
+    with redirect_stderr(io.StringIO()):
+        parser, options = parse_args(list(arguments))
+    vars(options).update({name: parser.get_default(name) for name in _NOT_FOR_THE_SURVEY})
+    options.snakefile, options.targets = SURVEY_SNAKEFILE, [target]
+    options.config = [f"device={device}"]
+    return bool(args_to_api(options, parser))
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main(*sys.argv[1:]) else 1)

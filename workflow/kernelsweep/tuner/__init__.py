@@ -1,0 +1,1 @@
+"""The process that supervises workers: it searches, admits and confirms solutions."""

@@ -1,0 +1,133 @@
+"""The time and memory that measuring will take, for `plan` and a cluster's requests.
+
+The GPU figures are fitted to cuBLASLt on an H100 (tests/benchmarks/shard_estimates.py). They need
+only be roughly right: a job asks for over twice its estimate, and a retry goes on from its journal.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelsweep.libraries import KERNEL, TABLE
+from kernelsweep.libraries.base import LibrarySpec
+from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import Problem
+from kernelsweep.store.shard import Method, Needs, Task
+from kernelsweep.tuner.problem_tuner import ALSO_RANS_REPEAT_S, CHECK_ALL_BELOW, FINALISTS, HEAT
+from kernelsweep.tuner.search import SEARCH_SAMPLE
+from kernelsweep.worker.memory import memory_needs
+from kernelsweep.worker.messages import REPEAT_S, WHOLE_UP_TO
+from kernelsweep.worker.warming import is_light
+
+PROCESS_BYTES = 4 * 2**30
+"""For Snakemake, the driver and two workers with their libraries, before any problem's data."""
+
+_USABLE_MEMORY = 0.9
+"""Of a node's. Schedulers keep some back, and reject a job that asks for it."""
+
+_WORKER_START_S, _CPU_WORKER_START_S = 0.8, 0.3
+_SOLUTIONS = {"default": 1, "heuristic": 8, "search": SEARCH_SAMPLE, "all": 40_000}
+_CPU_SOLUTIONS = 4
+_HOST_FLOPS, _HOST_S_PER_ELEMENT = 150e9, 8e-9
+
+
+@dataclass(frozen=True)
+class Estimator:
+    method: Method
+    libraries: Sequence[LibrarySpec]
+    on_cpu: bool
+    device_bytes: int
+    host_bytes: int
+
+    @property
+    def start_s(self) -> float:
+        """What a shard takes whatever its problems: per library, one worker and one per round."""
+        each = _CPU_WORKER_START_S if self.on_cpu else _WORKER_START_S
+        return each * (2 + len(self.libraries) * (1 + self.method.rounds))
+
+    def task(self, task: Task) -> Needs:
+        problem = problem_from_key(task.problem)
+        on_device, on_host = memory_needs(problem, on_cpu=self.on_cpu)
+        usable = int(_USABLE_MEMORY * self.host_bytes)
+        if on_device > self.device_bytes or on_host > usable:
+            # It will be declined, and must not make its whole shard ask for more than a node has.
+            return Needs(0.01, min(PROCESS_BYTES, usable))
+        own = (spec for spec in self.libraries if spec.label in task.libraries)
+        seconds = sum(self._seconds(problem, task, self._solutions(spec)) for spec in own)
+        return Needs(seconds, min(PROCESS_BYTES + on_host * 5 // 4, usable), on_host)
+
+    def _solutions(self, spec: LibrarySpec) -> int:
+        setting = self.method.solutions
+        wanted = _SOLUTIONS[setting] if isinstance(setting, str) else 1 + len(setting)
+        if spec.name == KERNEL:
+            return min(wanted, math.prod(map(len, spec.options["parameters"].values())))
+        if spec.name == TABLE:
+            return min(wanted, 2)
+        return min(wanted, _CPU_SOLUTIONS) if self.on_cpu else wanted
+
+    def _seconds(self, problem: Problem, task: Task, solutions: int) -> float:
+        everyone = self.method.check == "all" or solutions < CHECK_ALL_BELOW
+        finalists = min(solutions, 1 + FINALISTS)
+        examined = solutions if everyone else finalists
+        checks = len(problem.probes) + 2 + len(task.cases)
+        rounds = self.method.rounds * len({init for init, _ in task.cases})
+        costs = _cpu_costs(problem) if self.on_cpu else _gpu_costs(problem)
+
+        # A search looks at good solutions. Most of a whole list is far behind.
+        look = costs.search_look if solutions <= WHOLE_UP_TO else costs.list_look
+        screen = costs.listing + solutions * look + (0 if everyone else HEAT * costs.timing / 2)
+        admit = checks * (costs.data_set + examined * 2 * costs.check)
+        least, most = 20 * costs.check, min(REPEAT_S, 200 * costs.repeat)
+        in_full = examined if self.method.check == "all" else finalists
+        rest = examined - in_full
+        repeats = in_full * max(least, most) + max(
+            rest * least, min(rest * most, ALSO_RANS_REPEAT_S)
+        )
+        each_round = costs.warm_up + costs.data_set + finalists * (costs.timing + 2 * costs.check)
+        return screen + admit + repeats + rounds * each_round
+
+
+class _Costs(NamedTuple):
+    """In seconds."""
+
+    listing: float
+    search_look: float
+    list_look: float
+    data_set: float
+    check: float
+    repeat: float
+    warm_up: float
+    timing: float
+    """One solution's part of a round."""
+
+
+def _gpu_costs(problem: Problem) -> _Costs:
+    narrow = problem.tensors[0].dtype.size <= 2
+    launch = 3e-6 + max(problem.flops / (650e12 if narrow else 45e12), problem.bytes_moved / 2.8e12)
+    return _Costs(
+        listing=0.15,
+        search_look=(0.0027 if narrow else 0.0003) + 4 * launch,
+        list_look=0.0003 + 5 * launch,
+        data_set=0.003 + problem.flops / 15e12,
+        check=0.0002 + 2 * launch,
+        repeat=0.00007 + launch,
+        warm_up=0.04 if is_light(problem, 1e6 * launch) else 0.17,
+        timing=0.009 + min(16 * launch, 0.06 + 7 * launch),
+    )
+
+
+def _cpu_costs(problem: Problem) -> _Costs:
+    launch = problem.flops / 40e9 + problem.bytes_moved / 10e9
+    filling = _HOST_S_PER_ELEMENT * sum(tensor.elements for tensor in problem.tensors)
+    check = 0.0004 + launch + filling / 4
+    return _Costs(
+        listing=0.01,
+        search_look=check + 4 * launch,
+        list_look=check + 2 * launch,
+        data_set=0.001 + filling + problem.flops / _HOST_FLOPS,
+        check=check,
+        repeat=check,
+        warm_up=0.004 + filling / 2,
+        timing=0.008 + min(14 * launch, 0.05 + 6 * launch),
+    )

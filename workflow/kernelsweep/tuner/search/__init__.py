@@ -1,0 +1,5 @@
+"""`solutions: search`: finding the winner from a fraction of a library's solutions."""
+
+SETTINGS = ("search", "default", "heuristic", "all")
+SEARCH_SAMPLE = 360
+"""The looks that a search takes."""

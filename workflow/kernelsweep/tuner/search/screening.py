@@ -1,0 +1,117 @@
+"""A problem's screen. Under `search`: propose a batch, have it vetted, look, and learn."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernelsweep.data.fill import generator
+from kernelsweep.tuner.problem_tuner import ProblemTuner, RunSteps
+from kernelsweep.tuner.search import SEARCH_SAMPLE
+from kernelsweep.tuner.search.strategy import Strategy
+from kernelsweep.worker.messages import (
+    Compiling,
+    Exploration,
+    Exploring,
+    Listing,
+    Outcome,
+    Vetting,
+)
+
+# Reached only where most proposals do not fit the problem.
+_MOST_BATCHES = 30
+
+Allowance = Callable[[], int]
+"""The most looks that the next batch may have. 0 ends the screen."""
+
+
+def unlimited() -> int:
+    return sys.maxsize
+
+
+class _ListingFailedError(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Screen:
+    tuner: ProblemTuner
+    list_solutions: Callable[[Listing], Any]
+    run: RunSteps
+    allowance: Allowance = unlimited
+
+    def hold(self, hints: Sequence[str] = ()) -> list[str] | Outcome:
+        """The names that were screened, the default first; or the outcome of the whole problem."""
+        try:
+            names = self._hold(hints)
+        except _ListingFailedError as failure:
+            return failure.outcome
+        names = [name for name in dict.fromkeys(names) if name in self.tuner.evidence.screened]
+        self.tuner.looks = len(names)
+        return names
+
+    def _hold(self, hints: Sequence[str]) -> list[str]:
+        tuner, screened = self.tuner, self.tuner.evidence.screened
+        key, setting = tuner.problem.key, tuner.method.solutions
+        if setting != "default" and len(screened) <= 1 and not self.allowance():
+            # Listing alone can take seconds.
+            names: list[str] = self._ask(Listing(key, "default"))
+            self._look_at(names)
+            tuner.cut_short = True
+            return names
+        known = tuple(dict.fromkeys([*hints, *screened]))
+        answer: list[str] | Exploration
+        answer = self._ask(Exploring(key, known) if setting == "search" else Listing(key, setting))
+        tuner.cut_short = False
+        if not isinstance(answer, Exploration):
+            tuner.listed = tuner.planned_looks = len(answer)
+            self._look_at(answer)
+            return list(answer)
+        tuner.listed, tuner.planned_looks = len(answer.candidates.names), SEARCH_SAMPLE
+        self._look_at(answer.heuristic)
+        # It ends by the count of looks alone, so a finished search has nothing to do on resuming.
+        if len(screened) < SEARCH_SAMPLE and not tuner.cut_short:
+            self._search(answer, known)
+        return [*answer.heuristic, *screened]
+
+    def _look_at(self, names: Sequence[str]) -> None:
+        """The first is the default, which is screened whatever the allowance."""
+        tuner = self.tuner
+        tuner.default, left = names[0], self._unscreened(names)
+        while left and (count := self.allowance() or int(left[0] == tuner.default)):
+            self._ask(Compiling(tuner.problem.key, left[:count]))
+            self.run(tuner.screen_steps(left[:count]))
+            left = left[count:]
+        tuner.cut_short = bool(left)
+
+    def _search(self, exploration: Exploration, known: Sequence[str]) -> None:
+        tuner, screened = self.tuner, self.tuner.evidence.screened
+        key, names = tuner.problem.key, exploration.candidates.names
+        random = generator(tuner.method.seed, key, "solutions")
+        strategy = Strategy(exploration.candidates, random)
+        asked = {*exploration.heuristic, *known}
+        batch = {row: name for row, name in enumerate(names[: len(asked)]) if name in asked}
+        for _ in range(_MOST_BATCHES):
+            left = self._unscreened(batch.values())[: SEARCH_SAMPLE - len(screened)]
+            while left and (count := self.allowance()):
+                self.run(tuner.screen_steps(self._ask(Vetting(key, left[:count]))))
+                left = left[count:]
+            tuner.cut_short = bool(left)
+            if left or len(screened) >= SEARCH_SAMPLE:
+                return
+            for row, name in batch.items():
+                time_us = screened[name][1] if name in screened else None
+                strategy.note(row, time_us, may_win=time_us is not None and tuner.may_win(name))
+            batch = {row: names[row] for row in strategy.propose(SEARCH_SAMPLE - len(screened))}
+            if not batch:
+                return
+
+    def _unscreened(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(x for x in dict.fromkeys(names) if x not in self.tuner.evidence.screened)
+
+    def _ask(self, listing: Listing) -> Any:
+        answer = self.list_solutions(listing)
+        if isinstance(answer, Outcome):
+            raise _ListingFailedError(answer)
+        return answer

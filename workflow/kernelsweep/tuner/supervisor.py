@@ -1,0 +1,225 @@
+"""Keeping a library's work going through faults, and pinning each fault on one solution."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from kernelsweep.base.errors import RunError, UnsupportedError
+from kernelsweep.base.status import Status
+from kernelsweep.tuner.process import WorkerDiedError, WorkerProcess
+from kernelsweep.worker.messages import Listing, Load, Outcome, Release, Setup, Step
+from kernelsweep.worker.watchdog import NO_SOLUTION
+
+_STEPS_PER_MESSAGE = 2048
+_MOST_KILLS_IN_A_ROW = 5
+# A library sets itself up once for each kind of problem, and a shard has few kinds.
+_MOST_REHEARSED = 32
+
+
+class Supervisor:
+    def __init__(
+        self,
+        setup: Setup,
+        identity: Mapping[str, str],
+        *,
+        lease: int | None = None,
+        echo: bool = False,
+    ) -> None:
+        self._setup, self._identity = setup, identity
+        self._start = functools.partial(WorkerProcess, setup, lease=lease, echo=echo)
+        self._workers: list[WorkerProcess] = []
+        """The one in use, then any spare."""
+        self._spent: list[WorkerProcess] = []
+        self.acquitted: set[tuple[str, str]] = set()
+        """Problems and solutions whose fault did not repeat. That excuse serves once."""
+        self._deaths = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _close_all(self._workers)
+        _close_all(self._spent)
+
+    def kill(self) -> None:
+        for worker in self._workers:
+            worker.kill()
+
+    def replace_worker(self) -> None:
+        """The next request goes to one that has served none."""
+        if self._workers:
+            self._workers.pop(0).close()
+
+    def start(self, count: int = 1) -> None:
+        """Have so many workers get ready side by side, unless one is there."""
+        self._workers = self._workers or [self._start() for _ in range(count)]
+
+    @contextmanager
+    def fresh_worker(self, ahead: int, problems: Sequence[str]) -> Iterator[None]:
+        """One that serves this block alone. Up to `ahead` start together, for later blocks too."""
+        if not self._workers and ahead > 1:
+            self.start(ahead)
+            self._rehearse(problems)
+        yield
+        if self._workers:
+            self._spent.append(self._workers.pop(0))
+        if self._workers:
+            # It stays, without its tensors. Workers that start together take their memory in no
+            # fixed order, and the next one's tensors would fall into the holes that it left.
+            # Where they lie can change a kernel's time by a fifth (docs/measurements.md).
+            with suppress(WorkerDiedError):
+                [loaded_at] = self._spent[-1].ask([Release()])
+                list(self._ask([Release(loaded_at)]))
+        else:
+            _close_all(self._spent)
+
+    def _rehearse(self, problems: Sequence[str]) -> None:
+        """All workers ask for the defaults of some problems, side by side, and run nothing."""
+        some = problems[:: max(1, -(-len(problems) // _MOST_REHEARSED))]
+        requests = [Release(), *(Listing(problem, "default") for problem in some), Release()]
+        answers = {worker: worker.ask(requests) for worker in self._workers}
+        for count in (1, None):
+            for worker in list(self._workers):
+                try:
+                    self._require_same_library(worker)
+                    list(itertools.islice(answers[worker], count))
+                except WorkerDiedError:  # A step will meet the cause, and pin it.
+                    self._workers.remove(worker)
+                    worker.close()
+
+    def begin(self, *requests: Listing | Load | Release) -> Callable[[], list[Any]]:
+        """After a `Release`. Returns what waits for the answers. A death loses only those."""
+        answers = self._ask([Release(), *requests])
+
+        def wait(count: int | None = None) -> list[Any]:
+            with suppress(WorkerDiedError):
+                return list(itertools.islice(answers, count))
+            return []
+
+        wait(1)
+        return wait
+
+    def list_solutions(self, listing: Listing) -> Any:
+        """What the listing asks for, or the `Outcome` of the problem as a whole."""
+        for _attempt in range(2):
+            try:
+                answer = self._ask_alone(listing)
+                break
+            except WorkerDiedError as death:
+                answer = Outcome(None, death.status, f"while listing solutions: {death.detail}")
+        return answer
+
+    def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
+        return self._run(steps)
+
+    def _run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Outcome]]]:
+        done = 0
+        while done < len(steps):
+            try:
+                for outcomes in self._ask(steps[done : done + _STEPS_PER_MESSAGE]):
+                    yield steps[done], outcomes
+                    done += 1
+            except WorkerDiedError as death:
+                if death.together > 1:
+                    yield from self._one_by_one(steps[done : done + death.together], death)
+                else:
+                    yield steps[done], self._settle(steps[done], death)
+                done += death.together
+
+    def _one_by_one(
+        self, batch: Sequence[Step], death: WorkerDiedError
+    ) -> list[tuple[Step, list[Outcome]]]:
+        """Find the culprit of a batch. Bisection would lose a worker for each guilty half, and one
+        worker's start takes longer than a whole batch does with a wait after each solution."""
+        deaths = self._deaths
+        results = [result for step in batch for result in self._run([step])]
+        if self._deaths == deaths and not death.from_outside:
+            note = (
+                f"a batch of {len(batch)} with it ended with {death.detail}, which did not repeat"
+            )
+            for step, [outcome] in results:
+                self.acquitted.add((step.problem, step.solutions[0]))
+                remark(outcome, note)
+        return results
+
+    def _settle(self, step: Step, death: WorkerDiedError) -> list[Outcome]:
+        """Finish the step in which a worker died."""
+        blamed: list[Outcome] = []
+        while True:
+            if not death.from_outside and death.suspect != NO_SOLUTION:
+                name = step.solutions[death.suspect]
+                try:
+                    outcomes: list[Outcome] = self._ask_alone(step._replace(solutions=(name,)))
+                except WorkerDiedError as again:
+                    blamed.append(Outcome(name, again.status, again.detail))
+                else:
+                    if (step.problem, name) in self.acquitted:
+                        detail = f"{death.detail}, for the second time, though not when run alone"
+                        blamed.append(Outcome(name, death.status, detail))
+                    self.acquitted.add((step.problem, name))
+                    if len(step.solutions) == 1 and not blamed:
+                        note = f"a first try ended with {death.detail}, but it did not repeat"
+                        remark(outcomes[0], note)
+                        return outcomes
+                guilty = {outcome.solution for outcome in blamed}
+                step = step._replace(solutions=tuple(s for s in step.solutions if s not in guilty))
+            if not step.solutions:
+                return blamed
+            try:
+                return [*blamed, *self._ask_alone(step)]
+            except WorkerDiedError as again:
+                death = again
+
+    def _ask_alone(self, request: Listing | Step) -> Any:
+        """Raises `WorkerDiedError` only for a death that has a suspect."""
+        for _ in range(_MOST_KILLS_IN_A_ROW):
+            try:
+                return next(self._ask([request]))
+            except WorkerDiedError as death:
+                if not death.from_outside and death.suspect != NO_SOLUTION:
+                    raise
+                last = death
+        detail = f"{last.detail}, {_MOST_KILLS_IN_A_ROW} times in a row (out of memory?)"
+        if last.suspect == NO_SOLUTION:
+            raise RunError(f"workers keep dying on {request.problem}: {detail}")
+        # Nobody kills by hand this often at this very launch, and the run must be able to end.
+        raise WorkerDiedError(Status.ERROR, detail, last.suspect, from_outside=False)
+
+    def _ask(self, requests: Sequence[object]) -> Iterator[Any]:
+        self.start()
+        try:
+            # A spare must be past its start-up before anything is timed.
+            for worker in self._workers:
+                self._require_same_library(worker)
+            worker = self._workers[0]
+            yield from worker.ask(requests)
+        except WorkerDiedError as death:
+            self._workers.remove(worker)
+            self._deaths += 1
+            # The repeat will most likely kill another, so start its successor at the same time.
+            if not self._workers and not death.from_outside:
+                self._workers = [self._start(), self._start()]
+            worker.close()
+            raise
+
+    def _require_same_library(self, worker: WorkerProcess) -> None:
+        label = self._setup.library.label if self._setup.library else ""
+        try:
+            identity = worker.wait_until_ready()
+        except UnsupportedError as error:
+            raise RunError(f"library {label} no longer loads: {error}") from None
+        if identity != self._identity:
+            raise RunError(f"library {label} changed during the run; run again to start a new one")
+
+
+def _close_all(workers: list[WorkerProcess]) -> None:
+    for worker in workers:
+        worker.kill()  # Each takes a while to end.
+    while workers:
+        workers.pop().close()
+
+
+def remark(outcome: Outcome, note: str) -> None:
+    outcome.detail = "; ".join(filter(None, [outcome.detail, note]))

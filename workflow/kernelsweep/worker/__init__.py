@@ -1,0 +1,1 @@
+"""The disposable process in which solutions are checked and timed."""

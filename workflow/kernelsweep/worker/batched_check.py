@@ -1,0 +1,96 @@
+"""Checked launches of many solutions on a GPU, queued behind each other."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from kernelsweep.base.errors import SURVIVABLE
+from kernelsweep.devices import inspection
+from kernelsweep.devices.base import Sample, Tally
+from kernelsweep.devices.gpu import Gpu
+from kernelsweep.libraries.base import Solution, collect
+from kernelsweep.worker.arena import Arena, Change, Watched, changes_in
+from kernelsweep.worker.messages import SCREEN_BOUNDS
+from kernelsweep.worker.staging import Staged
+from kernelsweep.worker.watchdog import Watchdog
+
+MOST_TOGETHER = 128
+
+
+class BatchResult(NamedTuple):
+    launch: Sample
+    tallies: list[Tally]
+    loose_tallies: list[Tally]
+    change: Change | None
+    """What it changed besides its outputs."""
+    is_whole: bool
+    """False behind a solution that wrote into the slack, which would hide a like write."""
+
+
+def launch_together(
+    gpu: Gpu,
+    arena: Arena,
+    staged: Staged,
+    solutions: Sequence[Solution],
+    watchdog: Watchdog,
+    timeout_s: float,
+    *,
+    loose: bool,
+) -> list[BatchResult | None]:
+    """Each launch is prepared and inspected as a lone one is. Only the waits are left out.
+
+    None is for one whose call fails, that overruns its time while the host is busy with the
+    others, or that runs after another has changed an input.
+    """
+    # The largest workspace first, so that no buffer is replaced while work is queued on it.
+    order = sorted(range(len(solutions)), key=lambda index: -solutions[index].workspace)
+    tight = staged.comparisons(addresses := arena.load(staged, solutions[order[0]], SCREEN_BOUNDS))
+    comparisons = (*tight, *(staged.comparisons(addresses, loose=True) if loose else ()))
+    watched: dict[int, list[Watched]] = {}
+    waiting: list[Callable[[], Sample] | None] = []
+    launches = []  # Held to the end, since one may own memory that queued work uses.
+    with ExitStack() as owned, watchdog.allow(timeout_s):
+        # The slack after a workspace can be empty, hence one more range.
+        stride = inspection.result_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
+        results = gpu.borrow(MOST_TOGETHER * stride)
+        owned.callback(results.free)
+        gpu.fill(results.address, 0, len(order) * stride)
+        for place, solution in enumerate(solutions[index] for index in order):
+            watchdog.renew()
+            if place:
+                arena.reload(staged, solution.workspace)
+            if solution.workspace not in watched:
+                watched[solution.workspace] = arena.watched(SCREEN_BOUNDS)
+                ranges = tuple(each.range for each in watched[solution.workspace])
+            waiting.append(None)
+            with suppress(*SURVIVABLE):
+                launches.append(solution.bind(addresses, staged.scalars))
+                wait = gpu.queue_timed(launches[-1:])
+                collect(launches[-1])
+                waiting[-1] = wait
+            gpu.queue_inspection(comparisons, ranges, results.address + place * stride)
+        samples = []
+        for queued in waiting:
+            watchdog.renew()
+            samples.append(queued() if queued else None)
+        rows = gpu.download(results.address, len(order) * stride).reshape(-1, stride)
+
+    seen: list[BatchResult | None] = [None] * len(solutions)
+    spotless, is_whole = [Tally(0, 0, 0.0)] * len(comparisons), True
+    for index, sample, row, marked in zip(order, samples, rows, rows.max(1), strict=True):
+        tallies, changes, workspace = spotless, [], solutions[index].workspace
+        if marked:
+            ranges = tuple(each.range for each in watched[workspace])
+            tallies, offsets = inspection.read(row, len(comparisons), ranges)
+            changes = changes_in(watched[workspace], offsets)
+        if sample and sample.time_us < 1e6 * timeout_s:
+            change = arena.explain(changes, workspace) if is_whole else None
+            seen[index] = BatchResult(
+                sample, tallies[: len(tight)], tallies[len(tight) :], change, is_whole
+            )
+        if changes:
+            arena.spoil()
+            is_whole = False
+            if not all(where.is_slack for where, _ in changes):
+                break
+    return seen

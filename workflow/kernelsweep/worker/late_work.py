@@ -1,0 +1,41 @@
+"""Work that goes on after its launch has ended: on another stream, or in another thread."""
+
+from collections.abc import Callable, Mapping
+
+from kernelsweep.devices.base import Device, Unchanged
+from kernelsweep.store.checks import OUTLIVES
+from kernelsweep.worker.watchdog import Watchdog
+
+# One wait can be a library's threads starting, or the host being busy.
+_WAITS_IN_A_ROW = 4
+_DRAIN_S = 2.0
+"""More than a device itself waits for threads."""
+
+
+def drain(device: Device, watchdog: Watchdog, timeout_s: float, *, patient: bool = False) -> bool:
+    with watchdog.allow(timeout_s + _DRAIN_S):
+        return device.drain(patient=patient)
+
+
+def late_work(
+    device: Device,
+    watchdog: Watchdog,
+    timeout_s: float,
+    launch: Callable[[], object],
+    written: Mapping[str, Unchanged],
+    *,
+    patient: bool = False,
+) -> str | None:
+    """What is at fault, if anything. `written` is overwritten, so that even a right value shows."""
+    for _ in range(_WAITS_IN_A_ROW):
+        launch()
+        for each in written.values():
+            device.fill(each.address, each.byte, each.nbytes)
+        was_busy = drain(device, watchdog, timeout_s, patient=patient)
+        _, offsets = device.inspect([], list(written.values()))
+        for name, offset in zip(written, offsets, strict=True):
+            if offset is not None:
+                return f"{OUTLIVES}: it wrote to {name} afterwards, at byte {offset:,}"
+        if not was_busy:
+            return None
+    return f"{OUTLIVES}: {'a thread' if device.is_host else 'another stream'} was still running"

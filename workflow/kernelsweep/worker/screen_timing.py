@@ -1,0 +1,77 @@
+"""The screen's times: as few launches as it takes to tell who could be a finalist."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelsweep.base.errors import SURVIVABLE
+from kernelsweep.devices.base import Sample
+from kernelsweep.worker.timing import Timer, median
+
+_LOOK_US, _MOST_LOOK_LAUNCHES = 100, 8
+
+
+@dataclass
+class Candidate:
+    timer: Timer
+    sound: bool
+    """Only these set the pace."""
+    error: Exception | None = None
+
+    @property
+    def time_us(self) -> float:
+        return median(self.timer.samples).time_us
+
+
+class ScreenTimer:
+    """Each leg queues a sample of everyone who is left, and then waits once."""
+
+    def __init__(self, *, on_host: bool) -> None:
+        self._on_host = on_host
+        self.best_us = math.inf
+
+    def is_hopeless(self, checked: Sample) -> bool:
+        """By the launch that was checked. Its caches were warm, which only flatters it."""
+        # A lone launch carries all of the events' overhead, hence the constant terms.
+        return checked.device_only and checked.time_us > 1.3 * self.best_us + 8
+
+    def run(self, candidates: Sequence[Candidate]) -> None:
+        left = self._leg(candidates, keep=0)
+        self._note(left)
+        # One sample on a shared processor can be off by half.
+        limit = (2 if self._on_host else 1.2) * self.best_us + 4
+        if len(left) > 1:
+            # The others pushed its code out of the caches, which costs each of them alike.
+            limit = max(limit, 1.1 * min(candidate.time_us for candidate in left))
+        left = [candidate for candidate in left if candidate.time_us < limit]
+        for candidate in left:
+            candidate.timer.size_samples(_LOOK_US, candidate.time_us, _MOST_LOOK_LAUNCHES)
+        left = self._leg(left, keep=0)
+        if not self._on_host:
+            self._note(left)
+            left = [
+                candidate for candidate in left if candidate.time_us <= 1.1 * self.best_us + 0.5
+            ]
+        self._note(self._leg(self._leg(left, keep=1), keep=2))
+
+    def _leg(self, candidates: Sequence[Candidate], *, keep: int) -> list[Candidate]:
+        """Returns those that ran."""
+        _sample(candidates, keep)
+        if not self._on_host:
+            _sample([x for x in candidates if x.timer.fell_behind and x.error is None], keep)
+        return [candidate for candidate in candidates if candidate.error is None]
+
+    def _note(self, candidates: Sequence[Candidate]) -> None:
+        self.best_us = min([self.best_us, *(x.time_us for x in candidates if x.sound)])
+
+
+def _sample(candidates: Sequence[Candidate], keep: int) -> None:
+    """Each gets one more sample, after the first `keep` of those that it has."""
+    queued = []
+    for candidate in candidates:
+        try:
+            queued.append((candidate, candidate.timer.queue()))
+        except SURVIVABLE as error:
+            candidate.error = error
+    for candidate, wait in queued:
+        candidate.timer.samples = [*candidate.timer.samples[:keep], wait()]

@@ -1,0 +1,161 @@
+"""Checking the very launches that were timed: the same graph, addresses, workspace and pace.
+
+It follows the samples, so it changes no time. Whatever a solution has learnt from them, it now
+meets other inputs at the same addresses, or outputs that hold plausible wrong numbers.
+"""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+
+from kernelsweep.base.status import Status
+from kernelsweep.data.fill import fill, generator
+from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
+from kernelsweep.data.tensor import Tensor
+from kernelsweep.devices.base import Comparison, Sample, Unchanged
+from kernelsweep.libraries.base import Addresses
+from kernelsweep.worker.check import Verdict
+from kernelsweep.worker.kept_results import KeptResults
+from kernelsweep.worker.late_work import late_work
+from kernelsweep.worker.locate import locate
+from kernelsweep.worker.resources import Resources
+from kernelsweep.worker.rotation import Rotation
+from kernelsweep.worker.staging import Staged
+from kernelsweep.worker.timing import Timer
+
+_COPIES_COMPARED = 3
+_PASSED = Verdict(Status.OK)
+
+
+class TimedCheck:
+    """For the solutions of one round. The rotation is of no further use afterwards."""
+
+    def __init__(
+        self,
+        resources: Resources,
+        rotation: Rotation,
+        init: str,
+        shuffler: random.Random,
+        *,
+        new_data: bool,
+    ) -> None:
+        """The launches were timed on `init`, and keep that data unless they get `new_data`."""
+        self._resources, self._device, self._rotation = resources, resources.device, rotation
+        self._shuffler, self._changes_data = shuffler, new_data
+        problem, seed = resources.problem, resources.setup.seed
+        other_seed = shuffler.randrange(seed + 1, seed + 2**32)
+        data = problem.case_data(
+            Init.parse(DEFAULT_INIT_MODE if new_data else init), other_seed if new_data else seed
+        )
+        with ExitStack() as self._owned:
+            staged = Staged(
+                resources.device, problem, data.with_scalars(rotation.scalars), blas=resources.blas
+            )
+            self._owned.callback(staged.close)
+            self._staged = staged
+            self._inputs = [t for t in problem.tensors if t.role == "in"]
+            self._timed_inputs = self._copy_of(self._inputs)
+            self._before, self._at_the_end = (self._copy_of(staged.outputs) for _ in range(2))
+            self._owned = self._owned.pop_all()
+        self._kept_results = KeptResults(resources, rotation, self._timed_inputs, init)
+        inouts = [tensor for tensor in staged.outputs if tensor.role == "inout"]
+        self._put(inouts, rotation.addresses(rotation.copies), staged.originals)
+        self._put(inouts, self._before, staged.originals)
+        self._outputs = [tensor for tensor in staged.outputs if tensor.role == "out"]
+        for t in () if self._changes_data else self._outputs:
+            numbers = fill(DEFAULT_INIT_MODE, t.dtype, t.shape, generator(other_seed, t.name))
+            resources.device.write(self._before[t.name], t, numbers, 0)
+
+    def close(self) -> None:
+        self._owned.close()
+
+    def _copy_of(self, tensors: Sequence[Tensor]) -> dict[str, int]:
+        copies = {}
+        for tensor in tensors:
+            buffer = self._device.borrow(tensor.nbytes)
+            self._owned.callback(buffer.free)
+            copies[tensor.name] = buffer.address
+        self._put(tensors, copies, self._rotation.addresses(0))
+        return copies
+
+    def _put(self, tensors: Sequence[Tensor], into: Addresses, source: Mapping[str, int]) -> None:
+        for tensor in tensors:
+            self._device.copy(into[tensor.name], source[tensor.name], tensor.nbytes)
+
+    def verdict(self, timer: Timer) -> Verdict:
+        remembers, alone = None, _PASSED
+        if self._changes_data:
+            remembers = self._kept_results.find(timer)  # First, while all that it learnt is there.
+            # The outputs start as this solution leaves them: right, for the old data.
+            timer.queue_plain([0])()
+            self._put(self._outputs, self._before, self._rotation.addresses(0))
+            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]))
+        if alone.status.failed:
+            return alone
+        copies = timer.next_copies()
+        queued = self._compare(timer, copies, lambda: timer.queue(copies))
+        if remembers and not queued.status.failed:
+            return Verdict(Status.WRONG, remembers)
+        return alone if queued.status == Status.OK else queued
+
+    def _compare(
+        self, timer: Timer, copies: list[int], queue: Callable[[], Callable[[], Sample]]
+    ) -> Verdict:
+        """Some of the copies that the launches go through, and always the last."""
+        resources, staged, last = self._resources, self._staged, copies[-1]
+        others = sorted(set(copies) - {last})
+        chosen = [last, *self._shuffler.sample(others, min(len(others), _COPIES_COMPARED - 1))]
+        places = [self._rotation.addresses(copy) for copy in chosen]
+
+        def launch() -> None:
+            for at in places:
+                self._put(self._inputs, at, staged.originals)
+                self._put(staged.outputs, at, self._before)
+            timer.bind_again(copies, chosen)
+            wait = queue()
+            # At once, before any work that is still under way elsewhere can finish the output.
+            timer.collect(last)
+            self._put(staged.outputs, self._at_the_end, places[0])
+            for copy in chosen[1:]:
+                timer.collect(copy)
+            wait()
+
+        written = {t.name: Unchanged(places[0][t.name], t.nbytes) for t in staged.outputs}
+        late = late_work(
+            self._device, resources.watchdog, resources.setup.timeout_s, launch, written
+        )
+        with resources.watchdog.allow(resources.setup.timeout_s):
+            verdict = self._judge(places, [self._at_the_end, *places[1:]])
+        for at in places:
+            self._put(self._inputs, at, self._timed_inputs)
+            self._put(staged.outputs, at, self._before)  # Or the next one would find its answer.
+        return Verdict(Status.WRONG, late) if late else verdict
+
+    def _judge(self, inputs_at: Sequence[Addresses], outputs_at: Sequence[Addresses]) -> Verdict:
+        staged, device = self._staged, self._device
+        kept = [
+            (t.name, Unchanged(at[t.name], t.nbytes, staged.originals[t.name]))
+            for at in inputs_at
+            for t in self._inputs
+        ]
+        tight = [each for at in outputs_at for each in staged.comparisons(at)]
+        tallies, offsets = device.inspect(tight, [each for _, each in kept])
+        for (name, _), offset in zip(kept, offsets, strict=True):
+            if offset is not None:
+                detail = f"a timed launch changed its input {name} at byte {offset:,}"
+                return Verdict(Status.WRONG, detail)
+        if not any(tally.wrong for tally in tallies):
+            return _PASSED
+        loose = [each for at in outputs_at for each in staged.comparisons(at, loose=True)]
+        for number, tally in enumerate(device.inspect(loose, [])[0]):
+            if tally.wrong:
+                return self._wrong(staged.outputs[number % len(staged.outputs)], tight[number])
+        count = max(tally.wrong for tally in tallies)
+        detail = f"a timed launch has {count:,} elements rounded more than their types explain"
+        return Verdict(Status.LESS_PRECISE, detail)
+
+    def _wrong(self, tensor: Tensor, comparison: Comparison) -> Verdict:
+        poison = self._staged.poison[tensor.name]
+        where, wrong_map = locate(self._device, tensor, comparison, poison, gaps=False)
+        how = "after its inputs changed" if self._changes_data else "on an output with old numbers"
+        return Verdict(Status.WRONG, f"in a timed launch, {how}: {where}", None, wrong_map)

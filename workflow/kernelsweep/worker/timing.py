@@ -1,0 +1,164 @@
+"""Timing one solution over a rotation, for the screen or for a confirming round."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.devices.base import Device, Launch, Sample, round_up
+from kernelsweep.libraries.base import Solution, collect
+from kernelsweep.worker.rotation import MOST_COPIES, Rotation
+from kernelsweep.worker.watchdog import PREPARE_LIMIT_S, Watchdog
+
+# Device events add a few microseconds to a sample, which is 1% of this.
+_SAMPLE_US = 500
+# Above this, the gaps between plain launches are lost in the noise.
+_LONGEST_CAPTURED_US = 5000
+_COLD_CALLS, _HOT_CALLS = 2, 10
+
+
+class Timer:
+    def __init__(
+        self,
+        device: Device,
+        rotation: Rotation,
+        solution: Solution,
+        watchdog: Watchdog,
+        *,
+        index: int,
+        timeout_s: float,
+    ) -> None:
+        self._device, self.rotation, self._solution = device, rotation, solution
+        self._watchdog, self._index, self._timeout_s = watchdog, index, timeout_s
+        self._bound: dict[tuple[int, int], Launch] = {}
+        """By stream and copy: a failed capture can cost a device its stream."""
+        self._replaced: list[Launch] = []
+        """A graph may point into what they own."""
+        self._call_us = 0.0
+        """What a call cost the host in the last sample."""
+        self.fell_behind = False
+        """In the last sample, the device may have waited for the host."""
+        self.launches = 1
+        """In one sample."""
+        self._graph: Launch | None = None
+        self._plain_host_us: float | None = None
+        self.samples: list[Sample] = []
+        """Per launch."""
+
+    def _launches(self, copies: list[int]) -> list[Launch]:
+        rotation, first = self.rotation, not self._bound
+        keys = [(self._device.stream, copy) for copy in copies]
+        with self._watchdog.allow(PREPARE_LIMIT_S, self._index):
+            for key in set(keys) - self._bound.keys():
+                self._bound[key] = self._solution.bind(rotation.addresses(key[1]), rotation.scalars)
+        launches = [self._bound[key] for key in keys]
+        if first and not self._device.is_host:
+            launches[0] = self._watchdog.loading(launches[0])
+        return launches
+
+    def size_samples(self, duration_us: float, each_us: float, most: int) -> None:
+        if self.rotation.restores:
+            most = min(most, self.rotation.copies)
+        self.launches = max(1, min(most, math.ceil(duration_us / max(each_us, 0.1))))
+
+    def sample(self) -> Sample:
+        return self.queue()()
+
+    def next_copies(self) -> list[int]:
+        """Those that a sample goes through, in its order."""
+        rotation = self.rotation
+        return list(range(rotation.copies)) if self._graph else rotation.take(self.launches)
+
+    def bind_again(self, copies: list[int], changed: list[int]) -> None:
+        """Some libraries reorder their inputs, or run a forward pass, when they are bound."""
+        self._launches(copies)
+        self._replaced += [self._bound.pop((self._device.stream, copy)) for copy in changed]
+        self._launches(changed)
+
+    def collect(self, copy: int) -> None:
+        collect(self._bound[self._device.stream, copy])
+
+    def queue_plain(self, copies: list[int]) -> Callable[[], Sample]:
+        """One launch on each, with no graph. The sample is of them all."""
+        launches = self._launches(copies)
+        self.rotation.restore(copies)
+        with self._watchdog.allow(self._timeout_s, self._index):
+            waiting = self._device.queue_timed(launches, self._plain_host_us or 0, insist=True)
+
+        def wait() -> Sample:
+            with self._watchdog.allow(self._timeout_s, self._index):
+                return waiting()
+
+        return wait
+
+    def queue(self, copies: list[int] | None = None) -> Callable[[], Sample]:
+        """Returns what waits for the sample. `copies` are from `next_copies`."""
+        copies = copies or self.next_copies()
+        launches = [self._graph] if self._graph else self._launches(copies)
+        self.rotation.restore(copies)
+        with self._watchdog.allow(self._timeout_s, self._index):
+            waiting = self._device.queue_timed(launches, self._call_us, insist=self.fell_behind)
+
+        def wait() -> Sample:
+            with self._watchdog.allow(self._timeout_s, self._index):
+                total = waiting()
+            self.fell_behind = not total.device_only
+            self._call_us = total.host_us / len(launches)
+            cpu_us = None if total.cpu_us is None else total.cpu_us / self.launches
+            host_us = self._plain_host_us or total.host_us / self.launches
+            waits = None if total.waits is None else total.waits / self.launches
+            return Sample(total.time_us / self.launches, host_us, cpu_us, total.device_only, waits)
+
+        return wait
+
+    def bench(self) -> None:
+        """As rocblas-bench: a mean by the host's clock, on one set of buffers."""
+        self.rotation.restore([0])
+        for calls in (_COLD_CALLS, _HOT_CALLS):
+            [launch] = self._launches([0])
+            with self._watchdog.allow(calls * self._timeout_s, self._index):
+                start = time.perf_counter_ns()
+                for _ in range(calls):
+                    launch()
+                queued = time.perf_counter_ns()
+                self._device.synchronize()
+                end = time.perf_counter_ns()
+        time_us, host_us = ((at - start) / 1000 / _HOT_CALLS for at in (end, queued))
+        self.samples = [Sample(time_us, host_us)]
+        self.size_samples(_HOT_CALLS * time_us, time_us, _HOT_CALLS)
+
+    def plan(self, *, graphs: bool | None = None) -> float:
+        """Size the samples and capture their graph. Returns a sample's length in microseconds."""
+        self.sample()  # The first launch in a process loads the kernel.
+        each_us = self.sample().time_us
+        self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
+        if (
+            self._solution.capturable
+            and not self._device.is_host
+            and (each_us < _LONGEST_CAPTURED_US if graphs is None else graphs)
+        ):
+            # A replay hides what the library's call costs the host, so take that first.
+            self._plain_host_us = self.sample().host_us
+            # Whole turns, so that each replay starts on the copy that has rested longest.
+            copies = self.rotation.copies
+            count = round_up(self.launches, copies)
+            launches = self._launches([index % copies for index in range(count)])
+            with self._watchdog.allow(PREPARE_LIMIT_S, self._index):
+                self._graph = self._device.capture(launches)
+            if self._graph:
+                self.launches = count
+        if graphs and not self._graph:
+            raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
+        return each_us * self.launches
+
+
+def median(samples: list[Sample]) -> Sample:
+    """Of each field by itself."""
+    if len(samples) == 1:
+        return samples[0]
+    fields: list[Any] = [
+        None if None in x else statistics.median(x) for x in zip(*samples, strict=True)
+    ]
+    return Sample(*fields)
