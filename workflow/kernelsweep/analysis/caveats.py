@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from kernelsweep.analysis.ranking import FAILED
+from kernelsweep.analysis.ranking import FAILED, SOLUTION
 from kernelsweep.base.status import Stage, Status
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.checks import SCALAR_PROBES
@@ -11,8 +11,7 @@ from kernelsweep.store.environment import Environment
 IS_FAILURE = FAILED & pl.col("caveat").is_null()
 """Of a record."""
 
-_SOLUTION = ["problem", "library", "solution"]
-_FAULT = [*_SOLUTION, "probe", "status", "seed"]
+_FAULT = [*SOLUTION, "probe", "status", "seed"]
 _STOPPED = " (the release that measured it made no further probe)"
 _IS_OLD = pl.col("checks").is_null()
 _REPEATS_A_VERDICT = (pl.col("stage") == Stage.CONFIRM.value) & pl.col("time_us").is_not_null()
@@ -26,24 +25,21 @@ def with_old_caveats(records: pl.LazyFrame, environment: Environment) -> pl.Lazy
     """
     faults = records.filter(_IS_OLD, FAILED, ~_REPEATS_A_VERDICT).select(_FAULT).unique().collect()
     vendors = [x for x, identity in environment.libraries.items() if "parameters" not in identity]
-    possible = pl.col("library").is_in(vendors) & pl.col("probe").is_in(SCALAR_PROBES)
+    possible = faults.filter(pl.col("library").is_in(vendors), pl.col("probe").is_in(SCALAR_PROBES))
     texts = [
         problem_from_key(problem).caveat(probe, status, seed)
-        for problem, _, _, probe, status, seed in faults.filter(possible).iter_rows()
+        for problem, _, _, probe, status, seed in possible.iter_rows()
     ]
     if not any(texts):
         return records
-    found = (
-        faults.filter(possible)
-        .with_columns(found=pl.Series(texts, dtype=pl.String) + _STOPPED)
-        .drop_nulls("found")
-    )
+    reasons = pl.Series(texts, dtype=pl.String) + _STOPPED
+    found = possible.with_columns(found=reasons).drop_nulls("found")
     failed = faults.join(found, on=_FAULT, how="anti")
-    cleared = found.join(failed, on=_SOLUTION, how="anti").select(*_SOLUTION, cleared=True).unique()
+    cleared = found.join(failed, on=SOLUTION, how="anti").select(*SOLUTION, cleared=True).unique()
     is_cleared = _IS_OLD & _REPEATS_A_VERDICT & pl.col("cleared").is_not_null()
     return (
         records.join(found.lazy(), on=_FAULT, how="left")
-        .join(cleared.lazy(), on=_SOLUTION, how="left")
+        .join(cleared.lazy(), on=SOLUTION, how="left")
         .with_columns(
             caveat=pl.when(_IS_OLD).then("found").otherwise("caveat"),
             status=pl.when(is_cleared).then(pl.lit(Status.OK.value)).otherwise("status"),
@@ -57,7 +53,7 @@ def with_caveat(best: pl.DataFrame, caveats: pl.DataFrame) -> pl.DataFrame:
     """With a sentence on the caveats of each row's default and of its winner."""
     others = pl.col("probe").n_unique() - 1
     more = pl.when(others > 0).then(pl.format(" (caveats.csv has {} more)", others))
-    texts = caveats.group_by(_SOLUTION).agg(
+    texts = caveats.group_by(SOLUTION).agg(
         text=pl.concat_str(pl.col("caveat").first(), more, ignore_nulls=True)
     )
     for whose in ("default", "best"):

@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 from kernelsweep.base.margins import FALSE_WIN_RATE, LEAST_GAIN
 from kernelsweep.base.status import FAILURES
 
+SOLUTION = ["problem", "library", "solution"]
 ROW = ["problem", "init", "library"]
 
 FAILED = pl.col("status").is_in(list(map(str, FAILURES)))

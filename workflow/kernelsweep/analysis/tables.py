@@ -14,13 +14,12 @@ from kernelsweep.analysis.caveats import with_caveat
 from kernelsweep.analysis.database import connect_looks, query
 from kernelsweep.analysis.entrants import ROUND, entrants, log_time
 from kernelsweep.analysis.planned import LOOK, PlannedRecords
-from kernelsweep.analysis.ranking import FAILED, ROW
+from kernelsweep.analysis.ranking import FAILED, ROW, SOLUTION
 from kernelsweep.base.files import replacing
 from kernelsweep.base.status import CASE, Stage, Status
 from kernelsweep.store.plan import Plan, Request
 from kernelsweep.store.run import Run
 
-_SOLUTION = ["problem", "library", "solution"]
 _TILE = ["tile_m", "tile_n", "split_k"]
 _SIZES = ["workspace_bytes", "flops", "bytes_moved"]
 _TIMING = [*ROUND, *_TILE, *_SIZES, "host_us", "memory_mhz", "waits", "solution_label"]
@@ -89,12 +88,12 @@ def _gathered(records: PlannedRecords, request: Request, *, whole: bool) -> dict
     tables["failures"] = tables["failures"].sort(
         ~FAILED,
         ~pl.col("is_default"),
-        *_SOLUTION,
+        *SOLUTION,
         "measured_at",
         nulls_last=True,
         maintain_order=True,
     )
-    tables["reported"] = tables["reported"].sort("time_us", *_SOLUTION, nulls_last=True)
+    tables["reported"] = tables["reported"].sort("time_us", *SOLUTION, nulls_last=True)
     if tables["reported"].height:
         tables["best"] = unverified.best(tables["best"], tables["reported"])
     return tables
@@ -123,9 +122,7 @@ def _batch(
         best = with_caveat(ranking.best(defaults, ranked), tables["caveats"])
         tables |= {"best": best, "ranking": ranked}
         if whole:
-            winners, admitted = (
-                ranked.filter(x).select(_SOLUTION) for x in ("is_best", "admitted")
-            )
+            winners, admitted = (ranked.filter(x).select(SOLUTION) for x in ("is_best", "admitted"))
             tables["rejected"] = query(database, "rejected", winners=winners, admitted=admitted)
             tables["matched"] = query(database, "matched", named=_named(request))
             tables |= {x: query(database, x) for x in ("counts", "weakly_guarded", "cases")}
@@ -157,10 +154,10 @@ def _ranked(
         pl.col("at").min().alias("first_at"),
         pl.col("at").max().alias("last_at"),
     ).join(planned, on=ROW, how="semi")
-    standings = query(database, "finalists", timed=timed.select(_SOLUTION))
+    standings = query(database, "finalists", timed=timed.select(SOLUTION))
     # CPU time would hide that the thread slept.
     by_cpu = pl.col("on_cpu") & (pl.col("waits").fill_null(0) == 0)
-    timed = timed.join(standings, on=_SOLUTION).with_columns(
+    timed = timed.join(standings, on=SOLUTION).with_columns(
         pl.when(by_cpu).then(pl.col("cpu", "calibration")),
         admitted=pl.col("admitted") & ~pl.col("failed"),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kernelsweep.importers.amd_types import name_of
 from kernelsweep.importers.base import SkipError
+from kernelsweep.libraries.builds import release_in
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.gemm import Gemm
 from kernelsweep.ops.gemm.epilogue import NONE
@@ -33,7 +34,7 @@ class OverrideFile:
 
     @classmethod
     def of(cls, version: str, revision: str, model: str) -> "OverrideFile":
-        return cls(tuple(map(int, re.findall(r"\d+", version))), revision, model)
+        return cls(release_in(version), revision, model)
 
     def key_of(self, problem: Problem) -> tuple[object, ...]:
         """Leading dimensions, scalars and the epilogue are not matched."""
@@ -47,19 +48,15 @@ class OverrideFile:
 
     def _compute_types(self, gemm: Gemm) -> list[str]:
         """A row is written for each."""
-        inputs, is_new = (
-            {gemm.types.a.name, gemm.types.b.name},
-            self.version >= _FIRST_READING_HEADERS,
-        )
+        inputs, compute = {gemm.types.a.name, gemm.types.b.name}, gemm.types.compute.name
+        is_new = self.version >= _FIRST_READING_HEADERS
         # The older reader takes the cell for a data type, and knows no xf32.
         if "tf32" in inputs:
             return ["xf32_r" if is_new else "f32_r"]
         # The C++ interface looks a 16-bit problem up by the type that it multiplies in.
         if is_new and inputs in ({"f16"}, {"bf16"}):
             return ["f32_r", f"f32_{gemm.types.a.name}_r"]
-        return [
-            self._type_name("f32" if gemm.types.compute.name == "f16" else gemm.types.compute.name)
-        ]
+        return [self._type_name("f32" if compute == "f16" else compute)]
 
     def _type_name(self, dtype: str) -> str:
         name = str(name_of(dtype.replace("tf32", "f32")))

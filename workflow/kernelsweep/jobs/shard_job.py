@@ -46,13 +46,13 @@ def measure_shard(run: Run, name: str, say: Callable[[str], None]) -> None:
             f"shard-{run.name}-{name}", lambda: say(f"shard {name}: waiting for its driver")
         ),
     ):
-        watchdog = PlanWatch(run, name)
+        watch = PlanWatch(run, name)
         if not run.is_finished(name):
-            _measure(run, Shard.read(run.shard_file(name)), watchdog, say)
+            _measure(run, Shard.read(run.shard_file(name)), watch, say)
         compact(run, name)
 
 
-def _measure(run: Run, shard: Shard, watchdog: PlanWatch, say: Callable[[str], None]) -> None:
+def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None]) -> None:
     description = Description.read(run)
     environment = description.environment
     found = _like_devices(run, shard, environment)
@@ -69,14 +69,14 @@ def _measure(run: Run, shard: Shard, watchdog: PlanWatch, say: Callable[[str], N
             say(f"shard {shard.name}: {text} | {budget.spent_s:,.0f} s of {budget.seconds:,.0f} s")
             return
         # Other running shards are taken to be as far as this one.
-        planned = watchdog.shards
+        planned = watch.shards
         finished = sum(map(run.is_finished, planned))
         running = min(len(found), len(planned) - finished)
         whole = (finished + running * fraction) / len(planned)
         say(f"shard {shard.name}: {text} | run {time_left(time.time() - started, whole)}")
 
     def write(records: list[Record]) -> None:
-        watchdog.check_now_and_then()
+        watch.check_now_and_then()
         journal.write(records)
 
     take = _given_cpus if shard.needs and found[0].kind == "cpu" else lease

@@ -18,6 +18,11 @@ def chip_in(text: str) -> str:
     return found[0] if found else ""
 
 
+def release_in(version: str) -> tuple[int, ...]:
+    """The numbers of an identity's version, such as `hipBLASLt 1.2.2`."""
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
 def has_fnuz(model: str) -> bool:
     """`model` is any text that names the architecture. Later chips, and NVIDIA's, have OCP."""
     return bool(re.search("gfx9[04]", model))

@@ -2,6 +2,8 @@
 
 import re
 
+from kernelsweep.libraries.builds import release_in
+
 VARIABLE = "ROCBLAS_USE_HIPBLASLT"
 FIRST_TENSILE = -11
 """From 5.0, Tensile's solutions count down from here, and positive indices are hipBLASLt's."""
@@ -12,8 +14,7 @@ def tensile_counts_up(version: str, chip: str, variable: str | None) -> bool:
     """Whether positive indices are known to be Tensile's. Before 5.0 both backends have them."""
     if variable is not None:
         return variable == "0"
-    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    return numbers <= _LAST_COUNTING_UP and not chip.startswith("gfx12")
+    return release_in(version)[:2] <= _LAST_COUNTING_UP and not chip.startswith("gfx12")
 
 
 def tensile_index(index: int, *, counts_up: bool) -> int | None:
