@@ -12,6 +12,7 @@ from kernelsweep.tuner.discovery import find_libraries
 from kernelsweep.tuner.process import WorkerDiedError, WorkerProcess
 from kernelsweep.tuner.supervisor import Supervisor
 from kernelsweep.worker.batches import Batcher
+from kernelsweep.worker.check import Checker
 from kernelsweep.worker.messages import SCREEN_BOUNDS, Listing, Setup, Step
 from kernelsweep.worker.resources import Resources
 from kernelsweep.worker.runner import ProblemRunner
@@ -96,6 +97,39 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
     faulty = outcomes.pop(name)
     assert (faulty.status, detail in faulty.detail) == (status, True), faulty
     assert {(x.status, x.time_us is None) for x in outcomes.values()} == {("ok", False)}
+
+
+@pytest.mark.parametrize("kind", GPUS)
+@pytest.mark.parametrize("launch", [4, 12, 20, 150])
+@pytest.mark.parametrize(
+    ("fault", "status", "detail"),
+    [
+        ("none", "ok", ""),
+        ("d", "wrong", "had 1 wrong elements when queued"),
+        ("b", "wrong", "changed its input b"),
+        ("past_d", "out_of_bounds", "byte 1 past the end of d"),
+        ("past_workspace", "out_of_bounds", "byte 1 past the end of the workspace"),
+    ],
+)
+def test_a_fault_in_a_single_queued_repeat_is_seen(kind, launch, fault, status, detail):
+    device, calls = devices.open_device(devices.discover(kind)[0]), []
+    data = PROBLEM.narrow_probe(PROBLEM.narrow_scalars(PROBLEM.scalars(0)), 0)
+    [expected] = PROBLEM.expected(data, loose=False, blas=True).values()
+    answer = device.allocate(80).address
+    device.upload(answer, expected.reference.copy())
+
+    def call(at):
+        calls.append(at)
+        device.copy(at["d"], answer, 80)
+        places = {"d": at["d"] + 3, "b": at["b"], "past_d": at["d"] + 80}
+        if len(calls) == launch and fault != "none":
+            device.fill(places.get(fault, at[WORKSPACE] + 16), 0x71, 1)
+
+    checker = Checker(device, PROBLEM, Watchdog(timeout_s=10), seed=0, blas=True)
+    solution = Solution(lambda at, _: lambda: call(at), 16)
+    result = checker.check(solution, "repeat", None, SCREEN_BOUNDS, repeat_s=60)
+    assert (result.status, detail in result.detail) == (status, True), result
+    assert len(calls) >= (200 if fault == "none" else launch)
 
 
 @pytest.mark.slow

@@ -1,12 +1,20 @@
+import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from kernelsweep import devices
+from kernelsweep.base.status import Stage
 from kernelsweep.data.modes import Init
+from kernelsweep.devices.base import Clocks
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops import problem_from_key
+from kernelsweep.worker import warming
+from kernelsweep.worker.messages import Setup, Step
+from kernelsweep.worker.resources import Resources
 from kernelsweep.worker.rotation import Rotation
+from kernelsweep.worker.runner import ProblemRunner
 from kernelsweep.worker.screen_timing import Candidate, ScreenTimer
 from kernelsweep.worker.timing import Timer
 from kernelsweep.worker.watchdog import Watchdog
@@ -51,3 +59,42 @@ def test_a_backlog_of_samples_spares_the_spin_unless_it_is_insisted_on(monkeypat
     assert all(wait().device_only for wait in waits)
     device.queue_timed([int])()
     assert len(spins) == 6
+
+
+def round_on(device, key="gemm 5x4x3 NN f32"):
+    """The samples of two solutions that launch nothing."""
+    solution = Solution(lambda *_: lambda: None)
+    library = SimpleNamespace(
+        uses_host_blas=False, open=lambda _: SimpleNamespace(prepare=lambda _: solution)
+    )
+    setup, watchdog = Setup(device.info, None), Watchdog(timeout_s=10)
+    runner = ProblemRunner(Resources(device, library, problem_from_key(key), setup, watchdog))
+    step = Step(key, Stage.CONFIRM, ("one", "other"), "time", "Uniform", None, 0)
+    return [outcome.samples_us for outcome in runner.run(step)]
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize(("spread", "count"), [(0.005, 3), (0.02, 11)])
+def test_a_round_ends_early_only_if_every_solutions_samples_agree(spread, count):
+    device = devices.open_device(devices.discover("hip")[0])
+    times = itertools.cycle([600, 600, 600 * (1 + spread)])
+    device.warm_up_s, device._elapsed_us = 0, lambda *_: next(times)
+    device.capture = lambda _: None
+    assert list(map(len, round_on(device))) == [count] * 2
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize(("core_mhz", "is_spared"), [(1980, True), (1650, False), (None, False)])
+def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
+    monkeypatch, core_mhz, is_spared
+):
+    device, seconds = devices.open_device(devices.discover("hip")[0]), []
+    monkeypatch.setattr(type(device), "unthrottled_mhz", 1960)
+    monkeypatch.setattr(warming, "_STAYS_WARM_S", 600)
+    monkeypatch.setattr(warming, "_load", lambda _, duration: seconds.append(duration))
+    device.warm_up_s, device.rewarm_s = 0.15, 0.02
+    device.clocks, device._elapsed_us = lambda: Clocks(core_mhz), lambda *_: 600
+    device.capture = lambda _: None
+    for size in (128, 128, 136):
+        round_on(device, f"gemm {size}x128x128 NN f32")
+    assert [each < 0.02 for each in seconds] == [False, is_spared, False]

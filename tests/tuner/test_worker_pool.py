@@ -151,7 +151,7 @@ def test_a_rounds_worker_learns_when_the_one_before_it_last_loaded_the_device():
     with Supervisor(Setup(device, library.spec), library.identity) as supervisor:
         supervisor.start(2)
         with supervisor.fresh_worker():
-            [never], start = supervisor.begin(Release())(), time.monotonic()
+            [first], start = supervisor.begin(Release())(), time.monotonic()
             list(supervisor.run([step]))
-        [loaded_at] = supervisor.begin(Release())()
-    assert never < 0 < start < loaded_at < time.monotonic()
+        [second] = supervisor.begin(Release())()
+    assert first.loaded_at < 0 < start < second.loaded_at < time.monotonic()

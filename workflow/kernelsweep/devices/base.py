@@ -5,8 +5,8 @@ import itertools
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -15,6 +15,8 @@ from kernelsweep.data.dtypes import Array, DType
 from kernelsweep.data.recipes import Recipe
 from kernelsweep.data.tensor import Tensor
 
+Source = Callable[[], str]
+"""Makes the text of some of our own GPU kernels."""
 Launch = Callable[[], object]
 """Queues work on the device's stream. It need not wait for it."""
 
@@ -141,6 +143,8 @@ class Device(ABC):
         self.info = info
         self.loaded_at = -math.inf
         """When solutions were last timed on it, by `time.monotonic`."""
+        self.unthrottled: set[tuple[str, str]] = set()
+        """The problems and init modes whose timing left its clock at `unthrottled_mhz` or more."""
         self.empty_library_cache: Callable[[], None] = lambda: None
         """A library that keeps freed memory sets it. A GPU calls it when it runs out."""
 
@@ -148,6 +152,15 @@ class Device(ABC):
     @abstractmethod
     def discover(cls) -> list[DeviceInfo]:
         """The visible devices. Raises `UnsupportedError` with the reason if there are none."""
+
+    @classmethod
+    def compiling(cls, info: DeviceInfo, sources: Iterable[Source]) -> AbstractContextManager[None]:
+        """These are compiled into the cache meanwhile. Its end waits for them."""
+        return nullcontext()
+
+    def starting(self) -> AbstractContextManager[None]:
+        """It gets its own kernels ready meanwhile, and otherwise does so at their first use."""
+        return nullcontext()
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
@@ -223,6 +236,11 @@ class Device(ABC):
 
     @abstractmethod
     def clocks(self) -> Clocks: ...
+
+    @property
+    def unthrottled_mhz(self) -> float:
+        """A clock that is as good as its highest, if that is known."""
+        return math.inf
 
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
         """One launch that replays all of these, or None if the device has no graphs."""

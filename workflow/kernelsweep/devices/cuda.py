@@ -1,6 +1,7 @@
 """NVIDIA GPUs, through the driver API."""
 
 import functools
+import math
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
@@ -101,9 +102,13 @@ class CudaDevice(Gpu):
         self.stream = int(_call(driver.cuStreamCreate(non_blocking)))
         self.multiprocessors = _attribute(device, "MULTIPROCESSOR_COUNT")
         self.spin_clock_mhz = _attribute(device, "CLOCK_RATE") / 1000
-        major, minor = (_attribute(device, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
-        self.compiler = GpuCompiler("nvrtc", _nvrtc_version(), f"sm_{major}{minor}")
         self._start()
+
+    @classmethod
+    def compiler_for(cls, info: DeviceInfo) -> GpuCompiler:
+        device = _call(driver.cuDeviceGet(info.index))
+        major, minor = (_attribute(device, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+        return GpuCompiler("nvrtc", _nvrtc_version(), f"sm_{major}{minor}")
 
     @retried
     def allocate(self, nbytes: int) -> Buffer:
@@ -197,6 +202,15 @@ class CudaDevice(Gpu):
             return Clocks(*(pynvml.nvmlDeviceGetClockInfo(self._monitor, kind) for kind in kinds))
         except pynvml.NVMLError:
             return Clocks()  # MIG slices and some containers hide them.
+
+    @functools.cached_property
+    def unthrottled_mhz(self) -> float:
+        try:
+            highest = pynvml.nvmlDeviceGetMaxClockInfo(self._monitor, pynvml.NVML_CLOCK_SM)
+        except pynvml.NVMLError:
+            return math.inf
+        # An H100 goes one step down, from 1,980 to 1,965 MHz, under loads that it can sustain.
+        return 0.99 * float(highest)
 
     def load(self, image: bytes) -> Callable[[str], Kernel]:
         module = _call(driver.cuModuleLoadData(image))

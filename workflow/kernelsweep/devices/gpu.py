@@ -6,7 +6,9 @@ import itertools
 import time
 from abc import abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,8 +22,10 @@ from kernelsweep.devices.base import (
     Buffer,
     Comparison,
     Device,
+    DeviceInfo,
     Launch,
     Sample,
+    Source,
     Tally,
     Unchanged,
     pointers_to,
@@ -98,6 +102,28 @@ class Gpu(Device):
     spin_clock_mhz: float
     compiler: GpuCompiler
 
+    @classmethod
+    @abstractmethod
+    def compiler_for(cls, info: DeviceInfo) -> GpuCompiler:
+        """After `discover`, it needs no open device."""
+
+    @classmethod
+    @contextmanager
+    def compiling(cls, info: DeviceInfo, sources: Iterable[Source]) -> Iterator[None]:
+        def fill_cache(source: Source) -> None:
+            cls.compiler_for(info).compile(source())
+
+        with ThreadPoolExecutor() as threads:
+            for source in sources:
+                threads.submit(fill_cache, source)  # Whoever needs it will meet any error again.
+            yield
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        with self.compiling(self.info, [inspection_source]):
+            yield
+        self._module(inspection_source)
+
     @abstractmethod
     def load(self, image: bytes) -> Callable[[str], Kernel]:
         """A function that finds the image's kernels by name."""
@@ -129,7 +155,7 @@ class Gpu(Device):
     def _start(self) -> None:
         """Called by a back end once it has a context and a stream."""
         self._module = functools.cache(self._load_source)
-        self._module(inspection_source)
+        self.compiler = self.compiler_for(self.info)
         self._idle: dict[int, list[Buffer]] = defaultdict(list)
         """By size, what was borrowed and given back. One problem's sizes repeat exactly."""
         self._events: list[list[Event]] = []
@@ -143,10 +169,10 @@ class Gpu(Device):
         """The last argument of them all. A launch copies it, so it may change after each."""
         self._spin = functools.lru_cache(64)(self._plan_spin)
 
-    def _load_source(self, source: Callable[[], str]) -> Callable[[str], Kernel]:
+    def _load_source(self, source: Source) -> Callable[[str], Kernel]:
         return functools.cache(self.load(self.compiler.compile(source()).image))
 
-    def kernel(self, name: str, source: Callable[[], str] = inspection_source) -> Kernel:
+    def kernel(self, name: str, source: Source = inspection_source) -> Kernel:
         return self._module(source)(name)
 
     def drain(self, *, patient: bool = False) -> bool:

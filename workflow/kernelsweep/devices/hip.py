@@ -143,10 +143,14 @@ class HipDevice(Gpu):
         rate = hip.hipDeviceAttribute_t.hipDeviceAttributeWallClockRate
         kilohertz = _call(hip.hipDeviceGetAttribute, rate, info.index) or _USUAL_WALL_CLOCK_KHZ
         self.spin_clock_mhz = kilohertz / 1000
+        self._start()
+
+    @classmethod
+    def compiler_for(cls, info: DeviceInfo) -> GpuCompiler:
+        properties = _call(hip.hipGetDeviceProperties, info.index)
         # hiprtcVersion answers 9.0 whatever the release.
         release = _release(_call(hip.hipRuntimeGetVersion))
-        self.compiler = GpuCompiler("hiprtc", f"hiprtc of {release}", str(properties.gcnArchName))
-        self._start()
+        return GpuCompiler("hiprtc", f"hiprtc of {release}", str(properties.gcnArchName))
 
     @retried
     def allocate(self, nbytes: int) -> Buffer:

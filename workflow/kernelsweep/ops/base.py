@@ -16,7 +16,7 @@ from kernelsweep.data.tensor import Tensor
 from kernelsweep.ops.parameters import REQUIRED, WORKSPACE, Parameter
 
 if TYPE_CHECKING:
-    from kernelsweep.devices.base import Device, DeviceInfo
+    from kernelsweep.devices.base import Device, DeviceInfo, Source
 
 Scalars = Mapping[str, Scalar]
 Reserve = Callable[[int], int]
@@ -255,6 +255,11 @@ class Problem(ABC):
     def is_made_on_host(self, init: Init) -> bool:
         """Whether `case_data` itself may take as much of the host's memory as a reference."""
         return False
+
+    @property
+    def reference_sources(self) -> tuple["Source", ...]:
+        """What `device_reference` needs compiled. That takes seconds, so it is begun early."""
+        return ()
 
     def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
         """None leaves this data to `expected`, on the host."""

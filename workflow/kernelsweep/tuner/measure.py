@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 from kernelsweep.base import terminal
 from kernelsweep.base.status import Record
 from kernelsweep.base.text import printable
-from kernelsweep.devices.base import DeviceInfo
+from kernelsweep.devices import device_class
+from kernelsweep.devices.base import DeviceInfo, Source
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
 from kernelsweep.store.coverage import Explored
@@ -62,7 +63,7 @@ class Measurement:
         earlier: Earlier = lambda *_: (),
         kept: Kept | None = None,
     ) -> list[Explored]:
-        for key in {task.problem.partition(" ")[0]: task.problem for task in tasks}.values():
+        for key in _one_per_op(tasks):
             problem_from_key(key).start_reference(self.device)
         recorder = Recorder(self.run, self.device, self.method, self.write)
         stages = Stages(
@@ -124,8 +125,19 @@ def measuring(
             run, device, held, method, lambda _: None, progress, budget=budget, echo=echo
         )
         with closing(EarlyWorkers(leased.setup(None), held, echo=echo)) as early:
-            for spec in first_workers(device, method, tasks, specs):
-                early.launch(spec)
-            if prove_guard and (device := with_proved_guard(device, held, say)) != leased.device:
+            with device_class(device.kind).compiling(device, _reference_sources(tasks)):
+                for spec in first_workers(device, method, tasks, specs):
+                    early.launch(spec)
+                device = with_proved_guard(device, held, say) if prove_guard else device
+            if device != leased.device:
                 early.close()  # They were started with another kind of guard.
             yield replace(leased, device=device, early=early)
+
+
+def _reference_sources(tasks: Sequence[Task]) -> Iterator[Source]:
+    problems = map(problem_from_key, _one_per_op(tasks))
+    yield from {source for x in problems for source in x.reference_sources if x.is_checked_on_gpu}
+
+
+def _one_per_op(tasks: Sequence[Task]) -> list[str]:
+    return list({task.problem.partition(" ")[0]: task.problem for task in tasks}.values())

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from kernelsweep.base.status import CASE, Admission, Record, Stage
 from kernelsweep.libraries import admission_of
 from kernelsweep.ops import problem_from_key
@@ -147,7 +149,11 @@ class Stages:
         """For `screen` and `admit`."""
         self._hints = Hints(hints_file(self.recorder.device.model, library.spec))
         problems = [task.problem for task in self.tasks if library.spec.label in task.libraries]
-        with WorkerPool(lambda: self.supervisor(library), self._workers, problems) as pool:
+        with (
+            # The searches' products would queue for BLAS's threads, which spin on every core.
+            threadpool_limits(1, "blas"),
+            WorkerPool(lambda: self.supervisor(library), self._workers, problems) as pool,
+        ):
             yield pool
         self._hints.save()
 

@@ -72,8 +72,7 @@ class Supervisor(AbstractContextManager["Supervisor"]):
             # fixed order, and the next one's tensors would fall into the holes that it left.
             # Where they lie can change a kernel's time by a fifth (docs/measurements.md).
             with suppress(WorkerDiedError):
-                [loaded_at] = self._spent[-1].ask([Release()])
-                list(self._ask([Release(loaded_at)]))
+                list(self._ask(list(self._spent[-1].ask([Release()]))))
         else:
             close_all(self._spent)
 

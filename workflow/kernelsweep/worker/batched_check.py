@@ -32,8 +32,6 @@ def launch_together(
     staged: Staged,
     solutions: Sequence[Solution],
     watchdog: Watchdog,
-    *,
-    loose: bool,
 ) -> list[BatchResult | None]:
     """Each launch is prepared and inspected as a lone one is. Only the waits are left out.
 
@@ -43,13 +41,10 @@ def launch_together(
     # The largest workspace first, so that no buffer is replaced while work is queued on it.
     order = sorted(range(len(solutions)), key=lambda index: -solutions[index].workspace)
     tight = staged.comparisons(addresses := arena.load(staged, solutions[order[0]], SCREEN_BOUNDS))
-    comparisons = (*tight, *(staged.comparisons(addresses, loose=True) if loose else ()))
+    comparisons = (*tight, *staged.comparisons(addresses, loose=True))
     watched: dict[int, list[Watched]] = {}
     waiting: list[Callable[[], Sample] | None] = []
-    # Held to the end, since one may own memory that queued work uses. Where that is a whole set of
-    # outputs, a repeated solution is bound once. Any other must be bound after each `reload`:
-    # MIOpen's binding fills the workspace and clears parts of the outputs.
-    launches: dict[int, Launch] = {}
+    launches: list[Launch] = []  # Held to the end: one may own memory that queued work uses.
     with ExitStack() as owned, watchdog.launching():
         # The slack after a workspace can be empty, hence one more range.
         stride = inspection.result_bytes(len(comparisons), len(arena.watched(SCREEN_BOUNDS)) + 1)
@@ -64,9 +59,7 @@ def launch_together(
                 ranges = tuple(each.range for each in watched[solution.workspace])
             waiting.append(None)
             with suppress(*SURVIVABLE):
-                key = id(solution) if solution.allocates else place
-                launch = launches.get(key) or solution.bind(addresses, staged.scalars)
-                launches[key] = launch
+                launches.append(launch := solution.bind(addresses, staged.scalars))
                 wait = device.queue_timed([launch])
                 collect(launch)
                 waiting[-1] = wait
@@ -96,3 +89,44 @@ def launch_together(
             if not all(where.is_slack for where, _ in changes):
                 break
     return seen
+
+
+def repeat_together(
+    device: Device,
+    arena: Arena,
+    staged: Staged,
+    solution: Solution,
+    watchdog: Watchdog,
+    *,
+    count: int,
+    each_us: float,
+) -> tuple[list[list[Tally]], Change | None]:
+    """The tallies of each launch whose call did not fail, and what they changed besides outputs.
+
+    Nothing restores an input or the slack in between, so one scan at the end sees any change.
+    """
+    addresses = arena.load(staged, solution, SCREEN_BOUNDS)
+    comparisons, watched = tuple(staged.comparisons(addresses)), arena.watched(SCREEN_BOUNDS)
+    stride, done = inspection.result_bytes(len(comparisons), 0), 0
+    launches: list[Launch] = []  # Held to the end: one may own memory that queued work uses.
+    with ExitStack() as owned, watchdog.launching():
+        results = device.borrow_for(owned, count * stride)
+        device.fill(results, 0, count * stride)
+        for _ in range(count):
+            watchdog.renew()
+            arena.reload(staged, solution.workspace)
+            with suppress(*SURVIVABLE):
+                # One that holds a whole set of outputs is bound once. Any other must be bound after
+                # each `reload`: MIOpen's binding fills the workspace and clears parts of outputs.
+                if not (launches and solution.allocates):
+                    launches.append(solution.bind(addresses, staged.scalars))
+                launches[-1]()
+                collect(launches[-1])
+                device.queue_inspection(comparisons, (), results + done * stride)
+                done += 1
+        watchdog.allow(watchdog.timeout_s + 2e-6 * count * each_us).renew()
+        _, offsets = device.inspect([], [each.range for each in watched])
+        rows = device.download(results, done * stride).reshape(-1, stride)
+    if changes := changes_in(watched, offsets):
+        arena.spoil()
+    return list(map(inspection.read_tallies, rows)), arena.explain(changes, solution.workspace)

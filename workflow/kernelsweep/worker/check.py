@@ -11,7 +11,7 @@ from kernelsweep.libraries.base import WORKSPACE, Addresses, Solution, collect
 from kernelsweep.ops.base import EXACT, Data, Problem, Scalars
 from kernelsweep.store.checks import OUTLIVES, UNEARNED
 from kernelsweep.worker.arena import ALIGNMENT_NOTE, LEAST_ALIGNED, Arena, changes_in
-from kernelsweep.worker.batched_check import BatchResult, launch_together
+from kernelsweep.worker.batched_check import BatchResult, launch_together, repeat_together
 from kernelsweep.worker.late_work import drain, late_work
 from kernelsweep.worker.locate import locate
 from kernelsweep.worker.memory import case_data, is_large
@@ -111,13 +111,8 @@ class Checker:
         if self._is_large:
             return [None] * len(solutions)  # They would need both bounds at once.
         staged = self._main_data(EXACT)
-        return self._together(self._main.arena, staged, solutions, loose=True)
-
-    def _together(
-        self, arena: Arena, staged: Staged, solutions: Sequence[Solution], *, loose: bool
-    ) -> list[BatchResult | None]:
-        self.arena, self.mode = arena, SCREEN_BOUNDS
-        return launch_together(self._device, arena, staged, solutions, self._watchdog, loose=loose)
+        self.arena, self.mode = self._main.arena, SCREEN_BOUNDS
+        return launch_together(self._device, self.arena, staged, solutions, self._watchdog)
 
     def judge_batched(self, solution: Solution, seen: BatchResult | None) -> CheckResult:
         """A lone launch says where an output is wrong. It cannot undo what the first one showed."""
@@ -131,7 +126,7 @@ class Checker:
         if alone.status.failed or seen is None or _clean(seen.tallies):
             return alone
         if not _clean(seen.loose_tallies):
-            return _unsteady(staged, seen)
+            return _unsteady(staged, seen.tallies)
         if alone.status == Status.LESS_PRECISE:
             return alone
         return self._earn_less_precise(staged, solution, SCREEN_BOUNDS, seen.tallies)
@@ -168,15 +163,8 @@ class Checker:
         while launch < _MOST_REPEATS:
             first = None
             if launch >= _LONE_REPEATS and mode == SCREEN_BOUNDS and together:
-                many = [solution] * (_LEAST_REPEATS - _LONE_REPEATS)
-                for seen in self._together(self._narrow.arena, staged, many, loose=False):
-                    # One that says nothing is no repeat; what ails it shows in the lone launches.
-                    launch += seen is not None
-                    if seen and (seen.change or not _clean(seen.tallies)):
-                        first = (
-                            CheckResult(*seen.change) if seen.change else _unsteady(staged, seen)
-                        )
-                        break
+                count, first = self._repeat_together(staged, solution)
+                launch += count
             # Once as a caller may place them: with round sizes, every other mode aligns them well.
             launch += first is None
             result = self._check_narrow(solution, scalars, LEAST_ALIGNED if launch == 2 else mode)
@@ -187,6 +175,26 @@ class Checker:
             if launch >= _LEAST_REPEATS and time.monotonic() - start > seconds:
                 break
         return result
+
+    def _repeat_together(
+        self, staged: Staged, solution: Solution
+    ) -> tuple[int, CheckResult | None]:
+        """The repeats up to the first failure, and that failure.
+
+        A call that fails is no repeat; what ails it shows in the lone launches.
+        """
+        self.arena, self.mode = self._narrow.arena, SCREEN_BOUNDS
+        seen, change = repeat_together(
+            *(self._device, self.arena, staged, solution, self._watchdog),
+            count=_LEAST_REPEATS - _LONE_REPEATS,
+            each_us=self.last_launch.time_us,
+        )
+        if change:
+            return len(seen), CheckResult(*change)
+        for count, tallies in enumerate(seen, 1):
+            if not _clean(tallies):
+                return count, _unsteady(staged, tallies)
+        return len(seen), None
 
     def _reuse(self, solution: Solution, mode: str) -> CheckResult:
         arena, staged = self._main.arena, self._main_data(REUSE)
@@ -302,12 +310,12 @@ def _clean(tallies: list[Tally]) -> bool:
     return not any(tally.wrong or tally.gaps_written for tally in tallies)
 
 
-def _unsteady(staged: Staged, seen: BatchResult) -> CheckResult:
-    wrong, gaps = (sum(tally[field] for tally in seen.tallies) for field in (0, 1))
+def _unsteady(staged: Staged, tallies: list[Tally]) -> CheckResult:
+    wrong, gaps = (sum(tally[field] for tally in tallies) for field in (0, 1))
     what = "wrote into the gaps of its output" if gaps else f"had {wrong:,} wrong elements"
     detail = f"{what} when queued with other launches, though not when run alone"
     status = Status.OUT_OF_BOUNDS if gaps else Status.WRONG
-    return CheckResult(status, detail, _relative_error(staged, seen.tallies))
+    return CheckResult(status, detail, _relative_error(staged, tallies))
 
 
 def _passed(staged: Staged, tallies: list[Tally]) -> CheckResult:

@@ -18,6 +18,8 @@ from kernelsweep.worker.timing import Timer
 
 _MOST_SAMPLES = {Stage.CONFIRM: 11, Stage.SCREEN: 5, Stage.ADMIT: 1}
 _LEAST_SAMPLES, _ROUND_US = 3, 50_000
+_AGREEING = 1.01
+"""More samples than three that are this close change little: rounds differ by more than that."""
 
 
 def time_interleaved(resources: Resources, step: Step, outcomes: Sequence[Outcome]) -> None:
@@ -68,7 +70,8 @@ def _interleave(
     is_crowded: bool,
 ) -> dict[int, Timer]:
     init, most = step.init or DEFAULT_INIT_MODE, _MOST_SAMPLES[step.stage]
-    timers, wanted = {}, {}
+    timers, wanted, began = {}, {}, time.monotonic()
+    device, load = resources.device, (step.problem, init)
     for index, solution in solutions.items():
         with resources.recording(outcomes[index]):
             rotation = resources.rotation(init, max(s.workspace for s in solutions.values()))
@@ -76,13 +79,11 @@ def _interleave(
             sample_us = timer.plan(graphs=resources.setup.graphs)
             affordable = int(_ROUND_US / max(1, sample_us))
             if index == max(solutions) and step.stage != Stage.ADMIT:
-                warming.for_round(
-                    resources.device,
-                    timer,
-                    resources.problem,
-                    sample_us,
-                    follows_screen=step.stage == Stage.SCREEN,
-                )
+                launch_us = sample_us / timer.launches
+                light = load in device.unthrottled or warming.is_light(resources.problem, launch_us)
+                # A shortlist follows its screen, though that load may have been another worker's.
+                warm = step.stage == Stage.SCREEN or warming.is_warm(device)
+                warming.for_round(device, timer, began, short=light and warm)
             timers[index] = timer
             wanted[index] = min(most, max(_LEAST_SAMPLES, affordable))
             if is_crowded:
@@ -91,7 +92,7 @@ def _interleave(
     calibrations = []
     # Pass 0 is thrown away: a graph's first replay uploads it.
     for turn in range(max(wanted.values(), default=0) + 1):
-        calibrations.append(resources.device.calibrate())
+        calibrations.append(device.calibrate())
         for index in shuffler.sample(list(timers), len(timers)):
             if turn <= wanted[index] and outcomes[index].status == Status.OK:
                 with resources.recording(outcomes[index]):
@@ -99,13 +100,22 @@ def _interleave(
                     timers[index].samples += [sample] if turn else []
                 if is_crowded:
                     timers[index].unbind()
-    resources.device.loaded_at = time.monotonic()
+        if turn >= _LEAST_SAMPLES and not device.is_host and all(map(_agrees, timers.values())):
+            break
+    device.loaded_at = time.monotonic()
     known = [each for each in calibrations if each is not None]
     for index, timer in timers.items():
         if outcomes[index].status == Status.OK and step.stage != Stage.ADMIT:
             resources.note_times(outcomes[index], timer.samples, rotation.nbytes)
             outcomes[index].calibration_us = statistics.median(known) if known else None
+    if any(each.core_mhz and each.core_mhz >= device.unthrottled_mhz for each in outcomes):
+        device.unthrottled.add(load)
     return timers
+
+
+def _agrees(timer: Timer) -> bool:
+    times = [sample.time_us for sample in timer.samples]
+    return not times or max(times) <= _AGREEING * min(times)
 
 
 def _check(

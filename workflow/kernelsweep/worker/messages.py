@@ -79,10 +79,11 @@ class FirstCalls(NamedTuple):
 
 
 class Release(NamedTuple):
-    """Asks the worker to give up its problem's memory. The answer is its device's `loaded_at`."""
+    """Asks the worker to give up its problem's memory. It answers with one for the next worker."""
 
     loaded_at: float = -math.inf
     """Another worker's: the clocks that it raised are still up for this one."""
+    unthrottled: frozenset[tuple[str, str]] = frozenset()
 
 
 class GuardTest(NamedTuple):

@@ -63,7 +63,8 @@ class Worker:
         self._device = open_device(setup.device)
         self._batcher = Batcher(queues=self._device.can_batch)
         self._device.on_memory_fault(self._report_address)
-        self._library = open_library(setup.library, self._device) if setup.library else None
+        with self._device.starting():
+            self._library = open_library(setup.library, self._device) if setup.library else None
         if setup.device.kind == "hip":
             hip_runtime.require_only_one()
         self._device.accept_threads()
@@ -92,8 +93,10 @@ class Worker:
             self._runner.resources.close()
             self._runner = None
         if isinstance(request, Release):
-            self._device.loaded_at = max(self._device.loaded_at, request.loaded_at)
-            return [self._device.loaded_at]
+            device = self._device
+            device.loaded_at = max(device.loaded_at, request.loaded_at)
+            device.unthrottled |= request.unthrottled
+            return [Release(device.loaded_at, frozenset(device.unthrottled))]
         if self._runner is None:
             assert self._library is not None
             problem = problem_from_key(request.problem)

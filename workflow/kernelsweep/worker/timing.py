@@ -17,6 +17,7 @@ _SAMPLE_US = 500
 # Above this, the gaps between plain launches are lost in the noise.
 _LONGEST_CAPTURED_US = 5000
 _COLD_CALLS, _HOT_CALLS = 2, 10
+_CALLS_FOR_HOST_TIME = 16
 
 
 class Timer:
@@ -159,7 +160,8 @@ class Timer:
             and (each_us < _LONGEST_CAPTURED_US if graphs is None else graphs)
         ):
             # A replay hides what the library's call costs the host, so take that first.
-            self._plain_host_us = self.sample().host_us
+            count, self.launches = self.launches, min(self.launches, _CALLS_FOR_HOST_TIME)
+            self._plain_host_us, self.launches = self.sample().host_us, count
             # Whole turns, so that each replay starts on the copy that has rested longest.
             self._capture(round_up(self.launches, self.rotation.copies))
         if graphs and not self._graph:

@@ -22,15 +22,15 @@ def is_light(problem: Problem, launch_us: float) -> bool:
     return launch_us < _LIGHT_US or problem.flops < _LIGHT_OPERATIONS * elements
 
 
-def for_round(
-    device: Device, timer: Timer, problem: Problem, sample_us: float, *, follows_screen: bool
-) -> None:
-    """A shortlist `follows_screen`, though the last load may have been another worker's."""
-    light = is_light(problem, sample_us / timer.launches)
-    if light and (follows_screen or time.monotonic() - device.loaded_at < _STAYS_WARM_S):
-        for_screen(device, timer)
-    else:
-        _load(timer, device.warm_up_s)
+def is_warm(device: Device) -> bool:
+    return time.monotonic() - device.loaded_at < _STAYS_WARM_S
+
+
+def for_round(device: Device, timer: Timer, began: float, *, short: bool) -> None:
+    """A `short` one only lets the clocks recover from a heavier load, as they have since the
+    round's launches `began`."""
+    left_s = device.rewarm_s - (time.monotonic() - began)
+    _load(timer, min(device.warm_up_s, left_s) if short else device.warm_up_s)
 
 
 def _load(timer: Timer, seconds: float) -> None:

@@ -21,6 +21,7 @@ class Attention(Definition):
 
     op: ClassVar = "attention"
     is_checked_on_gpu = True
+    reference_sources = (device_reference.source,)
 
     @property
     def probes(self) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from kernelsweep.ops.contraction.definition import Contraction
 from kernelsweep.ops.contraction.epilogue import SCALES
 
 if TYPE_CHECKING:
-    from kernelsweep.devices.base import Device
+    from kernelsweep.devices.base import Device, Source
 
 
 _MOST_PAIRS = 2**29
@@ -94,6 +94,12 @@ class ContractionProblem(Problem):
         pairs = sum(t.elements for t in self.tensors if t.dtype is F4_PAIRS)
         finite = all(map(cmath.isfinite, self.scalars(0).values()))
         return self.contraction.suits_a_gpu and finite and pairs <= _MOST_PAIRS
+
+    @property
+    def reference_sources(self) -> tuple["Source", ...]:
+        from kernelsweep.ops.contraction.device_reference import source
+
+        return (source,)
 
     def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
         # Late, since planning does not need it.

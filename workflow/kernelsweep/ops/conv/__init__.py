@@ -8,7 +8,7 @@ from kernelsweep.devices.base import Device
 from kernelsweep.ops.base import Data, DeviceReference, Scalars
 from kernelsweep.ops.conv import probes, reference, sparse
 from kernelsweep.ops.conv.definition import Convolution
-from kernelsweep.ops.conv.device_reference import has_device_reference, reference_on
+from kernelsweep.ops.conv.device_reference import has_device_reference, reference_on, source
 
 
 class Conv(Convolution):
@@ -32,6 +32,8 @@ class Conv(Convolution):
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
         return {self.result: reference.expected(self, data, loose=loose, blas=blas)}
+
+    reference_sources = (source, sparse.source)
 
     @property
     def is_checked_on_gpu(self) -> bool:

@@ -16,7 +16,7 @@ from kernelsweep.ops.grouped_gemm import reference
 from kernelsweep.ops.grouped_gemm.definition import PLAIN_SCALARS, Groups
 
 if TYPE_CHECKING:
-    from kernelsweep.devices.base import Device
+    from kernelsweep.devices.base import Device, Source
 
 _PROBES = {
     EXACT: EXACT,
@@ -66,6 +66,10 @@ class GroupedGemm(Groups):
 
     def expected(self, data: Data, *, loose: bool, blas: bool) -> dict[str, Expected]:
         return {"y": reference.expected(self, data, loose=loose, blas=blas)}
+
+    @property
+    def reference_sources(self) -> tuple["Source", ...]:
+        return self.gemm(1).reference_sources
 
     def device_reference(self, device: "Device", data: Data) -> DeviceReference | None:
         # Late, since planning does not need it.
