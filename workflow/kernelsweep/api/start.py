@@ -16,7 +16,7 @@ from typing import Any
 
 from kernelsweep.api.runs import Run, load_run
 from kernelsweep.base.cache import digest
-from kernelsweep.base.errors import BadInputError, RunError, shown
+from kernelsweep.base.errors import BadInputError, RunError, recast, shown
 from kernelsweep.base.files import write_atomically
 from kernelsweep.store import run as store
 from kernelsweep.store.environment import sweep_runs
@@ -79,10 +79,8 @@ def _as_file(sweep: _Place | Mapping[str, Any]) -> Iterator[str]:
             raise BadInputError(f"a sweep is a path or a dict, not {shown(sweep)}")
         yield os.fspath(sweep)
         return
-    try:
+    with recast((TypeError, ValueError), BadInputError, "the sweep cannot be written as a file: "):
         text = json.dumps(sweep, indent=2, ensure_ascii=False, default=_plain) + "\n"
-    except (TypeError, ValueError) as error:
-        raise BadInputError(f"the sweep cannot be written as a file: {error}") from None
     path = Path(f"sweep-{digest(text)[:8]}.yaml")
     is_new = not path.exists()
     write_atomically(path, text)

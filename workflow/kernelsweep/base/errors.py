@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+Caught = type[Exception] | tuple[type[Exception], ...]
+
 
 class BadInputError(Exception):
     """The user's input is at fault. Shown without a traceback; exit status 2."""
@@ -42,9 +44,7 @@ class DeviceFaultError(Exception):
 
 
 @contextmanager
-def recast(
-    caught: type[Exception], kind: Callable[[str], Exception], prefix: str = ""
-) -> Iterator[None]:
+def recast(caught: Caught, kind: Callable[[str], Exception], prefix: str = "") -> Iterator[None]:
     """What an error leads to depends on who meets it. Its text is kept."""
     try:
         yield

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.base.cache import file_digest
-from kernelsweep.base.errors import UnsupportedError
+from kernelsweep.base.errors import UnsupportedError, recast
 
 
 class _DlInfo(ctypes.Structure):
@@ -39,15 +39,13 @@ class SharedObject:
                 raise failure(status)
             return status
 
-        try:
+        with recast((OSError, AttributeError), UnsupportedError):
             self.raw = ctypes.CDLL(path)
             """Item access gives the same functions with the status left to the caller."""
             for name, arguments in signatures.items():
                 function = self.raw[prefix + name]
                 function.argtypes, function.errcheck = arguments, raise_on_failure
                 setattr(self, name, function)
-        except (OSError, AttributeError) as error:
-            raise UnsupportedError(str(error)) from None
         # Ask the loader, since `path` may be a bare name that it looked up.
         where = _DlInfo()
         ctypes.CDLL("libdl.so.2").dladdr(function, ctypes.byref(where))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.base.errors import BadInputError, DamagedError
+from kernelsweep.base.errors import BadInputError, DamagedError, recast
 from kernelsweep.base.files import write_atomically
 
 FORMAT = 2
@@ -59,10 +59,8 @@ def require_intact(path: Path) -> None:
 def read_json(path: Path, shorten: Callable[[bytes], bytes] = bytes) -> dict[str, Any]:
     text = path.read_bytes()
     checked = _has_checksum(text, path)
-    try:
+    with recast((ValueError, RecursionError), DamagedError, f"{path}: damaged: "):
         content = json.loads(shorten(text))
-    except (ValueError, RecursionError) as error:
-        raise DamagedError(f"{path}: damaged: {error}") from None
     version = content.pop("format", None) if isinstance(content, dict) else None
     require_known_format(version, path)
     should_have = content.pop("checksum", None) is not None or version != 1

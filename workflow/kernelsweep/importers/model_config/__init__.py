@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from kernelsweep.base.document import MOST_BYTES
-from kernelsweep.base.errors import BadInputError
+from kernelsweep.base.errors import BadInputError, recast
 from kernelsweep.importers.imported import FileFormat, Imported
 from kernelsweep.importers.model_config.config import Config
 from kernelsweep.importers.model_config.model import Model
@@ -44,10 +44,8 @@ def _add(
         if (size := size + len(line) + 1) > MOST_BYTES:
             raise BadInputError(f"{found.name}: over {MOST_BYTES >> 20} MiB, so it is no config")
     text = _REMARK.sub("", "\n".join(kept))
-    try:
+    with recast((ValueError, RecursionError), BadInputError, f"{found.name}: bad JSON: "):
         values = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BadInputError(f"{found.name}: bad JSON: {error}") from None
     Model(Config(found.name, values)).add_to(found, tokens, ranks)
     found.lines = sum(bool(line.strip()) for line in text.split("\n"))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.base.cache import files_digest
-from kernelsweep.base.errors import LibraryError, UnsupportedError
+from kernelsweep.base.errors import LibraryError, UnsupportedError, recast
 from kernelsweep.libraries.shared_object import nvidia_library
 
 _LONGEST_DETAIL = 300
@@ -41,11 +41,9 @@ def import_frontend() -> Any:
 
 class Frontend:
     def __init__(self, stream: int) -> None:
-        try:
+        with recast(ImportError, UnsupportedError, "a Python binding is missing: "):
             path = load_libraries()
             self.cudnn = import_frontend()
-        except ImportError as error:
-            raise UnsupportedError(f"a Python binding is missing: {error}") from None
         self.errors = self.cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError
         # libcudnn only dispatches; the kernels and the heuristics are in the files beside it.
         parts = {path.resolve(), *(x.resolve() for x in path.parent.glob("libcudnn*.so.*"))}

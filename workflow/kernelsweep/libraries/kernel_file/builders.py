@@ -84,11 +84,9 @@ class _OnGpu(Builder):
     def compile(self, call: Call, parameters: Parameters) -> Program: ...
 
     def _load(self, image: bytes) -> Callable[[str], Kernel]:
-        try:
+        architecture = self._device.compiler.architecture
+        with recast(LibraryError, LibraryError, f"does not load on {architecture}: "):
             return self._device.load(image)
-        except LibraryError as error:
-            architecture = self._device.compiler.architecture
-            raise LibraryError(f"does not load on {architecture}: {error}") from None
 
     def launchers(self, call: Call, parameters: Parameters) -> list[Launcher]:
         program = self.compile(call, parameters)
