@@ -7,7 +7,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from kernelsweep.base.errors import UnsupportedError
@@ -141,8 +143,13 @@ class Catalogue(ABC):
         """Where an address lies, if it is near memory that a solution allocated for itself."""
         return None
 
-    def close(self) -> None:  # noqa: B027
-        """Release what the solutions hold."""
+    @cached_property
+    def owned(self) -> ExitStack:
+        """What the solutions hold."""
+        return ExitStack()
+
+    def close(self) -> None:
+        self.owned.close()
 
 
 def prepare_within(catalogue: Catalogue, name: str, workspace_limit: int) -> Solution:

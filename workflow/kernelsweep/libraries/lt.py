@@ -3,7 +3,6 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import ExitStack
 from ctypes import c_int32, c_int64, c_uint64
 from typing import Any, ClassVar
 
@@ -71,7 +70,6 @@ class LtMatmuls(Catalogue):
         self._api, self._device = api, device
         self.gemm = gemm = any_gemm(problem, api.name)
         self._require_support()
-        self._owned = ExitStack()
         self._pointer_array = functools.cache(self._upload_pointer_array)
         self._scalar = functools.lru_cache(16)(self._pack_scalar)
         # A descriptor holds the epilogue's addresses, so each set of them needs its own.
@@ -110,9 +108,6 @@ class LtMatmuls(Catalogue):
             # They then launch an empty grid, which fails, or refuse a batch of 0, or take it for 1.
             raise UnsupportedError(f"{api.name}'s algorithms do not take an empty output")
 
-    def close(self) -> None:
-        self._owned.close()
-
     def ask_heuristic(self, count: int, extra_workspace: int = 0) -> list[Any]:
         preference = self._preference(self.gemm.workspace + extra_workspace)
         return self._api.heuristic(self.problem, preference, count)
@@ -128,7 +123,7 @@ class LtMatmuls(Catalogue):
         self, kind: str, arguments: tuple[object, ...], attributes: Mapping[str, Value]
     ) -> Handle:
         handle = self._api.create(kind, *arguments)
-        self._owned.callback(self._api.destroy, kind, handle)
+        self.owned.callback(self._api.destroy, kind, handle)
         for attribute, value in attributes.items():
             try:
                 self._api.set(kind, handle, attribute, value)
@@ -171,7 +166,7 @@ class LtMatmuls(Catalogue):
 
     def _allocate(self, nbytes: int) -> int:
         buffer = self._device.allocate(nbytes)
-        self._owned.callback(buffer.free)
+        self.owned.callback(buffer.free)
         return buffer.address
 
     def _upload_pointer_array(self, x: str, address: int) -> int:

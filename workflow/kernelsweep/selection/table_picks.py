@@ -43,6 +43,7 @@ class TablePicks(Library):
 class _Picked(Catalogue):
     def __init__(self, catalogue: Catalogue, offer: Offer, problem: Problem) -> None:
         self._catalogue = catalogue
+        self.owned.callback(catalogue.close)
         self._settle = functools.partial(settle, offer, catalogue, problem)
 
     def heuristic(self) -> list[str]:
@@ -54,6 +55,3 @@ class _Picked(Catalogue):
 
     def prepare(self, name: str) -> Solution:
         return self._catalogue.prepare(name)
-
-    def close(self) -> None:
-        self._catalogue.close()

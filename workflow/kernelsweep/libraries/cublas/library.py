@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from contextlib import ExitStack
 
 import numpy as np
 
@@ -57,16 +56,12 @@ class _GroupedCalls(Catalogue):
 
     def __init__(self, library: Cublas, problem: GroupedGemm) -> None:
         self._library, self._problem = library, problem
-        self._owned = ExitStack()
         self._pointers = functools.cache(self._upload_pointers)
         self._batches = {"by_group": [[run] for run in problem.runs]}
         ordered = sorted(problem.runs, key=lambda run: -run.tokens)
         merged = [list(runs) for _, runs in itertools.groupby(ordered, lambda run: run.tokens)]
         if len(merged) < len(ordered):
             self._batches["by_size"] = merged
-
-    def close(self) -> None:
-        self._owned.close()
 
     def heuristic(self) -> list[str]:
         return list(self._batches)
@@ -87,7 +82,7 @@ class _GroupedCalls(Catalogue):
         runs = itertools.chain(*self._batches[name])
         pointers = np.array([address + self._problem.offsets(x)[tensor] for x in runs], np.uint64)
         buffer = self._library.device.allocate(pointers.nbytes)
-        self._owned.callback(buffer.free)
+        self.owned.callback(buffer.free)
         self._library.device.upload(buffer.address, pointers)
         return buffer.address
 

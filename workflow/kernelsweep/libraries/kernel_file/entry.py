@@ -23,17 +23,14 @@ def _entry_name(value: str) -> str:
     return value
 
 
-def _flag(value: str) -> str:
-    if re.search(r"\s-", value):
-        raise ValueError(f"{shown(value)} holds several flags; write them as a list, in [ ]")
-    if re.match("-I|--?include|--?pre-include|-isystem|-iquote|-idirafter|-imacros|@", value):
-        cause = "would hide edits of what it reads; put folders of headers under include"
-        raise ValueError(f"{shown(value)} {cause}")
-    return value
-
-
 def _flags(values: list[str]) -> list[str]:
-    return list(map(_flag, values))
+    for value in values:
+        if re.search(r"\s-", value):
+            raise ValueError(f"{shown(value)} holds several flags; write them as a list, in [ ]")
+        if re.match("-I|--?include|--?pre-include|-isystem|-iquote|-idirafter|-imacros|@", value):
+            cause = "would hide edits of what it reads; put folders of headers under include"
+            raise ValueError(f"{shown(value)} {cause}")
+    return values
 
 
 def _not_python(value: str) -> str:

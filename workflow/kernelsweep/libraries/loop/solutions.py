@@ -28,13 +28,10 @@ class Loops(Catalogue):
                 for size in dict.fromkeys(sizes)
             }
             self._short_lists = {size: each.heuristic() for size, each in self._by_size.items()}
-            self._owned = owned.pop_all()
+            self.owned = owned.pop_all()
         self._defaults: dict[int, Solution] = {}
         median = statistics.median_high(sizes)
         self._typical, self._sampled = self._by_size[median], (median, sizes[-1], sizes[0])
-
-    def close(self) -> None:
-        self._owned.close()
 
     def _other_than_default(self, names: Iterable[str]) -> list[str]:
         firsts = {listed[0] for listed in self._short_lists.values()}

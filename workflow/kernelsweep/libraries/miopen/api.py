@@ -106,6 +106,3 @@ class Calls(SharedObject):
         parts = [ctypes.c_size_t() for _ in range(3)]
         self.GetVersion(*map(ctypes.byref, parts))
         return tuple(part.value for part in parts)
-
-    def version(self) -> str:
-        return ".".join(map(str, self.release()))

@@ -29,13 +29,11 @@ _NO_ASSEMBLY = (
 class Solvers(Catalogue):
     def __init__(self, session: Session, conv: Conv, kept: str | None = None) -> None:
         """Listings are kept in the cache folder `kept`, if there is one."""
-        self._session, self._conv, self._kept = session, conv, kept
+        self.owned = self._session = session
+        self._conv, self._kept = conv, kept
         self._described = Described(session, conv)
         # A bias alone can follow any solver, in a call of its own.
         self._has_solvers = conv.direction in OPERANDS and not replace(conv.fusion, bias=False)
-
-    def close(self) -> None:
-        self._session.close()
 
     def _listing(self, stage: str, ask: Callable[[], list[int]]) -> dict[str, int]:
         """Kept, since Find is slow, and changes what immediate mode answers from then on."""
@@ -101,15 +99,11 @@ class Solvers(Catalogue):
         number = self._immediate.get(name) or self._every.get(name)
         if number is None:
             raise UnsupportedError("MIOpen lists no such solver for this problem")
-        needed = session.size(
-            self._described.function("GetSolutionWorkspaceSize"), self._described.problem, number
-        )
+        needed = session.size(*described.about("GetSolutionWorkspaceSize"), number)
         self._compile(name, number)
         first, second = (described[each] for each in OPERANDS[conv.direction])
         tensors = first, second, described.descriptor, described[conv.result]
-        steps = [
-            session.call(self._described.function("Immediate"), tensors, scratch(needed), number)
-        ]
+        steps = [session.call(described.function("Immediate"), tensors, scratch(needed), number)]
         if conv.fusion.bias:
             if conv.dtype.kind == "int":
                 raise UnsupportedError("MIOpen adds a bias to integers only in a fused kernel")
@@ -119,9 +113,7 @@ class Solvers(Catalogue):
 
     def _compile(self, name: str, number: int) -> None:
         try:
-            self._session.call(
-                self._described.function("CompileSolution"), self._described.problem, number
-            )({})()
+            self._session.call(*self._described.about("CompileSolution"), number)({})()
         except LibraryError as error:
             hint = _NO_ASSEMBLY if re.search("Asm|Wino", name) else ""
             raise LibraryError(f"MIOpen lists it, but cannot compile it: {error}{hint}") from None

@@ -51,12 +51,11 @@ class Described:
     def function(self, step: str) -> str:
         return f"Convolution{CONV_DIRECTIONS[self.conv.direction]}{step}"
 
-    @property
-    def problem(self) -> tuple[object, ...]:
-        """The arguments by which immediate mode knows it."""
-        first, second = OPERANDS[self.conv.direction]
-        tensors = self.tensors
-        return tensors[first], tensors[second], self.descriptor, tensors[self.conv.result]
+    def about(self, step: str) -> tuple[str, tuple[object, ...]]:
+        """A function of immediate mode, and the arguments by which that knows the problem."""
+        names = *OPERANDS[self.conv.direction], self.conv.result
+        first, second, result = (self.tensors[name] for name in names)
+        return self.function(step), (first, second, self.descriptor, result)
 
     def _set_math_type(self) -> None:
         """Also for f32, since MIOPEN_TF32_OVERRIDE changes a new descriptor's."""

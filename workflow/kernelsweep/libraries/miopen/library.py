@@ -24,7 +24,7 @@ class MiOpen(Library):
         # In its default mode, Find stops at a database hit and leaves out most solvers.
         os.environ.setdefault("MIOPEN_FIND_MODE", "NORMAL")
         calls = Calls(spec.path or rocm.library_path("MIOpen"))
-        self.version = f"MIOpen {calls.version()}"
+        self.version = f"MIOpen {'.'.join(map(str, calls.release()))}"
         model, imported = device.info.model, spec.options.get("find_db")
         installed = databases.installed(calls.path, model)
         kernels = databases.kernel_libraries(calls.path, model)

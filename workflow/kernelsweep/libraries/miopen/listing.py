@@ -33,12 +33,11 @@ _MOST_FOUND = 256
 
 def immediate(described: Described) -> list[int]:
     """The default comes first."""
-    session, problem = described.session, described.problem
-    most = session.size(described.function("GetSolutionCount"), problem)
+    session = described.session
+    most = session.size(*described.about("GetSolutionCount"))
     listed, count = (ConvSolution * most)(), ctypes.c_size_t()
     if most:
-        ask = described.function("GetSolution"), problem, most, ctypes.byref(count), listed
-        session.call(*ask)({})()
+        session.call(*described.about("GetSolution"), most, ctypes.byref(count), listed)({})()
     return [each.solution_id for each in listed[: count.value]]
 
 

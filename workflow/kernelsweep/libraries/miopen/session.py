@@ -68,16 +68,13 @@ class Handle:
         return self._handle
 
 
-class Session:
+class Session(ExitStack):
     def __init__(self, handle: Handle) -> None:
+        super().__init__()
         self.handle, self.calls, self.device = handle, handle.calls, handle.device
-        self._held = ExitStack()
-
-    def close(self) -> None:
-        self._held.close()
 
     def hold(self, kind: str, created: Descriptor) -> Descriptor:
-        self._held.callback(getattr(self.calls, f"Destroy{kind}"), created)
+        self.callback(getattr(self.calls, f"Destroy{kind}"), created)
         return created
 
     def create(self, kind: str, *arguments: object) -> Descriptor:
@@ -104,7 +101,7 @@ class Session:
     def memory(self, nbytes: int) -> int:
         """For what a call needs and the problem has no tensor for. No bounds check sees it."""
         buffer = self.device.allocate(nbytes)
-        self._held.callback(buffer.free)
+        self.callback(buffer.free)
         return buffer.address
 
     def call(self, function: str, *arguments: object) -> Binder:
@@ -122,11 +119,12 @@ def solution(*binders: Binder, workspace: int = 0, index: int | None = None) -> 
     return Solution(lambda at, _: in_turn([each(at) for each in binders]), workspace, index=index)
 
 
-def after(setup: Binder, timed: Binder) -> Binder:
-    """`setup` is queued once for each set of addresses, and is no part of the launch."""
+def after(*binders: Binder) -> Binder:
+    """All but the last are queued once for each set of addresses, and are no part of the launch."""
 
     def bind(addresses: Addresses) -> Launch:
-        setup(addresses)()
-        return timed(addresses)
+        for setup in binders[:-1]:
+            setup(addresses)()
+        return binders[-1](addresses)
 
     return bind

@@ -3,12 +3,13 @@
 import ctypes
 import importlib.metadata
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from typing import Any
 
 from kernelsweep.base.errors import LibraryError, UnsupportedError
+from kernelsweep.libraries.onednn.calls import Binary, Eltwise, PostOp, Sum
 from kernelsweep.libraries.shared_object import SharedObject
 
 REFERENCE_FLOPS = 10_000_000
@@ -160,9 +161,23 @@ class Handles(ExitStack):
         layout = self._api.raw.dnnl_primitive_desc_query_md(descriptor, _QUERY_ARGUMENT, kind)
         return self.own("memory_desc", "memory_desc_clone", layout)
 
-    def attributes(self) -> c_void_p:
-        attributes = self.own("primitive_attr", "primitive_attr_create")
-        self._api.primitive_attr_set_scratchpad_mode(attributes, _USER_SCRATCHPAD)
+    def attributes(self, scaled: Iterable[int], steps: Iterable[PostOp]) -> c_void_p:
+        """`scaled` are the arguments that have a scale."""
+        api, attributes = self._api, self.own("primitive_attr", "primitive_attr_create")
+        api.primitive_attr_set_scratchpad_mode(attributes, _USER_SCRATCHPAD)
+        for kind in scaled:
+            api.primitive_attr_set_scales_mask(attributes, kind, 0)
+        post_ops = self.own("post_ops", "post_ops_create")
+        for step in steps:
+            match step:
+                case Sum(factor):
+                    api.post_ops_append_sum(post_ops, factor, 0, 0)
+                case Eltwise():
+                    api.post_ops_append_eltwise(post_ops, *step)
+                case Binary(algorithm, operand):
+                    layout = self.layout(operand.shape, operand.strides, operand.dtype.name)
+                    api.post_ops_append_binary(post_ops, algorithm, layout)
+        api.primitive_attr_set_post_ops(attributes, post_ops)
         return attributes
 
     def descriptor(self, primitive: str, *arguments: object) -> c_void_p:

@@ -5,7 +5,8 @@ oneDNN is row-major, so it computes D^T = op(B)^T op(A)^T: B is its source and A
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import c_float, c_void_p
 
 import numpy as np
@@ -15,7 +16,7 @@ from kernelsweep.devices.base import Launch
 from kernelsweep.libraries.base import WORKSPACE, Addresses, Catalogue, Solution
 from kernelsweep.libraries.numpy_blas import gemm_with_epilogue, host_operand
 from kernelsweep.libraries.onednn.api import REFERENCE_FLOPS, TYPES, Api, Handles, argument_array
-from kernelsweep.libraries.onednn.calls import Eltwise
+from kernelsweep.libraries.onednn.calls import Eltwise, Sum
 from kernelsweep.libraries.onednn.enums import Algorithm, Arg
 from kernelsweep.ops.base import Problem, Scalars
 from kernelsweep.ops.contraction.epilogue import NONE
@@ -38,7 +39,7 @@ class Matmuls(Catalogue):
         if gemm.k == 0:
             raise UnsupportedError("with k = 0, oneDNN may do nothing and leave D as it was")
         self._api, self._gemm = api, gemm
-        self._handles = Handles(api)
+        self.owned = self._handles = Handles(api)
         self._primitive = functools.cache(self._create_primitive)
         self._memory = functools.cache(self._handles.memory)
         self._layouts = {
@@ -50,9 +51,6 @@ class Matmuls(Catalogue):
         if gemm.epilogue.bias != NONE:
             self._layouts[Arg.BIAS], self._places[Arg.BIAS] = self._operand("bias", "N"), "bias"
         self._scale_layout = self._layout((1,), (1,), "f32")
-
-    def close(self) -> None:
-        self._handles.close()
 
     def _layout(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> int:
         return int(self._handles.layout(shape, strides, dtype).value or 0)
@@ -71,16 +69,9 @@ class Matmuls(Catalogue):
     def _implementations(self, scaled: bool, beta: float) -> Iterator[tuple[str, c_void_p]]:
         """Each name with a descriptor that is valid until the next one is taken."""
         api, own = self._api, self._handles.own
-        attributes = self._handles.attributes()
-        if scaled:
-            api.primitive_attr_set_scales_mask(attributes, Arg.WEIGHTS, 0)
         # It adds the bias after the scale and before these.
-        post_ops = own("post_ops", "post_ops_create")
-        if beta != 0:
-            api.post_ops_append_sum(post_ops, beta, 0, 0)
-        if activation := _ACTIVATIONS.get(self._gemm.epilogue.activation):
-            api.post_ops_append_eltwise(post_ops, *activation)
-        api.primitive_attr_set_post_ops(attributes, post_ops)
+        steps = Sum(beta) if beta else None, _ACTIVATIONS.get(self._gemm.epilogue.activation)
+        attributes = self._handles.attributes([Arg.WEIGHTS] * scaled, filter(None, steps))
         layouts = map(self._layouts.get, (Arg.SRC, Arg.WEIGHTS, Arg.BIAS, Arg.DST))
         arguments = api.engine, *layouts, attributes
         descriptor = own("primitive_desc", "matmul_primitive_desc_create", *arguments)
@@ -111,12 +102,9 @@ class Matmuls(Catalogue):
         # alpha and beta are part of a primitive, and the checks vary them.
         sizes = [self._primitive(name, *self._own_attributes())[2]]
         for scaled, beta in ((False, 0), (False, 1), (False, 2), (True, 0), (True, 1), (True, 2)):
-            try:
+            with suppress(UnsupportedError):
                 sizes.append(self._primitive(name, scaled, beta)[2])
-            except UnsupportedError:
-                continue
-        bind: Callable[[Addresses, Scalars], Launch] = functools.partial(self._bind, name)
-        return Solution(bind, workspace=max(sizes), capturable=False)
+        return Solution(functools.partial(self._bind, name), workspace=max(sizes), capturable=False)
 
     def _bind(self, name: str, addresses: Addresses, scalars: Scalars) -> Launch:
         gemm, api, stream = self._gemm, self._api, self._api.stream

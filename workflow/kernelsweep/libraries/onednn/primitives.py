@@ -11,7 +11,7 @@ from kernelsweep.data.tensor import Tensor
 from kernelsweep.libraries.base import Catalogue, Solution
 from kernelsweep.libraries.onednn.api import REFERENCE_FLOPS, Api, Dims, Handles
 from kernelsweep.libraries.onednn.binding import Place, Ready, bind
-from kernelsweep.libraries.onednn.calls import Binary, Call, Eltwise, Sum, tensors_of
+from kernelsweep.libraries.onednn.calls import Call, tensors_of
 from kernelsweep.libraries.onednn.enums import Arg
 from kernelsweep.ops.base import Problem
 
@@ -31,13 +31,10 @@ class Primitives(Catalogue):
         if not all(tensor.elements for tensor in call.tensors.values()):
             raise UnsupportedError("given an empty tensor, oneDNN does nothing")
         self._api, self._problem, self._call = api, problem, call
-        self._handles = Handles(api)
+        self.owned = self._handles = Handles(api)
         self._free_layouts = {"": ()} | {k and _FREE + k: v for k, v in call.free_layouts.items()}
         self._too_large = call.slow_references and problem.flops >= REFERENCE_FLOPS
         self._ready = functools.cache(self._make_ready)
-
-    def close(self) -> None:
-        self._handles.close()
 
     def _layout(self, tensor: Tensor, free: Collection[str] = ()) -> c_void_p:
         strides = None if tensor.name in free else tensor.strides
@@ -58,19 +55,7 @@ class Primitives(Catalogue):
         return value
 
     def _describe(self, call: Call, free: Collection[str]) -> c_void_p:
-        api, attributes = self._api, self._handles.attributes()
-        for kind in call.scales:
-            api.primitive_attr_set_scales_mask(attributes, kind, 0)
-        post_ops = self._handles.own("post_ops", "post_ops_create")
-        for step in call.post_ops:
-            match step:
-                case Sum(factor):
-                    api.post_ops_append_sum(post_ops, factor, 0, 0)
-                case Eltwise():
-                    api.post_ops_append_eltwise(post_ops, *step)
-                case Binary(algorithm, operand):
-                    api.post_ops_append_binary(post_ops, algorithm, self._layout(operand))
-        api.primitive_attr_set_post_ops(attributes, post_ops)
+        attributes = self._handles.attributes(call.scales, call.post_ops)
         arguments = [self._argument(value, free) for value in call.arguments]
         return self._handles.descriptor(call.primitive, *arguments, attributes)
 

@@ -5,8 +5,6 @@ A memory pool would not do: it hands out segments, which PyTorch then splits amo
 
 import ctypes
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -23,6 +21,7 @@ class GpuAllocator:
 
     def __init__(self, device: Device) -> None:
         self._device, self.allocations = device, Allocations(device)
+        self.checking = self.allocations.checking
         self._live: dict[int, Buffer] = {}
         self._spare: dict[tuple[int, int | None], list[Buffer]] = defaultdict(list)
         """For timed launches, by size and stream: work on one stream is in order."""
@@ -56,11 +55,6 @@ class GpuAllocator:
     def _free(self, address: int | None, nbytes: int, _index: int, stream: int | None) -> None:
         if address and not self.allocations.free(address):
             self._spare[round_up(nbytes, 512), stream].append(self._live.pop(address))
-
-    @contextmanager
-    def checking(self, mode: str) -> Iterator[None]:
-        with self.allocations.checking(mode):
-            yield
 
     def release(self) -> None:
         self._device.drain()

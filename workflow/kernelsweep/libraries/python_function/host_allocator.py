@@ -58,6 +58,7 @@ _frames.set_code_exec_strategy(
 class HostAllocator:
     def __init__(self, device: Device) -> None:
         self.allocations = Allocations(device)
+        self.release = self.allocations.release
 
     @contextmanager
     def checking(self, mode: str) -> Iterator[None]:
@@ -67,6 +68,3 @@ class HostAllocator:
                 yield
         finally:
             _libc.mallopt(_M_PERTURB, 0)
-
-    def release(self) -> None:
-        self.allocations.release()

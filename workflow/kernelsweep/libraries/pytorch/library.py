@@ -127,12 +127,8 @@ class _Calls(Catalogue):
             {t.name: view(self._device, t, addresses[t.name]) for t in self._problem.tensors}
         )
         ours.scalars, ours.solution = scalars, name
-        bind = (
-            self._widened
-            if name == WIDENED
-            else functools.partial(self._adapter.bind, self._problem)
-        )
-        step = _translated(lambda: bind(ours))
+        bind = self._widened if name == WIDENED else self._adapter.bind
+        step = _translated(lambda: bind(self._problem, ours))
         results: Mapping[str, torch.Tensor] = {}
 
         def launch() -> None:
@@ -147,11 +143,11 @@ class _Calls(Catalogue):
 
         return Collected(launch, collect)
 
-    def _widened(self, ours: Tensors) -> Step:
+    def _widened(self, problem: Problem, ours: Tensors) -> Step:
         """What mixed-precision code does. The conversions both ways are part of the time."""
         wide = Tensors({**ours, **{t.name: ours[t.name].float() for t in self._narrow}})
         wide.scalars, wide.solution = ours.scalars, ours.solution
-        step = self._adapter.bind(self._problem, wide)
+        step = self._adapter.bind(problem, wide)
 
         def widened() -> Mapping[str, torch.Tensor]:
             for tensor in self._narrow:

@@ -20,7 +20,7 @@ class Chosen(Catalogue):
         if problem.op not in KIND.ops:
             raise UnsupportedError(f"MIOpen has no {problem.op}")
         prepare = pkgutil.resolve_name(f"{__package__}.{FAMILIES[problem.op]}:{problem.op}")
-        self._session = session
+        self.owned = session
         self._solution: Solution = prepare(session, problem)
 
     def heuristic(self) -> list[str]:
@@ -30,6 +30,3 @@ class Chosen(Catalogue):
         if name != CHOSEN:
             raise UnsupportedError(f"MIOpen has only the solution {CHOSEN} for this op")
         return self._solution
-
-    def close(self) -> None:
-        self._session.close()

@@ -8,8 +8,8 @@ from kernelsweep.devices.base import Launch
 from kernelsweep.libraries.base import Addresses, Solution
 from kernelsweep.libraries.miopen.api import ints
 from kernelsweep.libraries.miopen.enums import ENUMS, TYPES
-from kernelsweep.libraries.miopen.ops.plan import UP_TO_F32, Plan, at_once
-from kernelsweep.libraries.miopen.session import At, Session
+from kernelsweep.libraries.miopen.ops.plan import UP_TO_F32, Plan
+from kernelsweep.libraries.miopen.session import At, Session, after
 from kernelsweep.ops.losses.ctc import LOGITS, Ctc
 from kernelsweep.ops.losses.margins import MultiMarginLoss, SoftMarginLoss
 
@@ -29,9 +29,8 @@ def ctc(session: Session, problem: Ctc) -> Solution:
     # The size depends on the lengths alone, but the query wants labels that fit their steps.
     unrepeated = ints([place % 2 for place in range(ours.elements)])
     scratch = plan.scratch("GetCTCLossWorkspaceSize", x[0], dx[0], unrepeated, counts, steps, how)
-    if len(problem.lengths) > 1:
-        # MIOpen leaves the gradient as it is beyond a sample's last step.
-        plan.ahead(at_once(plan.clear("dx")))
+    # MIOpen leaves the gradient as it is beyond a sample's last step.
+    setup = [plan.clear("dx")] if len(problem.lengths) > 1 else []
 
     def bind(addresses: Addresses) -> Launch:
         # This also waits for the stream, where a fill of the workspace could undo MIOpen's copy.
@@ -40,7 +39,7 @@ def ctc(session: Session, problem: Ctc) -> Solution:
         arguments = x, labels, counts, steps, At("loss"), dx, how, scratch
         return session.call("CTCLoss", *arguments)(addresses)
 
-    return plan.solution(bind, capturable=False)
+    return plan.solution(after(*setup, bind), capturable=False)
 
 
 def softmarginloss(session: Session, problem: SoftMarginLoss) -> Solution:

@@ -96,7 +96,3 @@ class Plan:
                 launch()
         except UnsupportedError as error:
             raise UnsupportedError(f"{error}{self._note}") from None
-
-
-def at_once(binder: Binder) -> Step:
-    return lambda addresses: binder(addresses)()

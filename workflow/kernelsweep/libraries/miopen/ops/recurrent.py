@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from kernelsweep.libraries.base import Solution
 from kernelsweep.libraries.miopen.api import ints
 from kernelsweep.libraries.miopen.enums import ENUMS, TYPES
-from kernelsweep.libraries.miopen.ops.plan import Plan, at_once
-from kernelsweep.libraries.miopen.session import ZERO, At, Binder, Descriptor, Session
+from kernelsweep.libraries.miopen.ops.plan import Plan
+from kernelsweep.libraries.miopen.session import ZERO, At, Descriptor, Session, after
 from kernelsweep.ops.recurrent.problem import BATCH_MAJOR, PACKED, STEP_MAJOR, Recurrent
 from kernelsweep.ops.recurrent.rnn import Rnn, RnnSeq
 
@@ -52,12 +52,6 @@ def _places(plan: Plan, problem: Recurrent) -> Mapping[str, At | None]:
     return places
 
 
-def _last_timed(plan: Plan, passes: list[Binder]) -> Solution:
-    for each in passes[:-1]:
-        plan.ahead(at_once(each))
-    return plan.solution(passes[-1])
-
-
 def rnn(session: Session, problem: Rnn) -> Solution:
     plan, dtype = Plan(session, problem, _TYPES), problem.dtype.name
     network, at = _network(session, problem), _places(plan, problem)
@@ -94,8 +88,8 @@ def rnn(session: Session, problem: Rnn) -> Solution:
         passes.append(session.call("RNNBackwardWeights", head, tensors, spaces))
     elif padded and problem.lengths:
         # These calls leave the padding as it is.
-        plan.ahead(at_once(plan.clear("y" if problem.direction == "fwd" else "dx")))
-    return _last_timed(plan, passes)
+        passes.insert(0, plan.clear("y" if problem.direction == "fwd" else "dx"))
+    return plan.solution(after(*passes))
 
 
 def _sequence(session: Session, problem: RnnSeq, width: int) -> Descriptor:
@@ -138,4 +132,4 @@ def rnn_seq(session: Session, problem: RnnSeq) -> Solution:
     if problem.direction == "bwd_weights":
         tensors = x, state, at["hx"], y, at["dw"], weight_bytes
         passes.append(session.call("RNNBackwardWeightsSeqTensor", network, tensors, spaces))
-    return _last_timed(plan, passes)
+    return plan.solution(after(*passes))
