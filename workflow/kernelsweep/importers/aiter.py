@@ -10,9 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelsweep.base.errors import shown
 from kernelsweep.data.dtypes import TORCH_NAMES
-from kernelsweep.importers.base import Call, SkipError, build
+from kernelsweep.importers.base import Call, SkipError, Types, build
 from kernelsweep.importers.cells import Header, real, whole
 from kernelsweep.importers.fields import Fields
 from kernelsweep.importers.imported import Imported
@@ -21,7 +20,7 @@ from kernelsweep.libraries.builds import has_fnuz
 from kernelsweep.ops.contraction.blocks import MX
 
 AITER_DTYPES = ("f16", "bf16", "f32", "i8", "f8_e4m3", "f8_e4m3_fnuz")
-_DTYPES = {TORCH_NAMES[dtype]: dtype for dtype in AITER_DTYPES}
+_DTYPES = Types({start + TORCH_NAMES[x]: x for x in AITER_DTYPES for start in ("", "torch.")})
 
 _MOE = {"token", "model_dim", "inter_dim", "expert", "topk"}
 _COUNTS = {*_MOE, *"bmnk", "solidx", "use_g1u1"}
@@ -68,13 +67,6 @@ def _fields(row: Mapping[str, str]) -> Fields:
     return Fields({name: whole(x) if name in _COUNTS else x for name, x in row.items()}, {})
 
 
-def _dtype(name: str) -> str:
-    try:
-        return _DTYPES[name.removeprefix("torch.")]
-    except KeyError:
-        raise SkipError(f"the type {shown(name)} is not supported") from None
-
-
 def _gemm(file: str, imported: Imported, row: Mapping[str, str]) -> list[Call]:
     given = _fields(row)
     given.refuse({"bpreshuffle": "a preshuffled weight"})
@@ -108,7 +100,7 @@ def _gemm(file: str, imported: Imported, row: Mapping[str, str]) -> list[Call]:
 
 def _plain(given: Fields) -> dict[str, object]:
     name = given.text("dtype")
-    a, d = _dtype(name), _dtype(given.text("outdtype", name))
+    a, d = _DTYPES[name], _DTYPES[given.text("outdtype", name)]
     scale = None
     if given.switch("scaleab"):
         # aiter takes vectors only for these types, and its tuner then always gives it vectors.
@@ -120,7 +112,7 @@ def _plain(given: Fields) -> dict[str, object]:
 def _quantised(given: Fields, file: str, chip: str) -> tuple[dict[str, object], bool]:
     """With whether the family of fp8 is open. Only a name tells these tables apart."""
     names, weights = f"{file} {given.text('kernelname')}", given.text("q_dtype_w")
-    a, scales = _dtype(weights) if weights else "", ("vector", "vector")
+    a, scales = _DTYPES[weights] if weights else "", ("vector", "vector")
     if "mxscale" in names:
         raise SkipError("e8m0 scales for blocks of 128 are not supported")
     if re.search("a4w4|f4gemm", names):
@@ -140,7 +132,7 @@ def _quantised(given: Fields, file: str, chip: str) -> tuple[dict[str, object], 
         given.notes.append("preshuffled weights are taken as plain ones, which have other kernels")
     unnamed = a == "f8_e4m3" and not weights
     a += "_fnuz" * (unnamed and has_fnuz(chip))
-    dtype = {"a": a, "d": _dtype(given.text("outdtype", "bfloat16")), "compute": "f32"}
+    dtype = {"a": a, "d": _DTYPES[given.text("outdtype", "bfloat16")], "compute": "f32"}
     return {"dtype": dtype, "scale_a": scales[0], "scale_b": scales[1]}, unnamed and not chip
 
 
@@ -153,7 +145,7 @@ def _moe(row: Mapping[str, str]) -> list[Call]:
     given.refuse(dict.fromkeys(["hidden_pad", "intermediate_pad"], "a padded MoE layer"))
     width, inner = given.size("model_dim"), given.size("inter_dim")
     tokens = given.size("token") * given.size("topk")
-    keys = {"groups": given.size("expert"), "tokens": tokens, "dtype": _dtype(name)}
+    keys = {"groups": given.size("expert"), "tokens": tokens, "dtype": _DTYPES[name]}
     # With a gate, the first GEMM gives the gate's values and the inputs of the second at once.
     first = inner * (2 if given.switch("use_g1u1") else 1)
     return [

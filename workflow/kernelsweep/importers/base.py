@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kernelsweep.base.errors import shown
 from kernelsweep.ops import OPS
 from kernelsweep.ops.base import ParameterError, Problem, UnparsedError
 
@@ -11,6 +12,13 @@ from kernelsweep.ops.base import ParameterError, Problem, UnparsedError
 class SkipError(Exception):
     """The text is in this format, but gives no problem. The message is the reason, and lines
     with the same message are counted together."""
+
+
+class Types(dict[str, str]):
+    """Our dtypes by a format's names for them. Any other name skips the line."""
+
+    def __missing__(self, name: str) -> str:
+        raise SkipError(f"the type {shown(name)} is not supported")
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,6 @@ def transposes(fields: Fields) -> str:
     return (fields.text("transa", "n") + fields.text("transb", "n")).upper()
 
 
-def stored_rows(m: int, n: int, k: int, trans: str) -> dict[str, int]:
-    return {"a": m if trans[0] == "N" else k, "b": k if trans[1] == "N" else n, "c": m, "d": m}
-
-
 def gemm_from(fields: Fields, **keys: object) -> Problem:
     """A library may read matrices that overlap. A problem cannot have them, but its shape can."""
     try:

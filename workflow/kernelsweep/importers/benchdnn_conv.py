@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernelsweep.base.errors import shown
 from kernelsweep.importers.base import Call, SkipError, build
-from kernelsweep.importers.benchdnn_matmul import OTHER_WORK, type_names, type_of
+from kernelsweep.importers.benchdnn_matmul import OTHER_WORK, types_of
 
 OPTIONS = ["dir", "mb"]
 """Besides those of matmul."""
@@ -122,7 +122,7 @@ def _layout(tag: str) -> str | None:
 
 def _types(options: Mapping[str, str], direction: str, notes: list[str]) -> dict[str, str]:
     """Of source, weights and destination, the direction computes one from the other two."""
-    names = list(map(type_of, type_names(options)))
+    names = types_of(options)
     result = names.pop({"bwd_d": 0, "bwd_w": 1, "bwd_wb": 1}.get(direction, 2))
     if names[0] != names[1]:
         raise SkipError("a convolution that multiplies two types is not supported")

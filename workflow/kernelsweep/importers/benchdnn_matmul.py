@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelsweep.base.errors import shown
-from kernelsweep.importers.base import Call, SkipError, build
+from kernelsweep.importers.base import Call, SkipError, Types, build
 
 OPTIONS = ["dt", "cfg", "stag", "wtag", "dtag", "strides", "bia-dt", "bia-mask", "attr-fpmath"]
 OPTIONS += ["attr-post-ops", "attr-scales"]
@@ -16,7 +16,7 @@ OTHER_WORK = ["attr-zero-points", "attr-dropout", "attr-precomputed-reductions",
 OTHER_WORK += ["encoding", "grouped"]
 """Options that no sweep can express."""
 
-_TYPES = {name: name for name in ("f64", "f32", "f16", "bf16", "f8_e4m3", "f8_e5m2")}
+_TYPES = Types({name: name for name in ("f64", "f32", "f16", "bf16", "f8_e4m3", "f8_e5m2")})
 _TYPES |= {"s8": "i8", "s32": "i32"}
 _ACTIVATIONS = {"relu": "relu", "relu:0": "relu", "swish:1": "swish", "gelu": "gelu"}
 _ACTIVATIONS |= {"gelu_tanh": "gelu", "gelu_erf": "gelu"}
@@ -55,7 +55,7 @@ def call_of(shapes: list[list[int]], options: Mapping[str, str], calls: int) -> 
     if (bias := options.get("bia-dt") or "undef") != "undef":
         if (options.get("bia-mask") or "2") != str(1 << (rank - 1 - d.transposed)):
             raise SkipError("a bias is supported only along the destination's contiguous dimension")
-        keys["bias"] = type_of(bias)
+        keys["bias"] = _TYPES[bias]
     keys |= _scales(options.get("attr-scales", ""), roles, rank)
     keys |= _post_ops(options.get("attr-post-ops", ""), types, rank)
     if "gelu_erf" in options.get("attr-post-ops", ""):
@@ -119,26 +119,20 @@ def _order(tag: str, rank: int) -> list[int]:
     return [letters.index(letter) for letter in tag]
 
 
-def type_of(name: str) -> str:
-    if name not in _TYPES:
-        raise SkipError(f"the type {shown(name)} is not supported")
-    return _TYPES[name]
-
-
-def type_names(options: Mapping[str, str]) -> list[str]:
-    """benchdnn's, for the source, the weights and the destination."""
+def types_of(options: Mapping[str, str]) -> list[str]:
+    """Ours, for the source, the weights and the destination."""
     names = (options.get("dt") or "f32").split(":")
     if old := options.get("cfg"):
         names = re.findall(r"bf16|[a-z][0-9]+", old)
     if len(names) not in (1, 3):
         raise SkipError("--dt takes one type, or three as src:wei:dst")
-    return names * (3 // len(names))
+    return [_TYPES[name] for name in names] * (3 // len(names))
 
 
 def _types(
     options: Mapping[str, str], roles: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
-    source, weights, d = map(type_of, type_names(options))
+    source, weights, d = types_of(options)
     types = {roles["src"]: source, roles["wei"]: weights, "d": d}
     mode = options.get("attr-fpmath", "").partition(":")[0]
     if mode == "tf32" and source == weights == "f32":
@@ -169,7 +163,7 @@ def _post_ops(text: str, types: dict[str, str], rank: int) -> dict[str, object]:
         case ["sum", *scale] if len(scale) < 2:
             keys = {"beta": scale[0] if scale else 1, "c_equals_d": True}
         case ["add", name, mask] if mask in ("per_tensor", str(2**rank - 1)):
-            keys, types["c"] = {"beta": 1}, type_of(name)
+            keys, types["c"] = {"beta": 1}, _TYPES[name]
     steps = steps[bool(keys) :]
     if steps and steps[0] in _ACTIVATIONS:
         keys["activation"] = _ACTIVATIONS[steps.pop(0)]

@@ -7,17 +7,16 @@ from typing import NamedTuple
 from kernelsweep.base.errors import shown
 from kernelsweep.base.values import format_bytes
 from kernelsweep.importers import hipblaslt_trace
-from kernelsweep.importers.base import Call, LineFormat, SkipError, build
+from kernelsweep.importers.base import Call, LineFormat, SkipError, Types, build
 from kernelsweep.importers.fields import Fields
 from kernelsweep.importers.lt_rules import compute_type, refuse_scaled_c
 from kernelsweep.ops.contraction.blocks import MX
 from kernelsweep.ops.contraction.epilogue import NONE
 from kernelsweep.ops.parameters import WORKSPACE
 
-_DTYPES = {"r_16f": "f16", "r_16bf": "bf16", "r_16b": "bf16", "r_32f": "f32", "r_64f": "f64"}
-_DTYPES |= {"c_32f": "c64", "c_64f": "c128", "r_8i": "i8", "r_32i": "i32"}
-_DTYPES |= {"r_4f_e2m1": "f4_e2m1"}
-_DTYPES |= {f"r_8f_{x}": f"f8_{x}" for x in ("e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz")}
+_DTYPES = Types(R_16F="f16", R_16BF="bf16", R_16B="bf16", R_32F="f32", R_64F="f64")
+_DTYPES |= {"C_32F": "c64", "C_64F": "c128", "R_8I": "i8", "R_32I": "i32", "R_4F_E2M1": "f4_e2m1"}
+_DTYPES |= {f"R_8F_{x.upper()}": f"f8_{x}" for x in ("e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz")}
 _SCALES = {"scalar_32f": "scalar", "outer_vec_32f": "vector", "vec32_ue8m0": MX}
 _SCALES |= {"vec128_32f": "1x128", "blk128x128_32f": "128x128"}
 _COMPUTE = {"16f": "f16", "32f": "f32", "64f": "f64", "32i": "i32"}
@@ -118,12 +117,6 @@ def _number(name: str, text: str) -> complex:
         raise SkipError(f"{name} is not a number: {shown(text)}") from None
 
 
-def _dtype(name: str) -> str:
-    if name not in _DTYPES:
-        raise SkipError(f"the type {shown(name.upper())} is not supported")
-    return _DTYPES[name]
-
-
 def _is_set(given: Fields, pointer: str) -> bool:
     return given.text(pointer, "0x0") not in ("0x0", "0", "(nil)")
 
@@ -138,7 +131,7 @@ def _matrix(text: str, call: Fields) -> _Matrix:
         raise SkipError(f"the batch mode {shown(mode.upper())} is not supported")
     batch = given.whole("batchcount")
     matrix = _Matrix(
-        _dtype(given.text("type")),
+        _DTYPES[given.text("type").upper()],
         given.size("rows"),
         given.size("cols"),
         given.size("ld"),
@@ -214,7 +207,7 @@ def _epilogue(given: Fields, batch: int) -> dict[str, str]:
     if "bias" in parts:
         if stride and batch > 1:
             raise SkipError("a bias that is not one vector for all of D is not supported")
-        keys["bias"] = _dtype(dtype) if dtype else "true"
+        keys["bias"] = _DTYPES[dtype.upper()] if dtype else "true"
     for x in "abd":
         mode = given.text(f"{x}scalemode", "scalar_32f")
         kind = next((ours for theirs, ours in _SCALES.items() if mode.endswith(theirs)), None)

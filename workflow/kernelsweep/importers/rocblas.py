@@ -9,6 +9,7 @@ from kernelsweep.importers.amd_types import dtype_of
 from kernelsweep.importers.base import Call, SkipError
 from kernelsweep.importers.fields import Fields
 from kernelsweep.ops.base import Problem
+from kernelsweep.ops.contraction.layout import stored_axes
 from kernelsweep.ops.parameters import WORKSPACE
 
 PROGRAM = "rocblas-bench"
@@ -34,7 +35,7 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     # The library gives every _ex command an index. Its other commands look like anyone's.
     logged = profiled or (command and ("solution_index" in given or not extended))
     shows_math_mode = "math_mode" in given
-    m, n, k = map(given.size, "mnk")
+    sizes = {name: given.size(name) for name in "mnk"}
     trans, dtype = bench_keys.transposes(given), _types(given, letter, extended, command)
     if profiled and "beta" not in given:
         given.notes.append("this profile has no alpha or beta: taken as 1 and 0")
@@ -46,8 +47,8 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     batch = given.whole("batch_count")
     strided = batching == "_strided_batched" and batch not in (None, 0, 1)
     layout: dict[str, int | None] = {}
-    for x, rows in bench_keys.stored_rows(m, n, k, trans).items():
-        ld, stride = given.whole(f"ld{x}"), given.whole(f"stride_{x}")
+    for x, axes in stored_axes(trans).items():
+        rows, ld, stride = sizes[axes[0]], given.whole(f"ld{x}"), given.whole(f"stride_{x}")
         if x == "d" and not apart:
             ld = ld if extended and ld is not None else layout["ldc"]
             stride = stride if extended and stride is not None else layout["stride_c"]
@@ -65,9 +66,7 @@ def call_from(fields: Mapping[str, str], *, command: bool = False) -> Call:
     _note_modes(given)
     problem = bench_keys.gemm_from(
         given,
-        m=m,
-        n=n,
-        k=k,
+        **sizes,
         trans=trans,
         dtype=dtype,
         alpha=alpha,

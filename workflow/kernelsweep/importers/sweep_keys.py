@@ -5,6 +5,7 @@ from typing import Any
 
 from kernelsweep.data.dtypes import DType
 from kernelsweep.ops.base import Problem
+from kernelsweep.ops.contraction.layout import stored_axes
 from kernelsweep.ops.contraction.types import GemmTypes
 from kernelsweep.ops.gemm import Gemm
 
@@ -32,14 +33,7 @@ def keys_under(problem: Problem, axes: Collection[str]) -> dict[str, Any]:
         return keys
     if "dtype" in axes and keys.get("bias") == problem.types.d.name:
         keys["bias"] = True
-    a, b = problem.trans[0], problem.trans[1]
-    shapes = {
-        "a": "mk" if a == "N" else "km",
-        "b": "kn" if b == "N" else "nk",
-        "c": "mn",
-        "d": "mn",
-    }
-    for x, shape in shapes.items():
+    for x, shape in stored_axes(problem.trans).items():
         at, rows, columns = problem.layouts[x], shape[0], shape[1]
         reshaped = rows in axes or (x in "ab" and "trans" in axes)
         # Matrices that lie side by side within a column need room for the batch, not the columns.

@@ -16,6 +16,7 @@ from kernelsweep.importers.imported import FileFormat, Imported
 from kernelsweep.importers.lt_rules import compute_type
 from kernelsweep.importers.tensile_types import dtypes_of, gemm_types, transposes, with_family
 from kernelsweep.libraries.builds import has_fnuz
+from kernelsweep.ops.contraction.layout import stored_axes
 
 MOST_PROBLEMS = 100_000
 _TOP_KEY = re.compile(r"\s*[\"']?(GlobalParameters|BenchmarkProblems|TestParameters)[\"']?\s*:")
@@ -158,9 +159,8 @@ def _calls(
     batched = _switch(kind, "Batched")
     for sizes in tensile_sizes.expand(*size, batched=batched, room=room // len(fused)):
         calls = sizes.pop("calls", 1)
-        a, b = (letter == "N" for letter in keys["trans"])
-        for x, rows in zip("abcd", ("km"[a], "nk"[b], "m", "m"), strict=True):
-            sizes[f"ld{x}"] = max(sizes.get(f"ld{x}", 0), sizes[rows])
+        for x, axes in stored_axes(keys["trans"]).items():
+            sizes[f"ld{x}"] = max(sizes.get(f"ld{x}", 0), sizes[axes[0]])
         for more in fused:
             yield Call(build("gemm", **keys, **more, **sizes), calls, notes=tuple(notes))
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kernelsweep.importers.base import Call, SkipError, build
@@ -22,16 +23,12 @@ _LOG_ROW = re.compile(r'\s*\d+,\d+/\d+,\d+/\d+,Contraction_\w+,"\([\d, ]+\)",Cij
 _BIASES = {"float": "f32", "half": "f16", "bfloat16": "bf16"}
 
 
-def _table_header(line: str) -> Header | None:
-    if "sizei" not in line.lower():
-        return None
-    return Header.find(line, lambda names: {"sizei", "sizej", "sizek"} <= set(names))
+def _header(mark: str, needed: set[str], line: str) -> Header | None:
+    return Header.find(line, needed.issubset) if mark in line.lower() else None
 
 
-def _log_header(line: str) -> Header | None:
-    if "validation" not in line.lower():
-        return None
-    return Header.find(line, lambda names: {"problem_sizes", "solution", "time_us"} <= set(names))
+_table_header = partial(_header, "sizei", {"sizei", "sizej", "sizek"})
+_log_header = partial(_header, "validation", {"problem_sizes", "solution", "time_us"})
 
 
 def _read_table(lines: Iterator[tuple[int, str]], _folder: Path, imported: Imported) -> None:

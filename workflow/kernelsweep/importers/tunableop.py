@@ -8,6 +8,7 @@ from kernelsweep.importers.base import Call, LineFormat, SkipError, build
 from kernelsweep.importers.cells import real, split
 from kernelsweep.ops.base import Problem
 from kernelsweep.ops.contraction.epilogue import NONE
+from kernelsweep.ops.contraction.layout import stored_axes
 from kernelsweep.ops.gemm import Gemm
 
 _PLAIN = {"f32": "float", "tf32": "tf32", "f64": "double", "f16": "Half", "bf16": "BFloat16"}
@@ -86,11 +87,10 @@ def _problem(kind: str, types: str, trans: str, params: str) -> Problem:
 
 def _leading(found: re.Match[str]) -> dict[str, str | None]:
     """A single column has a stride of 1 in the signature, which PyTorch raises before the call."""
-    trans = found["trans"].lower()
-    columns = {"a": "k" if trans[0] == "n" else "m", "b": "n" if trans[1] == "n" else "k", "c": "n"}
+    axes = stored_axes(found["trans"].upper())
     given = {
-        f"ld{x}": None if found[size] == found[f"ld{x}"] == "1" else found[f"ld{x}"]
-        for x, size in columns.items()
+        f"ld{x}": None if found[axes[x][1]] == found[f"ld{x}"] == "1" else found[f"ld{x}"]
+        for x in "abc"
     }
     return given | {"ldd": given["ldc"]}
 

@@ -9,7 +9,7 @@ _CAPTURE = "run the application under `kernelsweep capture`, or import a PyTorch
 
 
 class _Log(NamedTuple):
-    hint: str
+    hints: tuple[str, ...]
     pattern: str
     name: str
     advice: str
@@ -18,38 +18,32 @@ class _Log(NamedTuple):
 _LOGS = (
     # ROCBLAS_LAYER=3 writes each call as a command too, so reading this would count it twice.
     _Log(
-        "rocblas_",
+        ("rocblas_",),
         r"\brocblas_\w+(,[^\s,]+){2}|\brocblas_(create|destroy)_handle(,\w+)?$",
         "a rocBLAS trace (ROCBLAS_LAYER=1)",
         "record with ROCBLAS_LAYER=2",
     ),
     _Log(
-        "! cublas (v",
-        "! cublas",
+        ("! cublas (v", "type=cublas"),
+        r"! cublas \(v|i!\s+\w+: type=cublas",
         "cuBLAS's API log (CUBLAS_LOGINFO_DBG=1)",
         "record cuBLASLt's with CUBLASLT_LOG_LEVEL=2",
     ),
     _Log(
-        "type=cublas",
-        r"i!\s+\w+: type=cublas",
-        "cuBLAS's API log (CUBLAS_LOGINFO_DBG=1)",
-        "record cuBLASLt's with CUBLASLT_LOG_LEVEL=2",
-    ),
-    _Log(
-        "cudnn",
+        ("cudnn",),
         r"! cudnn \(v|i!\s+\w+: type=cudnn",
         "cuDNN's log (CUDNN_LOGLEVEL_DBG)",
         _CAPTURE,
     ),
     _Log(
-        "[cudnn_frontend]",
+        ("[cudnn_frontend]",),
         r"\[cudnn_frontend\]",
         "the log of cuDNN's frontend (CUDNN_FRONTEND_LOG_INFO=1)",
         _CAPTURE,
     ),
-    _Log("mkl_verbose ", r"mkl_verbose \w", "MKL's log (MKL_VERBOSE=1)", _CAPTURE),
+    _Log(("mkl_verbose ",), r"mkl_verbose \w", "MKL's log (MKL_VERBOSE=1)", _CAPTURE),
     _Log(
-        "shape is m:",
+        ("shape is m:",),
         r"shape is m:\d",
         "aiter's log of lookups",
         "record its table of shapes with AITER_TUNE_GEMM=1",
@@ -59,7 +53,7 @@ _LOGS = (
 
 def _reason(line: str) -> str:
     """Empty for a line that only mentions a library."""
-    found = (x for x in _LOGS if x.hint in line and re.search(x.pattern, line))
+    found = (x for x in _LOGS if any(y in line for y in x.hints) and re.search(x.pattern, line))
     return next((f"{log.name}, which is not read; {log.advice}" for log in found), "")
 
 
@@ -68,4 +62,4 @@ def _parse(reason: str) -> None:
         raise SkipError(reason)
 
 
-FORMAT = LineFormat("other logs", _parse, hints=tuple(x.hint for x in _LOGS), steady=_reason)
+FORMAT = LineFormat("other logs", _parse, hints=sum((x.hints for x in _LOGS), ()), steady=_reason)

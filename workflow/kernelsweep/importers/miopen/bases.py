@@ -63,7 +63,7 @@ class Base(NamedTuple):
     @property
     def file_flags(self) -> list[Flag]:
         """They read or write tensors, so they leave the problem as it is."""
-        return self._listed(_FILES)
+        return self.listed(_FILES)
 
     @property
     def running_flags(self) -> dict[Flag, str]:
@@ -76,14 +76,14 @@ class Base(NamedTuple):
             if each.long not in names
         }
 
-    def _listed(self, table: Mapping[str, str]) -> list[Flag]:
+    def listed(self, table: Mapping[str, str]) -> list[Flag]:
         stems = (stem for stem in table if self.name.startswith(stem))
         return [flag(f"-{spec}=") for stem in stems for spec in table[stem].split()]
 
     def read(self, words: Sequence[str], more: Iterable[Flag] = ()) -> dict[str, str]:
         """Flags' texts by long name. The last repeat counts. Raises ValueError."""
         flags = [*more, *self.command.flags, *self.running_flags]
-        flags += [*self.file_flags, *self._listed(_PRINTING)]
+        flags += [*self.file_flags, *self.listed(_PRINTING)]
         names = {f"-{x.short}": x.long for x in reversed(flags) if x.short}
         names |= {f"--{x.long}": x.long for x in flags}
         given = {}

@@ -64,8 +64,7 @@ def other_flags(base: Base, words: Sequence[str], *, logged: bool = False) -> tu
     """A size to a flag is the logger's way for the layer norms, and older releases' for pool."""
     if base.op.op in ("layernorm", "pool", *_LAYER_NORMS * logged) and "-n" in words[::2]:
         return _SIZES
-    specs = (text for stem, text in _NEWER_FLAGS.items() if base.name.startswith(stem))
-    return tuple(flag(f"-{spec}=") for text in specs for spec in text.split())
+    return tuple(base.listed(_NEWER_FLAGS))
 
 
 def _allows_tf32(base: Base, given: dict[str, str]) -> bool:
@@ -88,8 +87,6 @@ def flags_of(base: Base, words: Sequence[str], notes: list[str], *, logged: bool
         if op in ("layernorm", "addlayernorm") and "normalized_dim" not in given:
             given["normalized_dim"] = str(given["input"].count("x"))
             notes.append(f"{op} is logged without its normalised dimensions: taken as the last")
-    if op == "lrn" and given.get("mode") in ("0", "1"):
-        given["mode"] = ("within", "cross")[int(given["mode"])]
     if op == "bnorm" and given.get("activ_mode", "0") != "0":
         raise ValueError("it is fused with an activation; run bnorm and activ instead")
     if base.name in _HALF_BNORMS and not logged and "inverse_variance" not in given:

@@ -57,7 +57,7 @@ def _kthvalue(given: Mapping[str, str]) -> list[str]:
     sizes, steps = (tuple(map(int, text.split("x"))) for text in (shape, strides))
     axes = list(range(len(sizes)))
     for contiguous, order in (("1", axes), ("0", [axes[-1], *axes[1:-1], 0])):
-        if steps == packed_strides(sizes, tuple(order)):
+        if steps == packed_strides(sizes, order):
             return ["-D", shape, "-d", str(order[-1]), "-c", contiguous]
     raise ValueError(f"the strides {shown(strides)} are neither packed nor transposed")
 

@@ -43,7 +43,7 @@ class Tensor(NamedTuple):
 
 
 def packed(shape: Sequence[int], dtype: str) -> Tensor:
-    return Tensor(tuple(shape), packed_strides(tuple(shape), tuple(range(len(shape)))), dtype)
+    return Tensor(tuple(shape), packed_strides(shape), dtype)
 
 
 def sizes(values: Iterable[int]) -> str:

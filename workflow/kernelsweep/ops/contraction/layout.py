@@ -19,6 +19,12 @@ class Layout(NamedTuple):
     stride: int
 
 
+def stored_axes(trans: str) -> dict[str, str]:
+    """By operand, the names of the sizes that count its rows and its columns."""
+    a, b = "mk" if trans[0] == "N" else "km", "kn" if trans[1] == "N" else "nk"
+    return {"a": a, "b": b, "c": "mn", "d": "mn"}
+
+
 def layouts_of(
     m: int, n: int, k: int, trans: str, values: Mapping[str, Any], *, only_given: bool = False
 ) -> dict[str, Layout]:

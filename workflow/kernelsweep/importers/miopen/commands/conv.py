@@ -7,6 +7,7 @@ from kernelsweep.base.errors import shown
 from kernelsweep.base.values import parse_choice, parse_whole_number
 from kernelsweep.importers.miopen.flags import Command, Source, bases, codes
 from kernelsweep.ops.conv.keys import NONE, VECTORISED
+from kernelsweep.ops.elementwise.activ import MODES
 
 _RANK = "-_/spatial_dim=2"
 _INPUT = "-!/in_d=32", "-H/in_h=32", "-W/in_w=32"
@@ -20,10 +21,7 @@ _VECTORS = "-Z/tensor_vect=0", "-L/vector_length=1"
 _ZEROS_ONLY = {"-r/pad_val=0": "the padding is zeros"}
 
 _BITS = {1: "fwd", 2: "bwd_data", 4: "bwd_weights"}
-_ACTIVATIONS = codes(
-    *(NONE, "logistic", "tanh", "relu", "softplus", "abs", "power"),
-    *("clipped_relu", "leaky_relu", "elu"),
-)
+_ACTIVATIONS = codes(NONE, *list(MODES)[1:])
 _CHAINS = ("cbna", "cna", "na", "cn", "cba", "ca", "cb")
 """By fusion mode: convolution, bias, norm, activation."""
 _is_on, _is_transposed = codes(False, True), codes(conv=False, trans=True)
