@@ -1,6 +1,7 @@
 """A named, strided tensor, and its image: the bytes from its first element to its last."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -54,7 +55,8 @@ class Tensor:
         return image
 
 
-def packed_strides(shape: tuple[int, ...], order: tuple[int, ...]) -> tuple[int, ...]:
+def packed_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
     """`order` has the dimensions as they lie in memory, outermost first."""
+    order = order or range(len(shape))
     inner = (order[order.index(axis) + 1 :] for axis in range(len(shape)))
     return tuple(math.prod(shape[each] for each in axes) for axes in inner)

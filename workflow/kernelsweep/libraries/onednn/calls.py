@@ -20,7 +20,7 @@ _ROLES |= {"weight": Arg.WEIGHTS, "dweight": Arg.DIFF_WEIGHTS}
 
 def packed(name: str, shape: Sequence[int], dtype: str = "f32") -> Tensor:
     """Under a name that the problem lacks, it is memory of the call's own, zero at first."""
-    strides = packed_strides(tuple(shape), tuple(range(len(shape))))
+    strides = packed_strides(shape)
     return Tensor(name, "inout", DTYPES[dtype], tuple(shape), strides, ("",) * len(shape))
 
 

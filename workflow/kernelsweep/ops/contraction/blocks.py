@@ -21,7 +21,7 @@ class Block(NamedTuple):
     def tensor(self, name: str, matrices: int, lines: int, k: int) -> Tensor:
         shape = matrices, -(-lines // self.lines), -(-k // self.depth)
         axes = "batch", "row", "block"
-        return Tensor(name, "in", self.dtype, shape, packed_strides(shape, (0, 1, 2)), axes)
+        return Tensor(name, "in", self.dtype, shape, packed_strides(shape), axes)
 
     def spread(self, scales: Array, lines: int, k: int) -> Array:
         """Each number's own, as [matrix, line, k]."""

@@ -97,11 +97,10 @@ def _precision(gemm: Contraction, name: str, seed: int) -> Data:
             return _along_k(gemm, x, Rule.ONE_HOT, (0, 1), seed)
         return _draw(gemm, x, (-1, 1), seed)
 
-    recipes = {x: operand(x) for x in ("abc" if beta else "ab")} | _epilogue_recipes(gemm, seed)
+    recipes = {x: operand(x) for x in ("abc" if beta else "ab")}
+    recipes |= _epilogue_recipes(gemm, seed, bias=(0,))
     if full == "bias":
         recipes["a"], recipes["bias"] = _draw(gemm, "a", (0,), seed), operand("bias")
-    elif "bias" in recipes:
-        recipes["bias"] = _draw(gemm, "bias", (0,), seed)
     return quantised(gemm, Data(recipes, _scalars(alpha, beta), exact=True), seed)
 
 
@@ -113,9 +112,7 @@ def _scale_precision(gemm: Contraction, x: str, seed: int) -> Data:
     zeros = min(MOST_ENTRIES - 2, max(0, 2 * gemm.k // _SPARSE_TERMS - 2))
     sparse = "a" if gemm.m > gemm.n else "b"
     recipes = {y: _draw(gemm, y, (-1, 1, *[0] * zeros * (y == sparse)), seed) for y in "ab"}
-    recipes |= _epilogue_recipes(gemm, seed)
-    if "bias" in recipes:
-        recipes["bias"] = _draw(gemm, "bias", (0,), seed)
+    recipes |= _epilogue_recipes(gemm, seed, bias=(0,))
     name = f"scale_{x}"
     recipes[name] = long_scales(gemm.tensor(name), generator(seed, gemm.data_key, name, "mantissa"))
     return quantised(gemm, Data(recipes, _scalars(1, 0), exact=True), seed)
@@ -146,12 +143,10 @@ def _extreme(gemm: Contraction, scalars: Scalars, seed: int, *, large: bool) -> 
     recipes = {
         "a": _draw(gemm, "a", (-a, a), seed),
         "b": _along_k(gemm, "b", Rule.ONE_HOT, (0, b), seed),
-        **_epilogue_recipes(gemm, seed),
+        **_epilogue_recipes(gemm, seed, bias=(0,)),
     }
     if scalars["beta"] != 0:
         recipes["c"] = _draw(gemm, "c", (-product, product), seed)
-    if "bias" in recipes:
-        recipes["bias"] = _draw(gemm, "bias", (0,), seed)
     data = Data(recipes, scalars, exact=True)
     return quantised(gemm, data, seed, dict.fromkeys(gemm.blocks, shift))
 
@@ -184,9 +179,9 @@ def _draw(gemm: Contraction, x: str, values: Sequence[float], seed: int) -> Reci
     return choose(values, tensor.dtype, tensor.shape, generator(seed, gemm.data_key, x, "probe"))
 
 
-def _epilogue_recipes(gemm: Contraction, seed: int) -> dict[str, Recipe]:
+def _epilogue_recipes(gemm: Contraction, seed: int, **own: Sequence[float]) -> dict[str, Recipe]:
     names = [tensor.name for tensor in gemm.epilogue.tensors(gemm.m, gemm.n)]
-    return {x: _draw(gemm, x, _EPILOGUE_VALUES[x], seed) for x in names}
+    return {x: _draw(gemm, x, own.get(x, _EPILOGUE_VALUES[x]), seed) for x in names}
 
 
 def _completed(gemm: Contraction, recipes: dict[str, Recipe], scalars: Scalars, seed: int) -> Data:

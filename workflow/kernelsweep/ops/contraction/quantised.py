@@ -51,7 +51,7 @@ class Quantised(DeviceRecipe):
         numbers, start = self.gemm.numbers(self.x), address
         with ExitStack() as owned:
             if numbers.dtype is F4:
-                numbers = replace(numbers, strides=packed_strides(numbers.shape, (0, 1, 2)))
+                numbers = replace(numbers, strides=packed_strides(numbers.shape))
                 gpu.write(start := gpu.borrow_for(owned, numbers.nbytes), numbers, self.numbers, 0)
             else:
                 assert isinstance(self.numbers, Pattern)

@@ -24,12 +24,12 @@ def expected(gemm: Contraction, data: Data, *, loose: bool, blas: bool) -> Expec
             terms, special = _set_aside_non_finite(gemm, terms)
         a, b, c, alpha, beta, bias, scale_a, scale_b = _dequantised(gemm, terms)
         factor = alpha * (scale_a * scale_b)
-        value = np.broadcast_to(factor * _product(b, a, blas) + (beta * c + bias), claims.shape)
+        value = np.broadcast_to(factor * product(b, a, blas) + (beta * c + bias), claims.shape)
         if data.exact and not loose:
             return Expected.within(gemm.types.d, *_finished(gemm, data, value, None))
 
         rule = bound(gemm, terms, data, loose=loose)
-        sums = _product(magnitude(b), magnitude(a), blas)
+        sums = product(magnitude(b), magnitude(a), blas)
         addend = magnitude(np.asarray(beta)) * magnitude(c) + np.abs(bias)
         total = np.broadcast_to(magnitude(factor) * sums + addend, claims.shape).astype(np.float64)
         error = rule.strict.of(total)
@@ -101,7 +101,7 @@ def _terms(gemm: Contraction, data: Data) -> Terms:
     )
 
 
-def _product(left: Array, right: Array, blas: bool) -> Array:
+def product(left: Array, right: Array, blas: bool) -> Array:
     if blas:
         return np.asarray(np.matmul(left, right))
     # einsum's own loops, which are fastest when the summed axis is contiguous.

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from kernelsweep.data.dtypes import Array
+from kernelsweep.ops.contraction.reference import product
 from kernelsweep.ops.conv.definition import Convolution
 from kernelsweep.ops.conv.geometry import Geometry
 
@@ -91,7 +92,4 @@ def _rows(array: Array) -> Array:
 
 def _product(left: Array, right: Array, blas: bool) -> Array:
     """Each row of `left` with each row of `right`, by group."""
-    right = np.ascontiguousarray(right)
-    if blas:
-        return np.asarray(np.matmul(left, right.swapaxes(1, 2)))
-    return np.asarray(np.einsum("gik,gjk->gij", np.ascontiguousarray(left), right, optimize=False))
+    return product(left, np.ascontiguousarray(right).swapaxes(1, 2), blas)

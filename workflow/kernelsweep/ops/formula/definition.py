@@ -51,9 +51,8 @@ class Definition(Problem):
     ) -> Tensor:
         """Packed. `order` has its dimensions as they lie in memory, outermost first."""
         shape = shape or (1,)
-        strides = packed_strides(shape, tuple(order or range(len(shape))))
         axes = tuple(f"dim {d}" for d in range(len(shape)))
-        return Tensor(name, role, dtype or self.dtype, shape, strides, axes)
+        return Tensor(name, role, dtype or self.dtype, shape, packed_strides(shape, order), axes)
 
     @abstractmethod
     def compute(self, given: Values) -> Values:

@@ -85,7 +85,7 @@ class Groups(Problem):
     def tensors(self) -> tuple[Tensor, ...]:
         def packed(name: str, dtype: DType, **axes: int) -> Tensor:
             shape = tuple(axes.values())
-            strides = packed_strides(shape, tuple(range(len(shape))))
+            strides = packed_strides(shape)
             return Tensor(name, "out" if name == "y" else "in", dtype, shape, strides, tuple(axes))
 
         return (

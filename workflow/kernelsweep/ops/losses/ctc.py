@@ -1,6 +1,6 @@
 """Connectionist temporal classification."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -32,6 +32,8 @@ class Ctc(Formula):
 
     op: ClassVar = "ctc"
     operands: ClassVar = ("x",)
+    # The result is the same whatever is subtracted first.
+    exempt_reductions = (_MAXIMUM,)
 
     direction: str = choice("The pass.", "direction", ["fwd"])
     batch: int = integer("The number of samples.", least=1)
@@ -99,11 +101,6 @@ class Ctc(Formula):
         if self.mode == LOGITS:
             return {"labels": labels}
         return {"labels": labels, "x": _log_softmax(draw("x", self.shape))}
-
-    @property
-    def exempt_reductions(self) -> Collection[str]:
-        """The result is the same whatever is subtracted first."""
-        return (_MAXIMUM,)
 
     def end_inputs(self, draw: Draw, ends: Sequence[str]) -> Mapping[str, Array]:
         rng, x = draw.rng("labels"), np.zeros(self.shape)

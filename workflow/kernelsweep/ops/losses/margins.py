@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelsweep.data.bounded import Bounded
 from kernelsweep.data.dtypes import DTYPES, Array
-from kernelsweep.data.tensor import Tensor
+from kernelsweep.data.tensor import Tensor, packed_strides
 from kernelsweep.ops.base import ParameterError
 from kernelsweep.ops.channels import DIRECTION
 from kernelsweep.ops.formula import Formula, Slicing, Values
@@ -29,13 +29,9 @@ def _reduced(losses: Bounded, reduction: str, counts: Array | None) -> Bounded:
     return losses.sum(counts=counts) if reduction == "sum" else losses.mean(counts=counts)
 
 
-def _packed_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
-
-
 def spread_strides(shape: Shape) -> Shape:
     """What the driver means by not contiguous."""
-    first, *others = _packed_strides(shape)
+    first, *others = packed_strides(shape)
     return 2 * first, *others
 
 
@@ -51,7 +47,7 @@ class SoftMarginLoss(Formula):
     strides: Shape = integers("Of `x`, in elements. Without it, `x` is packed.", (), least=1)
 
     def validate(self) -> None:
-        if self.strides in ((), _packed_strides(self.shape)):
+        if self.strides in ((), packed_strides(self.shape)):
             self.strides = ()
             return
         if len(self.strides) != len(self.shape):

@@ -14,10 +14,7 @@ class Rnn(Recurrent):
     """
 
     op: ClassVar = "rnn"
-
-    @property
-    def longest_first(self) -> bool:
-        return True
+    longest_first = True
 
 
 class RnnSeq(Recurrent):
