@@ -12,6 +12,7 @@ class Format(NamedTuple):
 
     file_name: str
     """Under reports/<run>/."""
+    reader: str
     libraries: tuple[str, ...] = ()
     """A report tries it for a run with one of these. Empty means for every run."""
     for_builds: bool = True
@@ -19,13 +20,15 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "table": Format("table.json"),
-    "rocblas": Format("rocblas_override.csv", ("rocblas",)),
-    "hipblaslt": Format("hipblaslt_override.txt", ("hipblaslt",)),
-    "tunableop": Format("tunableop_results.csv", ("rocblas", "hipblaslt", "cublaslt")),
-    "aiter": Format("aiter_bf16_tuned_gemm.csv", ("hipblaslt",)),
-    "miopen": Format("miopen_find_db.txt", ("miopen",)),
-    "triton": Format("triton_pins.py", ("python",), for_builds=False),
+    "table": Format("table.json", "kernelsweep exec and kernelsweep select"),
+    "rocblas": Format("rocblas_override.csv", "rocBLAS", ("rocblas",)),
+    "hipblaslt": Format("hipblaslt_override.txt", "hipBLASLt", ("hipblaslt",)),
+    "tunableop": Format(
+        "tunableop_results.csv", "PyTorch's TunableOp", ("rocblas", "hipblaslt", "cublaslt")
+    ),
+    "aiter": Format("aiter_bf16_tuned_gemm.csv", "AITER", ("hipblaslt",)),
+    "miopen": Format("miopen_find_db.txt", "MIOpen", ("miopen",)),
+    "triton": Format("triton_pins.py", "Triton's autotuner", ("python",), for_builds=False),
 }
 TUNING_FILES = {
     # A format with a file for each device puts its number before the suffix.

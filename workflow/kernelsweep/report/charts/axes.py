@@ -17,10 +17,9 @@ from kernelsweep.report.charts.figure import (
     axis,
     capped,
     colour,
+    dots,
     figure,
     hover,
-    opening,
-    scatter,
 )
 from kernelsweep.report.wording import solution_words
 
@@ -102,9 +101,7 @@ def _line(points: pl.DataFrame) -> tuple[str, Data]:
     points = points.with_columns(speed=work / pl.col("time_us"))
 
     def trace(title: str, part: pl.DataFrame, **more: Any) -> Data:
-        texts = [_text(row, unit) for row in part.iter_rows(named=True)]
-        x, y = part["size"].to_list(), part["speed"].to_list()
-        return scatter(title, x, y, texts, **opening(part), **more)
+        return dots(title, part, "size", "speed", lambda row: _text(row, unit), **more)
 
     traces, libraries = [], points["library"].unique().sort()
     for index, library in enumerate(libraries):

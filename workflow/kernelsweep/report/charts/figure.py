@@ -1,6 +1,7 @@
 """What all charts share: their form on the page, their colours, and text that stays text."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,9 +61,13 @@ def scatter(name: str, x: list[Any], y: list[Any], texts: list[str] | None, **mo
     )
 
 
-def opening(rows: pl.DataFrame) -> Data:
-    """For a trace of these rows: a click on a point opens its problem."""
-    return {"customdata": rows["problem"].to_list()}
+def dots(
+    name: str, rows: pl.DataFrame, x: str, y: str, text: Callable[[Data], str], **more: Any
+) -> Data:
+    """One for each row, at its columns `x` and `y`. A click on it opens its problem."""
+    texts = list(map(text, rows.iter_rows(named=True)))
+    opened = rows["problem"].to_list()
+    return scatter(name, rows[x].to_list(), rows[y].to_list(), texts, customdata=opened, **more)
 
 
 def axis(title: str, **more: Any) -> Data:

@@ -15,12 +15,12 @@ from kernelsweep.report.charts.figure import (
     axis,
     capped,
     colour,
+    dots,
     figure,
     hover,
     label,
     level,
     log_axis,
-    opening,
     scatter,
 )
 from kernelsweep.report.wording import rate_words, solution_words
@@ -33,8 +33,19 @@ def _thinned(rows: pl.DataFrame, by: str | pl.Expr) -> pl.DataFrame:
     return rows[rows.select(order).to_series()[places]]
 
 
-def _winner(row: Data) -> str:
-    return solution_words(row["best_solution"], row["best_solution_label"])
+def _of_winner(row: Data, *figures: str | None) -> str:
+    winner = solution_words(row["best_solution"], row["best_solution_label"])
+    return hover(f"{row['problem']}, {row['init']}, {row['library']}", *figures, winner)
+
+
+def _times(row: Data) -> str:
+    default, best = duration(row["default_us"]), duration(row["best_us"])
+    return _of_winner(row, f"default: {default}", f"winner: {best}")
+
+
+def _rates(row: Data) -> str:
+    share = row["share"] and f"{row['share']:.0%} of its limit"
+    return _of_winner(row, f"{row['tflops']:.4g} TFLOP/s, {row['gb_per_s']:,.4g} GB/s", share)
 
 
 def default_against_best(best: pl.DataFrame) -> Chart | None:
@@ -44,19 +55,8 @@ def default_against_best(best: pl.DataFrame) -> Chart | None:
     rows = _thinned(timed, "speedup")
 
     def trace(name: str, part: pl.DataFrame, marker: Data) -> Data:
-        texts = [
-            hover(
-                f"{row['problem']}, {row['init']}, {row['library']}",
-                f"default: {duration(row['default_us'])}",
-                f"winner: {duration(row['best_us'])}",
-                _winner(row),
-            )
-            for row in part.iter_rows(named=True)
-        ]
-        x, y = part["default_us"].to_list(), part["speedup"].to_list()
-        return scatter(name, x, y, texts, marker={"size": 9, "opacity": 0.8, **marker}) | opening(
-            part
-        )
+        look = {"size": 9, "opacity": 0.8, **marker}
+        return dots(name, part, "default_us", "speedup", _times, marker=look)
 
     sound = rows.filter(DEFAULT_IS_SOUND)
     traces = [
@@ -101,19 +101,9 @@ def roofline(best: pl.DataFrame, described: pl.DataFrame, limits: Limits | None)
         )
     for index, rate in enumerate(rates):
         part = rows.filter(rate=rate)
-        texts = [
-            hover(
-                f"{row['problem']}, {row['init']}, {row['library']}",
-                f"{row['tflops']:.4g} TFLOP/s, {row['gb_per_s']:,.4g} GB/s",
-                row["share"] and f"{row['share']:.0%} of its limit",
-                _winner(row),
-            )
-            for row in part.iter_rows(named=True)
-        ]
         marker = {"color": colour(index), "size": 8, "opacity": 0.8}
         name = f"{rate}: {rate_words(roofs[rate])} TFLOP/s" if rate in roofs else rate
-        x, y = part["intensity"].to_list(), part["tflops"].to_list()
-        traces.append(scatter(name, x, y, texts, marker=marker, legendgroup=rate, **opening(part)))
+        traces += [dots(name, part, "intensity", "tflops", _rates, marker=marker, legendgroup=rate)]
         if roof := roofs.get(rate):
             flat = {"mode": "lines", "line": dashed | {"color": colour(index)}, "legendgroup": rate}
             ends = [roof / slope if slope else left, right]
@@ -143,19 +133,18 @@ def init_modes(best: pl.DataFrame) -> Chart | None:
     rows = _thinned(ratios, "change")
     inits = [init for init in timed["init"].unique(maintain_order=True) if init != first]
     places = {init: index for index, init in enumerate(inits)}
+    rows = rows.with_columns(place=pl.Series([places[x] for x in rows["init"]]))
+
+    def text(row: Data) -> str:
+        return hover(
+            f"{row['problem']}, {row['library']}",
+            f"{row['init']}: {duration(row['default_us'])}",
+            f"{first}: {duration(row['first_us'])}",
+        )
+
     traces = []
     for index, library in enumerate(best["library"].unique(maintain_order=True)):
-        part = rows.filter(library=library)
-        texts = [
-            hover(
-                f"{row['problem']}, {library}",
-                f"{row['init']}: {duration(row['default_us'])}",
-                f"{first}: {duration(row['first_us'])}",
-            )
-            for row in part.iter_rows(named=True)
-        ]
-        x, y = part["change"].to_list(), [places[x] for x in part["init"]]
-        trace = scatter(library, x, y, texts, **opening(part))
+        trace = dots(library, rows.filter(library=library), "change", "place", text)
         del trace["mode"]
         box = {"type": "box", "orientation": "h", "boxpoints": "all", "pointpos": 0, "jitter": 0.6}
         look = {"marker": {"color": colour(index), "size": 7}, "line": {"width": 1}}

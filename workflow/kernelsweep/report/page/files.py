@@ -17,26 +17,17 @@ _RESULTS = {
     "summary.txt": "The lines that ended the run",
     "exports.txt": "How to use each tuning file, and what it leaves out",
 }
-_READERS = {
-    "table": "kernelsweep exec and kernelsweep select",
-    "rocblas": "rocBLAS",
-    "hipblaslt": "hipBLASLt",
-    "tunableop": "PyTorch's TunableOp",
-    "aiter": "AITER",
-    "miopen": "MIOpen",
-    "triton": "Triton's autotuner",
-}
 
 
 def files_of(run: Run) -> dict[str, str]:
     """By name, what each holds. Only those that are there, so that no link is broken."""
     found = {name: text for name, text in _RESULTS.items() if (run.report / name).exists()}
-    for name, form in FORMATS.items():
+    for form in FORMATS.values():
         path = run.report / form.file_name
         # A format may have a file for each device.
         for each in (path, *sorted(run.report.glob(f"{path.stem}[0-9]*{path.suffix}"))):
             if each.exists():
-                found[each.name] = f"The winners, for {_READERS.get(name, name)}"
+                found[each.name] = f"The winners, for {form.reader}"
     return found
 
 
