@@ -43,6 +43,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def and_more(count: int, noun: str, end: str = "") -> list[str]:
+    """The line that ends a list which was cut, if it was."""
+    return [f"... and {counted(count, f'more {noun}')}{end}"] if count else []
+
+
 def text_table(header: list[str], rows: list[list[str]], right: tuple[int, ...] = ()) -> str:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, title in enumerate(header):

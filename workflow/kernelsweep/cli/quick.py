@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from kernelsweep.base.errors import BadInputError, RunError
 from kernelsweep.base.status import Record, Status
-from kernelsweep.base.text import counted, duration, printable, shortened, text_table
+from kernelsweep.base.text import and_more, duration, printable, shortened, text_table
 from kernelsweep.cli.quick_json import print_document
 from kernelsweep.jobs.quick_run import QuickRun, check_kernels
 from kernelsweep.sweep.sweep import Sweep
@@ -64,9 +64,7 @@ def _caveat_lines(run: QuickRun) -> list[str]:
         printable(f"Caveat: {x['problem']}: {x['library']} {x['solution']} is {x['caveat']}.")
         for x in caveats[:_MOST_FAILURES]
     ]
-    if rest := len(caveats[_MOST_FAILURES:]):
-        lines.append(f"... and {counted(rest, 'more caveat')}")
-    return lines
+    return lines + and_more(len(caveats[_MOST_FAILURES:]), "caveat")
 
 
 def _table(run: QuickRun) -> list[str]:
@@ -76,9 +74,7 @@ def _table(run: QuickRun) -> list[str]:
     shown = set(sorted(keys, key=lambda x: not run.kernels[x].failures)[:_MOST_ROWS])
     rows = [_row(run, *key) for key in keys if key in shown]
     header = ["problem", "kernel", "answer", "provisional time", "/ vendor", "best solution"]
-    lines = [text_table(header, rows, (3,))]
-    if rest := len(keys) - len(rows):
-        lines.append(f"... and {counted(rest, 'more row')}")
+    lines = [text_table(header, rows, (3,)), *and_more(len(keys) - len(rows), "row")]
     lines.append(
         f"Times are provisional: one short timing each on {run.device.model}. "
         "Without --quick they are confirmed and stored."
@@ -143,6 +139,5 @@ def _failure_lines(failures: list[Record]) -> list[str]:
         detail = first["detail"].splitlines()[:_MOST_DETAIL_LINES]
         lines += [f"  {shortened(x, _LONGEST)}" for x in detail]
         lines.append(f"  repeat it: {first['command']}")
-    if rest := sum(map(len, list(alike.values())[_MOST_FAILURES:])):
-        lines.append(f"... and {counted(rest, 'more failure')}")
+    lines += and_more(sum(map(len, list(alike.values())[_MOST_FAILURES:])), "failure")
     return [printable(line) for line in lines]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelsweep.base.errors import shown
+from kernelsweep.data.tensor import packed_strides
 from kernelsweep.importers.base import Call, SkipError, Types, build
 
 OPTIONS = ["dt", "cfg", "stag", "wtag", "dtag", "strides", "bia-dt", "bia-mask", "attr-fpmath"]
@@ -94,8 +95,7 @@ def _operand(shape: list[int], result: list[int], tag: str, given: str) -> _Oper
         transposed = strides[-1] != 1 or (strides[-2] == 1 and shape[-1] > 1)
     else:
         order = _order(tag, len(shape))
-        sizes = [max(1, shape[x]) for x in order]
-        strides = [math.prod(sizes[order.index(x) + 1 :]) for x in range(len(shape))]
+        strides = list(packed_strides([max(1, size) for size in shape], order))
         transposed = order.index(len(shape) - 1) < order.index(len(shape) - 2)
     unit, ld = strides[-2:] if transposed else strides[:-3:-1]
     if unit != 1:

@@ -7,7 +7,7 @@ from kernelsweep.analysis.ranking import FAILED
 from kernelsweep.analysis.results import Tables
 from kernelsweep.analysis.tables import results
 from kernelsweep.base.status import Status
-from kernelsweep.base.text import counted, duration, text_table
+from kernelsweep.base.text import and_more, duration, text_table
 from kernelsweep.libraries import kind_of
 from kernelsweep.store.environment import Description, sweep_runs
 from kernelsweep.store.run import Run
@@ -54,9 +54,7 @@ def kernel_summary(run: Run, tables: Tables) -> list[str]:
         for row in rows.head(_MOST_ROWS).sort("index").iter_rows(named=True)
     ]
     header = ["problem", "kernel", "answer", "time", "/ previous", "/ vendor", "best solution"]
-    lines = [text_table(header, cells, (3, 4))]
-    if rest := rows.height - len(cells):
-        lines.append(f"... and {counted(rest, 'more row')}")
+    lines = [text_table(header, cells, (3, 4)), *and_more(rows.height - len(cells), "row")]
     names = sorted({each.name for each in previous.values() if each})
     earlier = (
         f"The previous edit is run {', '.join(names)}." if names else "No earlier edit was run."

@@ -11,7 +11,7 @@ import polars as pl
 from kernelsweep.analysis.regression.cells import Finding
 from kernelsweep.analysis.regression.outcome import Comparison
 from kernelsweep.base.terminal import GREEN, RED
-from kernelsweep.base.text import counted, duration, printable, shortened
+from kernelsweep.base.text import and_more, counted, duration, printable, shortened
 from kernelsweep.report.regression_rows import (
     IS_SAME,
     RegressionRow,
@@ -82,9 +82,7 @@ def _row_lines(table: pl.DataFrame, most: int) -> list[str]:
             f"{row.verdict_text:10} {where}{times * bool(row.ratio)}",
             f"{'':10} {row.reason_text}",
         ]
-    if rest:
-        lines.append(f"... and {counted(rest, 'more row')}")
-    return [printable(line) for line in lines]
+    return [*map(printable, lines), *and_more(rest, "row")]
 
 
 def markdown(comparison: Comparison | None, table: pl.DataFrame) -> str:

@@ -9,7 +9,7 @@ from kernelsweep.analysis.results import Tables
 from kernelsweep.base.bundle import ready_sweeps
 from kernelsweep.base.status import FAILURES
 from kernelsweep.base.terminal import RED
-from kernelsweep.base.text import counted, duration, printable, shortened, text_table
+from kernelsweep.base.text import and_more, counted, duration, printable, shortened, text_table
 from kernelsweep.libraries import kind_of
 from kernelsweep.report.findings import MOST_LISTED, REORDERS_NOTE, Findings, Row
 from kernelsweep.report.kernel_summary import kernel_summary
@@ -151,8 +151,7 @@ def _table(best: pl.DataFrame) -> list[str]:
     ]
     header = ["problem", "library", "default", "best", "speedup", "best solution"]
     lines = [text_table(header, rows, (2, 3, 4))]
-    if rest := pairs.height - picked.height:
-        lines.append(f"... and {counted(rest, 'more row')}, in best.csv")
+    lines += and_more(pairs.height - picked.height, "row", end=", in best.csv")
     return [*lines, REORDERS_NOTE] if picked["marked"].any() else lines
 
 

@@ -1,5 +1,6 @@
 """How a run's gate came out, for Snakemake's exit status and for the list of runs."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -24,11 +25,9 @@ class GateEnding:
     @classmethod
     def read(cls, run: Run) -> Self | None:
         """None if it is missing or damaged."""
-        try:
-            with reading(_path(run)) as content:
-                return cls(**content)
-        except DamagedError:
-            return None
+        with suppress(DamagedError), reading(_path(run)) as content:
+            return cls(**content)
+        return None
 
     @staticmethod
     def forget(run: Run) -> None:
