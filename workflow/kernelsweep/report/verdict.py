@@ -37,12 +37,9 @@ def verdict_of(tables: Results, *, complete: bool, worse_than: str | None) -> Ru
     found = [f"{counted(failed, 'solution')} failed"] * bool(failed)
     found += [f"it looks worse than run {worse_than}"] * bool(worse_than)
     if not count:
-        why = "Every problem is unsupported" if _is_unsupported(tables) else "No solution was timed"
+        declined = tables.best.select(IS_UNSUPPORTED.all()).item()
+        why = "Every problem is unsupported" if declined else "No solution was timed"
         return RunVerdict("nothing measured", f"done, but nothing was measured. {why}.")
     if found:
         return RunVerdict("findings", f"done, with findings: {', and '.join(found)}. {measured}")
     return RunVerdict("ok", f"done. {measured} No solution failed.")
-
-
-def _is_unsupported(tables: Results) -> bool:
-    return bool(tables.best.select(IS_UNSUPPORTED.all()).item())

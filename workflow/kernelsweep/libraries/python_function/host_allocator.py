@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from kernelsweep.devices.base import Device
 from kernelsweep.libraries.python_function.allocations import Allocations
+from kernelsweep.ops.reference.steps import Mode
 
 _FACTORIES = ("empty", "zeros", "ones", "full", "new_", "clone")
 _M_PERTURB, _FILLS_WITH_FF = -6, 0x100
@@ -18,16 +18,12 @@ _M_PERTURB, _FILLS_WITH_FF = -6, 0x100
 _libc = ctypes.CDLL(None)
 
 
-class _Guarding(TorchDispatchMode):  # type: ignore[misc]
+class _Guarding(Mode):
     """Moves each tensor that is made to be written into. Other results are PyTorch's own work."""
 
     def __init__(self, allocations: Allocations) -> None:
         super().__init__()
         self._allocations = allocations
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # That would import the compiler, which takes seconds.
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
