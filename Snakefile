@@ -3,6 +3,7 @@
 #
 #   snakemake --cores N [measure] [--config sweep=FILE run=NAME new=true baseline=NAME]
 #   snakemake --profile profiles/slurm ...
+import shlex
 import sys
 
 from snakemake.utils import min_version
@@ -14,7 +15,10 @@ min_version("9.27")
 
 # Jobs run Snakemake's own Python, since a run is bound to the libraries that planning saw. So each
 # rule opts out of a conda environment, which `snakemake --lint` would otherwise ask for.
-PYTHON, NO_ENVIRONMENT = sys.executable, lambda wildcards: None
+# That Python is no `params`: to store any, Snakemake imports pandas, which takes 0.3 s.
+PYTHON = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
+NO_ENVIRONMENT = lambda wildcards: None
+job_command = lambda arguments: f"{PYTHON} -P -m kernelsweep.jobs {arguments}"
 WORK = attach(workflow, config)
 
 

@@ -19,6 +19,8 @@ from kernelsweep.worker.screen_timing import Candidate, ScreenTimer
 from kernelsweep.worker.timing import Timer
 from kernelsweep.worker.watchdog import Watchdog
 
+SMALL = "gemm 5x4x3 NN f32"
+
 
 @pytest.mark.rocm_double
 def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatch):
@@ -61,7 +63,7 @@ def test_a_backlog_of_samples_spares_the_spin_unless_it_is_insisted_on(monkeypat
     assert len(spins) == 6
 
 
-def round_on(device, key="gemm 5x4x3 NN f32"):
+def round_on(device, key=SMALL):
     """The samples of two solutions that launch nothing."""
     solution = Solution(lambda *_: lambda: None)
     library = SimpleNamespace(
@@ -98,3 +100,38 @@ def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
     for size in (128, 128, 136):
         round_on(device, f"gemm {size}x128x128 NN f32")
     assert [each < 0.02 for each in seconds] == [False, is_spared, False]
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize("disturbed", range(5))
+def test_one_disturbed_sample_does_not_put_a_solution_out_of_the_screen(disturbed):
+    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
+    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
+    rotation.reserve_workspace(0)
+    timer = Timer(device, rotation, Solution(lambda *_: int), Watchdog(timeout_s=60), index=0)
+    delays = (260 * (number == disturbed) for number in itertools.count())
+    device._elapsed_us = lambda *_: 32 * timer.launches + next(delays)
+    device._has_passed = lambda _: False
+    screen, checked = ScreenTimer(on_host=False), timer.sample()
+    screen.best_us = 33
+    assert screen.is_hopeless(checked) == (disturbed == 0)
+    screen.is_disturbed = True
+    assert not screen.is_hopeless(checked)
+    screen.run([Candidate(timer, True, checked.time_us)])
+    assert [sample.time_us for sample in timer.samples] == [32] * 3
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize("for_check", [False, True])
+def test_only_a_graph_that_gives_a_time_goes_through_every_copy(for_check):
+    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
+    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
+    rotation.reserve_workspace(0)
+    bound = set()
+    solution = Solution(lambda at, _: bound.add(at["d"]) or int)
+    timer = Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+    device._elapsed_us = lambda *_: 200
+    timer.plan(for_check=for_check)
+    assert timer.launches == (32 if for_check else rotation.copies)
+    assert rotation.copies > 32
+    assert {rotation.addresses(copy)["d"] for copy in timer.next_copies()} == bound

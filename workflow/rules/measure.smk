@@ -13,10 +13,8 @@ rule driver:
     threads: 0
     resources:
         **WORK.driver_resources,
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs measure {wildcards.run} {log} {wildcards.shard}"
+        job_command("measure {wildcards.run} {log} {wildcards.shard}")
 
 
 rule measured:
@@ -40,7 +38,5 @@ rule rerun:
     threads: 0
     resources:
         **WORK.rerun_resources,
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs rerun {wildcards.run} {log}"
+        job_command("rerun {wildcards.run} {log}")

@@ -20,10 +20,8 @@ rule analyse:
     conda:
         NO_ENVIRONMENT
     threads: WORK.threads
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs analyse {wildcards.run} {log}"
+        job_command("analyse {wildcards.run} {log}")
 
 
 rule compare:
@@ -40,10 +38,9 @@ rule compare:
         NO_ENVIRONMENT
     threads: WORK.threads
     params:
-        python=PYTHON,
         gate=["gate"] * WORK.gate,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs compare {wildcards.run} {log} {params.gate}"
+        job_command("compare {wildcards.run} {log} {params.gate}")
 
 
 rule history:
@@ -58,10 +55,8 @@ rule history:
     conda:
         NO_ENVIRONMENT
     threads: WORK.threads
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs history {wildcards.run} {log}"
+        job_command("history {wildcards.run} {log}")
 
 
 # Which tuning files apply depends on the records, so they are declared once they have been made.
@@ -77,10 +72,8 @@ rule export:
     conda:
         NO_ENVIRONMENT
     threads: WORK.threads
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs export {wildcards.run} {log}"
+        job_command("export {wildcards.run} {log}")
 
 
 # For a user's rule that asks for one of them, which it may do before anything is measured.
@@ -97,10 +90,8 @@ rule tuning_file:
     conda:
         NO_ENVIRONMENT
     threads: WORK.threads
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs tuning_file {wildcards.run} {log} {wildcards.name}"
+        job_command("tuning_file {wildcards.run} {log} {wildcards.name}")
 
 
 ruleorder: export > tuning_file
@@ -119,10 +110,9 @@ rule check_export:
         NO_ENVIRONMENT
     threads: WORK.threads
     params:
-        python=PYTHON,
         export=lambda wildcards: WORK.export,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs check_export {wildcards.run} {log} {output} {params.export:q}"
+        job_command("check_export {wildcards.run} {log} {output} {params.export:q}")
 
 
 rule report:
@@ -138,7 +128,5 @@ rule report:
     conda:
         NO_ENVIRONMENT
     threads: WORK.threads
-    params:
-        python=PYTHON,
     shell:
-        "{params.python:q} -P -m kernelsweep.jobs report {wildcards.run} {log}"
+        job_command("report {wildcards.run} {log}")

@@ -67,7 +67,7 @@ class TakingTurns:
             return
         self._go_on()
         names = tuple(step.solutions[0] for step in steps)
-        self._supervisor.load(Load(steps[0].problem, names, names))
+        self._supervisor.load(Load(steps[0].problem, names, names, beside_others=True))
         with self._turn:
             self._go_on()
             for step, outcomes in self._supervisor.run(steps):

@@ -76,7 +76,9 @@ def _interleave(
         with resources.recording(outcomes[index]):
             rotation = resources.rotation(init, max(s.workspace for s in solutions.values()))
             timer = resources.timer(rotation, solution, index)
-            sample_us = timer.plan(graphs=resources.setup.graphs)
+            sample_us = timer.plan(
+                graphs=resources.setup.graphs, for_check=step.stage == Stage.ADMIT
+            )
             affordable = int(_ROUND_US / max(1, sample_us))
             if index == max(solutions) and step.stage != Stage.ADMIT:
                 launch_us = sample_us / timer.launches

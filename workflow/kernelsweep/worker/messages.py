@@ -69,6 +69,8 @@ class Load(NamedTuple):
     problem: str
     solutions: tuple[str, ...]
     new: tuple[str, ...]
+    beside_others: bool = False
+    """Other workers will go on loading while these solutions are evaluated."""
 
 
 class FirstCalls(NamedTuple):

@@ -17,7 +17,7 @@ from kernelsweep.worker.interleaved import time_as_bench, time_interleaved
 from kernelsweep.worker.late_work import drain
 from kernelsweep.worker.messages import Listing, Outcome, Step
 from kernelsweep.worker.resources import Resources
-from kernelsweep.worker.screen_timing import Candidate, ScreenTimer
+from kernelsweep.worker.screen_timing import Candidate
 from kernelsweep.worker.watchdog import PREPARE_LIMIT_S
 
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
@@ -26,7 +26,6 @@ _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.
 class ProblemRunner:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self._screen_timer = ScreenTimer(on_host=resources.device.is_host)
         self._is_warm = False
 
     def list_solutions(self, request: Listing) -> object:
@@ -101,15 +100,17 @@ class ProblemRunner:
                     continue
                 rotation = resources.rotation(DEFAULT_INIT_MODE, workspace)
                 # Guarding what a solution allocates takes time of its own.
-                if not solution.guarded and self._screen_timer.is_hopeless(launch):
+                if not solution.guarded and resources.screen_timer.is_hopeless(launch):
                     resources.note_times(outcome, [launch], rotation.nbytes)
                     continue
                 timer = resources.timer(rotation, solution, 0)
                 if not self._is_warm:
                     warming.for_screen(resources.device, timer)
                     self._is_warm = True
-                candidates.append((outcome, Candidate(timer, outcome.status == Status.OK)))
-        self._screen_timer.run([candidate for _, candidate in candidates])
+                candidates.append(
+                    (outcome, Candidate(timer, outcome.status == Status.OK, launch.time_us))
+                )
+        resources.screen_timer.run([candidate for _, candidate in candidates])
         resources.device.loaded_at = time.monotonic()
         for outcome, candidate in candidates:
             with resources.recording(outcome, screening=True):

@@ -9,6 +9,7 @@ from kernelsweep.devices.base import Sample
 from kernelsweep.worker.timing import Timer, median
 
 _SAMPLE_US, _MOST_LAUNCHES = 100, 8
+_LONGEST_DISTURBANCE_US = 5000
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Candidate:
     timer: Timer
     is_correct: bool
     """Only these set the pace."""
+    least_us: float = math.inf
+    """Of all its launches so far, the checked one among them."""
     error: Exception | None = None
 
     @property
@@ -29,11 +32,15 @@ class ScreenTimer:
     def __init__(self, *, on_host: bool) -> None:
         self._on_host = on_host
         self.best_us = math.inf
+        self.is_disturbed = False
+        """Another process that loads a kernel takes the GPU for a moment. On an H200 that added up
+        to 4 ms to one sample in twelve, so a single sample then puts no solution out."""
 
     def is_hopeless(self, checked: Sample) -> bool:
         """By the launch that was checked. Its caches were warm, which only flatters it."""
         # A lone launch carries all of the events' overhead, hence the constant terms.
-        return checked.device_only and checked.time_us > 1.3 * self.best_us + 8
+        doubt_us = _LONGEST_DISTURBANCE_US * self.is_disturbed
+        return checked.device_only and checked.time_us > 1.3 * self.best_us + 8 + doubt_us
 
     def run(self, candidates: Sequence[Candidate]) -> None:
         left = self._pass(candidates, keep=0)
@@ -56,17 +63,23 @@ class ScreenTimer:
 
     def _pass(self, candidates: Sequence[Candidate], *, keep: int) -> list[Candidate]:
         """Returns those that ran."""
+        for candidate in candidates:
+            del candidate.timer.samples[keep:]
         _sample(candidates, keep)
         if not self._on_host:
-            _sample([x for x in candidates if x.timer.fell_behind and x.error is None], keep)
+            _sample([x for x in candidates if x.error is None and self._is_in_doubt(x)], keep)
         return [candidate for candidate in candidates if candidate.error is None]
+
+    def _is_in_doubt(self, candidate: Candidate) -> bool:
+        has_slowed = candidate.timer.samples[-1].time_us > 1.1 * candidate.least_us + 2
+        return candidate.timer.fell_behind or (self.is_disturbed and has_slowed)
 
     def _note(self, candidates: Sequence[Candidate]) -> None:
         self.best_us = min([self.best_us, *(x.time_us for x in candidates if x.is_correct)])
 
 
 def _sample(candidates: Sequence[Candidate], keep: int) -> None:
-    """Each gets one more sample, after the first `keep` of those that it has."""
+    """Each gets a sample after its first `keep`. If it has one there, the faster one stays."""
     queued = []
     for candidate in candidates:
         try:
@@ -74,4 +87,6 @@ def _sample(candidates: Sequence[Candidate], keep: int) -> None:
         except SURVIVABLE as error:
             candidate.error = error
     for candidate, wait in queued:
-        candidate.timer.samples = [*candidate.timer.samples[:keep], wait()]
+        samples = candidate.timer.samples
+        samples[keep:] = [min([*samples[keep:], wait()], key=lambda sample: sample.time_us)]
+        candidate.least_us = min(candidate.least_us, samples[-1].time_us)

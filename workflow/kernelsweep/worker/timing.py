@@ -17,7 +17,7 @@ _SAMPLE_US = 500
 # Above this, the gaps between plain launches are lost in the noise.
 _LONGEST_CAPTURED_US = 5000
 _COLD_CALLS, _HOT_CALLS = 2, 10
-_CALLS_FOR_HOST_TIME = 16
+_CALLS_FOR_HOST_TIME, _CHECKED_LAUNCHES = 16, 32
 
 
 class Timer:
@@ -69,7 +69,9 @@ class Timer:
     def next_copies(self) -> list[int]:
         """Those that a sample goes through, in its order."""
         rotation = self.rotation
-        return list(range(rotation.copies)) if self._graph else rotation.take(self.launches)
+        if self._graph:
+            return list(range(min(self.launches, rotation.copies)))
+        return rotation.take(self.launches)
 
     def bind_again(self, copies: list[int], changed: list[int]) -> None:
         """Some libraries reorder their inputs, or run a forward pass, when they are bound."""
@@ -149,8 +151,11 @@ class Timer:
         self.samples = [Sample(time_us, host_us)]
         self.size_samples(_HOT_CALLS * time_us, time_us, _HOT_CALLS)
 
-    def plan(self, *, graphs: bool | None = None) -> float:
-        """Size the samples and capture their graph. Returns a sample's length in microseconds."""
+    def plan(self, *, graphs: bool | None = None, for_check: bool = False) -> float:
+        """Size the samples and capture their graph. Returns a sample's length in microseconds.
+
+        One that is only `for_check` need not keep the caches cold, which can take 512 launches.
+        """
         self.sample()  # The first launch in a process loads the kernel.
         each_us = self.sample().time_us
         self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
@@ -163,7 +168,8 @@ class Timer:
             count, self.launches = self.launches, min(self.launches, _CALLS_FOR_HOST_TIME)
             self._plain_host_us, self.launches = self.sample().host_us, count
             # Whole turns, so that each replay starts on the copy that has rested longest.
-            self._capture(round_up(self.launches, self.rotation.copies))
+            count = round_up(self.launches, self.rotation.copies)
+            self._capture(min(count, max(self.launches, _CHECKED_LAUNCHES)) if for_check else count)
         if graphs and not self._graph:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
         return each_us * self.launches
