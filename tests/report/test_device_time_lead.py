@@ -64,6 +64,18 @@ def test_captured_times_are_scaled_and_the_rest_is_told(report):
     assert "rough" not in text
 
 
+@pytest.mark.parametrize(("core_mhz", "is_told"), [(1515, True), (1905, False), (None, False)])
+def test_a_saving_at_a_lowered_clock_is_doubted(report, core_mhz, is_told):
+    groups = [lt(A, (0, 500), (1, 400)), lt(B, (0, 100), (1, 50))]
+    for group, clock in zip(groups, (core_mhz, 1980), strict=True):
+        for each in group:
+            each.columns["core_mhz"] = clock
+    saved, text = report(groups, {A: 4000, B: 1000})
+    assert saved == "saves 13.0%"
+    assert ("8.0% is saved in 1 problem that lowered the device's clock" in text) == is_told
+    assert ("power limit" in text) == is_told
+
+
 def test_what_needs_a_change_to_the_application_is_apart(report):
     groups = [
         lt(A, (0, 100), (1, 90)),

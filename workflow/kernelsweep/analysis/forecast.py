@@ -21,6 +21,8 @@ LEAVES_OUT_REORDERS = pl.col("best_solution").str.contains("@any(_weights)?$").f
 _USUAL = {"gemm": ("cublaslt", "hipblaslt", "rocblas"), "conv": ("miopen",)}
 _FRONTS = (None, "pytorch", "cublas")
 """To know that the application called these is not to know which library ran its kernel."""
+_THROTTLED = 0.9
+"""Of a run's highest clock. At its power limit, an H100 or H200 keeps 0.76 to 0.87 of it."""
 
 Delivers = Callable[[str, str], bool]
 """Whether an unedited application can get the winner of this problem and this library's label."""
@@ -94,6 +96,12 @@ def forecast(
             share = _tuned(share, calls, home, timed, delivers)
         shares.append(share)
     return Forecast(shares, times.left_out_us, times.other_kernels)
+
+
+def throttled(ranking: pl.DataFrame) -> set[tuple[str, str]]:
+    """The problems and labels that were timed at a much lower clock than others were."""
+    rows = ranking.filter(pl.col("core_mhz") < _THROTTLED * pl.col("core_mhz").max())
+    return set(rows.select("problem", "library").iter_rows())
 
 
 def _of_application(

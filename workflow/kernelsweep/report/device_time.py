@@ -1,11 +1,11 @@
 """The lead of a captured application's report: what tuning saves, and where the rest goes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernelsweep.analysis.forecast import Forecast, Share, forecast
+from kernelsweep.analysis.forecast import Forecast, Share, forecast, throttled
 from kernelsweep.base.text import counted, duration, text_table
 from kernelsweep.exports.reach import deliverable
 from kernelsweep.exports.source import Source
@@ -58,7 +58,8 @@ def lead_of(times: DeviceTime, source: Source) -> Lead:
     names = {label: spec["name"] for label, spec in source.specs.items()}
     found = forecast(times, source.tables.best, names, deliverable(source))
     saved_us = sum(each.saved_us for each in found.shares)
-    return Lead(found.whole_us, saved_us, _parts(found), list(_notes(found)))
+    notes = [*_power_limit(found, throttled(source.tables.ranking)), *_notes(found)]
+    return Lead(found.whole_us, saved_us, _parts(found), notes)
 
 
 def _parts(found: Forecast) -> list[Part]:
@@ -81,6 +82,16 @@ def _parts(found: Forecast) -> list[Part]:
     parts += [Part(counted(len(others), "other kernel"), sum(found.other_kernels.values()))]
     parts += [Part(name, time_us, is_kernel=True) for name, time_us in others[:_MOST_KERNELS]]
     return [part for part in parts if part.device_us]
+
+
+def _power_limit(found: Forecast, slowed: Collection[tuple[str, str]]) -> Iterator[str]:
+    own = [x for x in found.shares if x.saved_us > 0 and (x.problem, x.library) in slowed]
+    if own:
+        yield (
+            f"{sum(x.saved_us for x in own) / found.whole_us:.1%} is saved in "
+            f"{counted(len(own), 'problem')} that lowered the device's clock. At its power limit, "
+            "an application can gain less from those, or nothing."
+        )
 
 
 def _notes(found: Forecast) -> Iterator[str]:
