@@ -1,5 +1,7 @@
 """Solutions that a GPU runs behind each other are judged as if each had run alone."""
 
+import time
+
 import pytest
 
 from harness import GPUS, gemm, measure, planted, where
@@ -99,6 +101,38 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
     assert {(x.status, x.time_us is None) for x in outcomes.values()} == {("ok", False)}
 
 
+def with_the_answer_of_the_repeats(kind):
+    device = devices.open_device(devices.discover(kind)[0])
+    data = PROBLEM.narrow_probe(PROBLEM.narrow_scalars(PROBLEM.scalars(0)), 0)
+    [expected] = PROBLEM.expected(data, loose=False, blas=True).values()
+    answer = device.allocate(80).address
+    device.upload(answer, expected.reference.copy())
+    return device, answer
+
+
+@pytest.mark.rocm_double
+def test_queued_repeats_are_held_back_and_may_take_as_long_as_their_bindings_need(monkeypatch):
+    (device, answer), now, queued, waits = with_the_answer_of_the_repeats("hip"), [0], [], []
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    watchdog = Watchdog(timeout_s=10)
+    device._spin = lambda _: lambda: queued.append(0)
+
+    def wait(*_):
+        now[0] += sum(queued)
+        waits.append((queued.copy(), watchdog.exceeded_limit()))
+        queued.clear()
+        return 1000
+
+    def bind(at, _):
+        queued.append(3)  # As a forward pass that a backward one needs.
+        return lambda: device.copy(at["d"], answer, 80)
+
+    device._elapsed_us = wait
+    checker = Checker(device, PROBLEM, watchdog, seed=0, blas=True)
+    assert checker.check(Solution(bind), "repeat", None, SCREEN_BOUNDS, 0).status == "ok"
+    assert ([0, *[3] * 17], None) in waits
+
+
 @pytest.mark.parametrize("kind", GPUS)
 @pytest.mark.parametrize("launch", [4, 12, 20, 150])
 @pytest.mark.parametrize(
@@ -112,11 +146,7 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
     ],
 )
 def test_a_fault_in_a_single_queued_repeat_is_seen(kind, launch, fault, status, detail):
-    device, calls = devices.open_device(devices.discover(kind)[0]), []
-    data = PROBLEM.narrow_probe(PROBLEM.narrow_scalars(PROBLEM.scalars(0)), 0)
-    [expected] = PROBLEM.expected(data, loose=False, blas=True).values()
-    answer = device.allocate(80).address
-    device.upload(answer, expected.reference.copy())
+    (device, answer), calls = with_the_answer_of_the_repeats(kind), []
 
     def call(at):
         calls.append(at)

@@ -45,6 +45,7 @@ def overlaps(monkeypatch):
         if isinstance(requests[0], Step):
             found.extend(requests[:1] if busy - {self} else [])
             busy.add(self)
+            assert all(x.beside_others for x in requests if x.stage == Stage.SCREEN)
         try:
             for left, answer in zip(range(len(requests), 0, -1), ask(self, requests), strict=True):
                 if left == 1:

@@ -100,6 +100,10 @@ def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
     for size in (128, 128, 136):
         round_on(device, f"gemm {size}x128x128 NN f32")
     assert [each < 0.02 for each in seconds] == [False, is_spared, False]
+    device.clocks = lambda: Clocks(1500)
+    for _ in range(2):
+        round_on(device, "gemm 128x128x128 NN f32")
+    assert seconds[-1] == 0.15
 
 
 @pytest.mark.rocm_double
@@ -135,3 +139,17 @@ def test_only_a_graph_that_gives_a_time_goes_through_every_copy(for_check):
     assert timer.launches == (32 if for_check else rotation.copies)
     assert rotation.copies > 32
     assert {rotation.addresses(copy)["d"] for copy in timer.next_copies()} == bound
+
+
+@pytest.mark.rocm_double
+def test_a_graph_for_a_check_ends_on_the_copy_that_is_taken_for_its_last():
+    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
+    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
+    rotation.reserve_workspace(0)
+    launched = []
+    solution = Solution(lambda at, _: lambda: launched.append(at["d"]))
+    timer = Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+    device._elapsed_us = lambda *_: 10
+    timer.plan(for_check=True)
+    assert timer.launches > rotation.copies
+    assert launched[-1] == rotation.addresses(timer.next_copies()[-1])["d"]

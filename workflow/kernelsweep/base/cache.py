@@ -19,6 +19,12 @@ def cache_path(name: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelsweep", name)
 
 
+def is_cache_writable() -> bool:
+    folder = cache_path("")
+    nearest = next(x for x in (folder, *folder.parents) if x.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def cached(name: str, make: Callable[[], bytes]) -> Path:
     """The cache file `name`, made first if it is absent."""
     path = cache_path(name)

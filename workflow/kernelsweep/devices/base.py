@@ -144,7 +144,7 @@ class Device(ABC):
         self.loaded_at = -math.inf
         """When solutions were last timed on it, by `time.monotonic`."""
         self.unthrottled: set[tuple[str, str]] = set()
-        """The problems and init modes whose timing left its clock at `unthrottled_mhz` or more."""
+        """The problems and init modes that last left its clock at `unthrottled_mhz` or more."""
         self.empty_library_cache: Callable[[], None] = lambda: None
         """A library that keeps freed memory sets it. A GPU calls it when it runs out."""
 

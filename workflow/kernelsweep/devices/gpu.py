@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from kernelsweep.base.cache import is_cache_writable
 from kernelsweep.data.dealt import Deal, Dealt
 from kernelsweep.data.recipes import Pattern, Recipe
 from kernelsweep.data.tensor import Tensor
@@ -114,7 +115,7 @@ class Gpu(Device):
             cls.compiler_for(info).compile(source())
 
         with ThreadPoolExecutor() as threads:
-            for source in sources:
+            for source in sources if is_cache_writable() else ():
                 threads.submit(fill_cache, source)  # Whoever needs it will meet any error again.
             yield
 

@@ -4,6 +4,7 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 
@@ -80,6 +81,8 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
         watch.check_now_and_then()
         journal.write(records)
 
+    # It is read while the workers start.
+    reading = ThreadPoolExecutor(1).submit(_earlier_records, run, shard)
     with measuring(
         found,
         shard.method,
@@ -94,7 +97,7 @@ def _measure(run: Run, shard: Shard, watch: PlanWatch, say: Callable[[str], None
         leased_at = time.time()
         tell(f"{counted(len(shard.tasks), 'problem')} on {leased.device.id}")
         note_revisions(run)
-        earlier = _earlier_records(run, shard)
+        earlier = reading.result()
         with Journal(run.next_journal(shard.name)) as journal:
             measurement = replace(leased, write=write, progress=Progress(report))
             explored = measurement.measure(shard.tasks, libraries, earlier, shard.kept)

@@ -66,8 +66,9 @@ class TakingTurns:
         if not steps:
             return
         self._go_on()
+        steps = [step._replace(beside_others=True) for step in steps]
         names = tuple(step.solutions[0] for step in steps)
-        self._supervisor.load(Load(steps[0].problem, names, names, beside_others=True))
+        self._supervisor.load(Load(steps[0].problem, names, names))
         with self._turn:
             self._go_on()
             for step, outcomes in self._supervisor.run(steps):

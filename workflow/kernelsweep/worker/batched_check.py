@@ -99,32 +99,40 @@ def repeat_together(
     watchdog: Watchdog,
     *,
     count: int,
-    each_us: float,
+    each_s: float,
 ) -> tuple[list[list[Tally]], Change | None]:
     """The tallies of each launch whose call did not fail, and what they changed besides outputs.
 
-    Nothing restores an input or the slack in between, so one scan at the end sees any change.
+    We restore no input and no slack in between, so one scan at the end sees every lasting change.
+    `each_s` is what a lone check took, with any work that binding the solution queued.
     """
     addresses = arena.load(staged, solution, SCREEN_BOUNDS)
     comparisons, watched = tuple(staged.comparisons(addresses)), arena.watched(SCREEN_BOUNDS)
     stride, done = inspection.result_bytes(len(comparisons), 0), 0
     launches: list[Launch] = []  # Held to the end: one may own memory that queued work uses.
+
+    def repeat() -> None:
+        nonlocal done
+        watchdog.renew()
+        arena.reload(staged, solution.workspace)
+        with suppress(*SURVIVABLE):
+            # One that holds a whole set of outputs is bound once. Any other must be bound after
+            # each `reload`: MIOpen's binding fills the workspace and clears parts of the outputs.
+            if not (launches and solution.allocates):
+                launches.append(solution.bind(addresses, staged.scalars))
+            launches[-1]()
+            collect(launches[-1])
+            device.queue_inspection(comparisons, (), results + done * stride)
+            done += 1
+
     with ExitStack() as owned, watchdog.launching():
         results = device.borrow_for(owned, count * stride)
         device.fill(results, 0, count * stride)
-        for _ in range(count):
-            watchdog.renew()
-            arena.reload(staged, solution.workspace)
-            with suppress(*SURVIVABLE):
-                # One that holds a whole set of outputs is bound once. Any other must be bound after
-                # each `reload`: MIOpen's binding fills the workspace and clears parts of outputs.
-                if not (launches and solution.allocates):
-                    launches.append(solution.bind(addresses, staged.scalars))
-                launches[-1]()
-                collect(launches[-1])
-                device.queue_inspection(comparisons, (), results + done * stride)
-                done += 1
-        watchdog.allow(watchdog.timeout_s + 2e-6 * count * each_us).renew()
+        # The time is not wanted, but the backlog is: it shows a solution that does not wait for
+        # the work before it, as one does that starts on another stream.
+        wait = device.queue_timed([repeat] * count, insist=True)
+        watchdog.allow(watchdog.timeout_s + 2 * count * each_s).renew()
+        wait()
         _, offsets = device.inspect([], [each.range for each in watched])
         rows = device.download(results, done * stride).reshape(-1, stride)
     if changes := changes_in(watched, offsets):

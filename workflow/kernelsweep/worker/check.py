@@ -158,16 +158,18 @@ class Checker:
         """On the narrow probe, where rounding cannot explain a launch that differs."""
         scalars = self._problem.scalars(self._seed)
         staged = self._narrow_data(scalars)
-        start, launch = time.monotonic(), 0
+        start, launch, lone_s = time.monotonic(), 0, 0.0
         together = self._device.can_batch and not solution.guarded
         while launch < _MOST_REPEATS:
             first = None
             if launch >= _LONE_REPEATS and mode == SCREEN_BOUNDS and together:
-                count, first = self._repeat_together(staged, solution)
+                count, first = self._repeat_together(staged, solution, lone_s)
                 launch += count
             # Once as a caller may place them: with round sizes, every other mode aligns them well.
             launch += first is None
+            began = time.monotonic()
             result = self._check_narrow(solution, scalars, LEAST_ALIGNED if launch == 2 else mode)
+            lone_s = time.monotonic() - began
             result = first if first and not result.status.failed else result
             if result.status.failed:
                 note = f", {ALIGNMENT_NOTE}" * (launch == 2)
@@ -177,7 +179,7 @@ class Checker:
         return result
 
     def _repeat_together(
-        self, staged: Staged, solution: Solution
+        self, staged: Staged, solution: Solution, lone_s: float
     ) -> tuple[int, CheckResult | None]:
         """The repeats up to the first failure, and that failure.
 
@@ -187,7 +189,7 @@ class Checker:
         seen, change = repeat_together(
             *(self._device, self.arena, staged, solution, self._watchdog),
             count=_LEAST_REPEATS - _LONE_REPEATS,
-            each_us=self.last_launch.time_us,
+            each_s=lone_s,
         )
         if change:
             return len(seen), CheckResult(*change)

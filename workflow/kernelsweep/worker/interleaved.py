@@ -110,6 +110,7 @@ def _interleave(
         if outcomes[index].status == Status.OK and step.stage != Stage.ADMIT:
             resources.note_times(outcomes[index], timer.samples, rotation.nbytes)
             outcomes[index].calibration_us = statistics.median(known) if known else None
+    device.unthrottled.discard(load)
     if any(each.core_mhz and each.core_mhz >= device.unthrottled_mhz for each in outcomes):
         device.unthrottled.add(load)
     return timers

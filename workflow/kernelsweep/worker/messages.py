@@ -69,8 +69,6 @@ class Load(NamedTuple):
     problem: str
     solutions: tuple[str, ...]
     new: tuple[str, ...]
-    beside_others: bool = False
-    """Other workers will go on loading while these solutions are evaluated."""
 
 
 class FirstCalls(NamedTuple):
@@ -85,7 +83,7 @@ class Release(NamedTuple):
 
     loaded_at: float = -math.inf
     """Another worker's: the clocks that it raised are still up for this one."""
-    unthrottled: frozenset[tuple[str, str]] = frozenset()
+    unthrottled: frozenset[tuple[str, str]] | None = None
 
 
 class GuardTest(NamedTuple):
@@ -110,6 +108,8 @@ class Step(NamedTuple):
     """The solutions whose timed launches are checked."""
     own_scalars: bool = False
     """The probe's tensors go with scalars of the problem's kind, instead of the probe's."""
+    beside_others: bool = False
+    """Other workers go on loading while this evaluation is timed."""
 
 
 def screen_step(problem: str, solution: str) -> Step:

@@ -16,7 +16,6 @@ from kernelsweep.worker.check import Checker
 from kernelsweep.worker.memory import case_data, is_large, require_memory
 from kernelsweep.worker.messages import Load, Outcome, Setup
 from kernelsweep.worker.rotation import Rotation
-from kernelsweep.worker.screen_timing import ScreenTimer
 from kernelsweep.worker.timing import Timer, median
 from kernelsweep.worker.watchdog import NO_SOLUTION, PREPARE_LIMIT_S, Watchdog
 
@@ -33,7 +32,6 @@ class Resources:
         self.is_large = is_large(problem, device.info)
         self.blas = not library.uses_host_blas
         self.checker = Checker(device, problem, watchdog, seed=setup.seed, blas=self.blas)
-        self.screen_timer = ScreenTimer(on_host=device.is_host)
         self._catalogue: Catalogue | None = None
         self._rotations: dict[str, Rotation] = {}
         self._prepare = functools.lru_cache(256)(self._prepare_afresh)
@@ -100,7 +98,6 @@ class Resources:
 
     def load(self, request: Load) -> None:
         """Failures are left for the screen, which will meet them again."""
-        self.screen_timer.is_disturbed = request.beside_others
         with self.watchdog.allow(PREPARE_LIMIT_S), suppress(*SURVIVABLE):
             self.catalogue()
             for name in request.solutions:

@@ -17,7 +17,7 @@ from kernelsweep.worker.interleaved import time_as_bench, time_interleaved
 from kernelsweep.worker.late_work import drain
 from kernelsweep.worker.messages import Listing, Outcome, Step
 from kernelsweep.worker.resources import Resources
-from kernelsweep.worker.screen_timing import Candidate
+from kernelsweep.worker.screen_timing import Candidate, ScreenTimer
 from kernelsweep.worker.watchdog import PREPARE_LIMIT_S
 
 _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.WRONG)
@@ -26,6 +26,7 @@ _TIMED_IN_SCREEN = (Status.OK, Status.LESS_PRECISE, Status.INCONCLUSIVE, Status.
 class ProblemRunner:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
+        self._screen_timer = ScreenTimer(on_host=resources.device.is_host)
         self._is_warm = False
 
     def list_solutions(self, request: Listing) -> object:
@@ -59,6 +60,7 @@ class ProblemRunner:
             _note_result(outcome, result)
             outcome.pins = solution.pins() if solution.pins and step.probe == REUSE else None
             if step.stage == Stage.SCREEN:
+                self._screen_timer.is_disturbed = step.beside_others
                 self._time_in_screen([(outcome, solution, checker.last_launch)])
 
     def screen_together(self, steps: Sequence[Step]) -> list[list[Outcome]]:
@@ -80,6 +82,7 @@ class ProblemRunner:
             with resources.recording(outcome, screening=True):
                 _note_result(outcome, resources.checker.judge_batched(solution, seen))
                 checked.append((outcome, solution, resources.checker.last_launch))
+        self._screen_timer.is_disturbed = steps[0].beside_others
         self._time_in_screen(checked)
         self._drain()
         return [[outcome] for outcome in outcomes]
@@ -100,7 +103,7 @@ class ProblemRunner:
                     continue
                 rotation = resources.rotation(DEFAULT_INIT_MODE, workspace)
                 # Guarding what a solution allocates takes time of its own.
-                if not solution.guarded and resources.screen_timer.is_hopeless(launch):
+                if not solution.guarded and self._screen_timer.is_hopeless(launch):
                     resources.note_times(outcome, [launch], rotation.nbytes)
                     continue
                 timer = resources.timer(rotation, solution, 0)
@@ -110,7 +113,7 @@ class ProblemRunner:
                 candidates.append(
                     (outcome, Candidate(timer, outcome.status == Status.OK, launch.time_us))
                 )
-        resources.screen_timer.run([candidate for _, candidate in candidates])
+        self._screen_timer.run([candidate for _, candidate in candidates])
         resources.device.loaded_at = time.monotonic()
         for outcome, candidate in candidates:
             with resources.recording(outcome, screening=True):

@@ -95,7 +95,8 @@ class Worker:
         if isinstance(request, Release):
             device = self._device
             device.loaded_at = max(device.loaded_at, request.loaded_at)
-            device.unthrottled |= request.unthrottled
+            if request.unthrottled is not None:
+                device.unthrottled = set(request.unthrottled)
             return [Release(device.loaded_at, frozenset(device.unthrottled))]
         if self._runner is None:
             assert self._library is not None

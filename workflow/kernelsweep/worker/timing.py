@@ -168,8 +168,8 @@ class Timer:
             count, self.launches = self.launches, min(self.launches, _CALLS_FOR_HOST_TIME)
             self._plain_host_us, self.launches = self.sample().host_us, count
             # Whole turns, so that each replay starts on the copy that has rested longest.
-            count = round_up(self.launches, self.rotation.copies)
-            self._capture(min(count, max(self.launches, _CHECKED_LAUNCHES)) if for_check else count)
+            whole, short = round_up(count, self.rotation.copies), max(count, _CHECKED_LAUNCHES)
+            self._capture(short if for_check and short < self.rotation.copies else whole)
         if graphs and not self._graph:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
         return each_us * self.launches
