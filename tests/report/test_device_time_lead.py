@@ -70,8 +70,10 @@ def test_a_saving_at_a_lowered_clock_is_doubted(report, core_mhz, is_told):
     for group, clock in zip(groups, (core_mhz, 1980), strict=True):
         for each in group:
             each.columns["core_mhz"] = clock
+    groups.append(on("pytorch", f"gemm {A}", ("native", 350)))
     saved, text = report(groups, {A: 4000, B: 1000})
     assert saved == "saves 13.0%"
+    assert ("Another 4.0% needs a change" in text) != is_told
     assert ("8.0% is saved in 1 problem that lowered the device's clock" in text) == is_told
     assert ("power limit" in text) == is_told
 

@@ -52,6 +52,7 @@ class Share(NamedTuple):
     replaces_wrong: bool = False
     further_us: float = 0
     """What a change to the application would save besides."""
+    is_throttled: bool = False
 
     @property
     def op(self) -> str:
@@ -71,9 +72,14 @@ class Forecast:
 
 
 def forecast(
-    times: DeviceTime, best: pl.DataFrame, names: Mapping[str, str], delivers: Delivers
+    times: DeviceTime,
+    best: pl.DataFrame,
+    ranking: pl.DataFrame,
+    names: Mapping[str, str],
+    delivers: Delivers,
 ) -> Forecast:
     """`names` has the name of each label's library."""
+    throttled = _throttled(ranking)
     rows = (
         best.filter(pl.col("problem").is_in(list(times.by_problem)))
         .group_by("problem", "library", maintain_order=True)
@@ -93,12 +99,14 @@ def forecast(
             calls = max(1, found[0][-1])
             # Where the file does not tell which of two ran, the captured time does.
             home = min(own, key=lambda x: abs((x.default_us or 0) * calls - device_us))
-            share = _tuned(share, calls, home, timed, delivers)
+            share = share._replace(is_throttled=(problem, home.label) in throttled)
+            # Each library's rounds find a clock of their own, which can outweigh their kernels.
+            share = _tuned(share, calls, home, [home] if share.is_throttled else timed, delivers)
         shares.append(share)
     return Forecast(shares, times.left_out_us, times.other_kernels)
 
 
-def throttled(ranking: pl.DataFrame) -> set[tuple[str, str]]:
+def _throttled(ranking: pl.DataFrame) -> set[tuple[str, str]]:
     """The problems and labels that were timed at a much lower clock than others were."""
     rows = ranking.filter(pl.col("core_mhz") < _THROTTLED * pl.col("core_mhz").max())
     return set(rows.select("problem", "library").iter_rows())

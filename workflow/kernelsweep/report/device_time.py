@@ -1,11 +1,11 @@
 """The lead of a captured application's report: what tuning saves, and where the rest goes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernelsweep.analysis.forecast import Forecast, Share, forecast, throttled
+from kernelsweep.analysis.forecast import Forecast, Share, forecast
 from kernelsweep.base.text import counted, duration, text_table
 from kernelsweep.exports.reach import deliverable
 from kernelsweep.exports.source import Source
@@ -56,10 +56,9 @@ class Lead:
 
 def lead_of(times: DeviceTime, source: Source) -> Lead:
     names = {label: spec["name"] for label, spec in source.specs.items()}
-    found = forecast(times, source.tables.best, names, deliverable(source))
+    found = forecast(times, source.tables.best, source.tables.ranking, names, deliverable(source))
     saved_us = sum(each.saved_us for each in found.shares)
-    notes = [*_power_limit(found, throttled(source.tables.ranking)), *_notes(found)]
-    return Lead(found.whole_us, saved_us, _parts(found), notes)
+    return Lead(found.whole_us, saved_us, _parts(found), list(_notes(found)))
 
 
 def _parts(found: Forecast) -> list[Part]:
@@ -84,22 +83,18 @@ def _parts(found: Forecast) -> list[Part]:
     return [part for part in parts if part.device_us]
 
 
-def _power_limit(found: Forecast, slowed: Collection[tuple[str, str]]) -> Iterator[str]:
-    own = [x for x in found.shares if x.saved_us > 0 and (x.problem, x.library) in slowed]
-    if own:
-        yield (
-            f"{sum(x.saved_us for x in own) / found.whole_us:.1%} is saved in "
-            f"{counted(len(own), 'problem')} that lowered the device's clock. At its power limit, "
-            "an application can gain less from those, or nothing."
-        )
-
-
 def _notes(found: Forecast) -> Iterator[str]:
     shares, whole_us = found.shares, found.whole_us
     if wrong := [each for each in shares if each.replaces_wrong]:
         cost = -sum(each.saved_us for each in wrong) / whole_us
         effect = f"{'costs' if cost > 0 else 'saves'} {abs(cost):.1%}"
         yield f"That includes replacing {counted(len(wrong), 'failing default')}, which {effect}."
+    if throttled := [each for each in shares if each.is_throttled and each.saved_us > 0]:
+        yield (
+            f"{sum(each.saved_us for each in throttled) / whole_us:.1%} is saved in "
+            f"{counted(len(throttled), 'problem')} that lowered the device's clock. At its power "
+            "limit, an application can gain less from those, or nothing."
+        )
     if further := [each for each in shares if each.further_us]:
         ops = ", ".join(dict.fromkeys(each.op for each in further))
         yield (
