@@ -1,5 +1,7 @@
 """The table that ends a run of the user's own kernels."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from kernelsweep.analysis.lineage import UNREADABLE
@@ -8,20 +10,18 @@ from kernelsweep.analysis.results import Tables
 from kernelsweep.analysis.tables import results
 from kernelsweep.base.status import Status
 from kernelsweep.base.text import and_more, duration, text_table
-from kernelsweep.libraries import kind_of
+from kernelsweep.libraries.base import LibraryKind
 from kernelsweep.store.environment import Description, sweep_runs
 from kernelsweep.store.run import Run
-from kernelsweep.store.shard import library_specs
 from kernelsweep.tuner.summary import answer_of, for_other_ops
 
 _MOST_ROWS = 40
 _ROW = ["problem", "init"]
 
 
-def kernel_summary(run: Run, tables: Tables) -> list[str]:
-    """Empty if the run has no kernel file or Python function."""
-    specs = library_specs(run, tables.best["library"].unique().to_list())
-    kinds, library = {x: kind_of(spec["name"]) for x, spec in specs.items()}, pl.col("library")
+def kernel_summary(run: Run, tables: Tables, kinds: Mapping[str, LibraryKind]) -> list[str]:
+    """`kinds` are by label. Empty if the run has no kernel file or Python function."""
+    library = pl.col("library")
     own = tables.best.filter(library.is_in([x for x in kinds if kinds[x].is_own])).with_row_index()
     if own.is_empty():
         return []

@@ -1,6 +1,7 @@
 """The few lines that end a run in the terminal."""
 
 import re
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from kernelsweep.base.status import FAILURES
 from kernelsweep.base.terminal import RED
 from kernelsweep.base.text import and_more, counted, duration, printable, shortened, text_table
 from kernelsweep.libraries import kind_of
+from kernelsweep.libraries.base import LibraryKind
 from kernelsweep.report.findings import MOST_LISTED, REORDERS_NOTE, Findings, Row
 from kernelsweep.report.kernel_summary import kernel_summary
 from kernelsweep.report.page.files import exec_applies, files_of
@@ -37,10 +39,13 @@ def summary(
     worse_than = comparison.baseline if comparison and is_worse else None
     complete = Plan.outline(run).is_complete(run)
     verdict = verdict_of(tables, complete=complete, worse_than=worse_than)
-    own = kernel_summary(run, tables)
+    specs = library_specs(run, tables.best["library"].unique().to_list())
+    names = {label: spec["name"] for label, spec in specs.items()}
+    kinds = {label: kind_of(name) for label, name in names.items()}
+    own = kernel_summary(run, tables, kinds)
     sections = [
         [*(findings.lead.lines() if findings.lead else []), *(own or _table(tables.best))],
-        _table(_left_to_vendors(run, tables.best)) if own else [],
+        _table(_left_to_vendors(tables.best, kinds)) if own else [],
         list(map(printable, findings.cautions)),
         _unsupported(tables.best),
         _failures(findings),
@@ -50,22 +55,23 @@ def summary(
         comparison.summary_lines if comparison else [],
         [
             f"Report: {run.report / 'index.html'} (with best.csv and failures.csv)",
-            *_next_steps(run, tables, findings, is_worse=bool(is_worse)),
+            *_next_steps(run, tables, findings, names, is_worse=bool(is_worse)),
         ],
     ]
     return "".join("\n" + "\n".join(lines) + "\n" for lines in sections if lines)
 
 
-def _next_steps(run: Run, tables: Tables, findings: Findings, *, is_worse: bool) -> list[str]:
+def _next_steps(
+    run: Run, tables: Tables, findings: Findings, names: Mapping[str, str], *, is_worse: bool
+) -> list[str]:
     steps = {}
     if findings.failure_groups:
         steps["Repeat the first failure"] = findings.failure_groups[0]["examples"][0]["command"]
     if is_worse:
         steps["Judge it as a gate"] = f"kernelsweep compare {run.name}"
     replaced = tables.best.filter(pl.col("best_solution") != pl.col("default_solution"))
-    labels = replaced["library"].unique().to_list()
-    specs, files = library_specs(run, labels), files_of(run)
-    if any(exec_applies(specs[x]["name"], files) for x in labels if x in specs):
+    labels, files = replaced["library"].unique().to_list(), files_of(run)
+    if any(exec_applies(names[x], files) for x in labels if x in names):
         steps["Run on the winners"] = f"kernelsweep exec {run.name} -- COMMAND"
     if Description.read(run).sweep in ready_sweeps():
         steps["List sweeps to copy"] = "kernelsweep init"
@@ -111,10 +117,9 @@ def _unsupported(best: pl.DataFrame) -> list[str]:
     return list(map(printable, lines))
 
 
-def _left_to_vendors(run: Run, best: pl.DataFrame) -> pl.DataFrame:
+def _left_to_vendors(best: pl.DataFrame, kinds: Mapping[str, LibraryKind]) -> pl.DataFrame:
     """The rows of the problems that none of the user's own code takes."""
-    specs = library_specs(run, best["library"].unique().to_list())
-    is_own = pl.col("library").is_in([x for x in specs if kind_of(specs[x]["name"]).is_own])
+    is_own = pl.col("library").is_in([x for x in kinds if kinds[x].is_own])
     return best.filter(~(is_own & ~IS_UNSUPPORTED).any().over("problem"))
 
 
