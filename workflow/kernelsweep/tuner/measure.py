@@ -11,6 +11,7 @@ from kernelsweep.devices import device_class
 from kernelsweep.devices.base import DeviceInfo, Source
 from kernelsweep.libraries.base import LibrarySpec
 from kernelsweep.ops import problem_from_key
+from kernelsweep.ops.base import Problem
 from kernelsweep.store.coverage import Explored
 from kernelsweep.store.shard import Kept, Method, Share, Task
 from kernelsweep.tuner.blame import BlamingSupervisor
@@ -63,8 +64,8 @@ class Measurement:
         earlier: Earlier = lambda *_: (),
         kept: Kept | None = None,
     ) -> list[Explored]:
-        for key in _one_per_op(tasks):
-            problem_from_key(key).start_reference(self.device)
+        for problem in _one_per_op(tasks):
+            problem.start_reference(self.device)
         recorder = Recorder(self.run, self.device, self.method, self.write)
         stages = Stages(
             libraries, tasks, earlier, kept or {}, self.supervisor, recorder, self.progress
@@ -135,9 +136,10 @@ def measuring(
 
 
 def _reference_sources(tasks: Sequence[Task]) -> Iterator[Source]:
-    problems = map(problem_from_key, _one_per_op(tasks))
+    problems = _one_per_op(tasks)
     yield from {source for x in problems for source in x.reference_sources if x.is_checked_on_gpu}
 
 
-def _one_per_op(tasks: Sequence[Task]) -> list[str]:
-    return list({task.problem.partition(" ")[0]: task.problem for task in tasks}.values())
+def _one_per_op(tasks: Sequence[Task]) -> Iterator[Problem]:
+    keys = {task.problem.partition(" ")[0]: task.problem for task in tasks}
+    return map(problem_from_key, keys.values())

@@ -165,10 +165,12 @@ class Timer:
             and (each_us < _LONGEST_CAPTURED_US if graphs is None else graphs)
         ):
             # A replay hides what the library's call costs the host, so take that first.
-            count, self.launches = self.launches, min(self.launches, _CALLS_FOR_HOST_TIME)
-            self._plain_host_us, self.launches = self.sample().host_us, count
+            self.size_samples(_SAMPLE_US, each_us, _CALLS_FOR_HOST_TIME)
+            self._plain_host_us = self.sample().host_us
+            self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
             # Whole turns, so that each replay starts on the copy that has rested longest.
-            whole, short = round_up(count, self.rotation.copies), max(count, _CHECKED_LAUNCHES)
+            whole = round_up(self.launches, self.rotation.copies)
+            short = max(self.launches, _CHECKED_LAUNCHES)
             self._capture(short if for_check and short < self.rotation.copies else whole)
         if graphs and not self._graph:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
