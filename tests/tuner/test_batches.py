@@ -27,14 +27,19 @@ def screen_step(name, key=PROBLEM.key):
     return Step(key, Stage.SCREEN, (name,), "exact", None, SCREEN_BOUNDS)
 
 
+def uploaded_answer(device, data):
+    [expected] = PROBLEM.expected(data, loose=False, blas=True).values()
+    address = device.allocate(80).address
+    device.upload(address, expected.reference.copy())
+    return address
+
+
 class Copiers(Library, Catalogue):
     """Each solution copies the right answer into place, and is named FAULT-WORKSPACE."""
 
     def __init__(self, device):
         self.device, self.launched = device, []
-        [expected] = PROBLEM.expected(PROBLEM.probe("exact", 0), loose=False, blas=True).values()
-        self.answer = device.allocate(80).address
-        device.upload(self.answer, expected.reference.copy())
+        self.answer = uploaded_answer(device, PROBLEM.probe("exact", 0))
 
     def open(self, problem):
         return self
@@ -104,10 +109,7 @@ def test_neighbours_neither_hide_a_fault_nor_share_its_blame(kind, name, status,
 def with_the_answer_of_the_repeats(kind):
     device = devices.open_device(devices.discover(kind)[0])
     data = PROBLEM.narrow_probe(PROBLEM.narrow_scalars(PROBLEM.scalars(0)), 0)
-    [expected] = PROBLEM.expected(data, loose=False, blas=True).values()
-    answer = device.allocate(80).address
-    device.upload(answer, expected.reference.copy())
-    return device, answer
+    return device, uploaded_answer(device, data)
 
 
 @pytest.mark.rocm_double

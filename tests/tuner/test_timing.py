@@ -22,6 +22,13 @@ from kernelsweep.worker.watchdog import Watchdog
 SMALL = "gemm 5x4x3 NN f32"
 
 
+def timer_on(device, solution, key=SMALL):
+    problem = problem_from_key(key)
+    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
+    rotation.reserve_workspace(0)
+    return Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+
+
 @pytest.mark.rocm_double
 def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatch):
     device = devices.open_device(devices.discover("hip")[0])
@@ -38,11 +45,7 @@ def test_the_device_is_held_longer_for_a_library_that_is_slow_to_call(monkeypatc
     def call_of_80_us():
         now[0] += 80_000
 
-    problem = problem_from_key("gemm 2x2x2 NN f32")
-    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
-    rotation.reserve_workspace(0)
-    solution = Solution(lambda *_: call_of_80_us)
-    timer = Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+    timer = timer_on(device, Solution(lambda *_: call_of_80_us), "gemm 2x2x2 NN f32")
     ScreenTimer(on_host=False).run([Candidate(timer, is_correct=True)])
 
     assert held_us[0] < 80 < held_us[1]
@@ -109,10 +112,8 @@ def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
 @pytest.mark.rocm_double
 @pytest.mark.parametrize("disturbed", range(5))
 def test_one_disturbed_sample_does_not_put_a_solution_out_of_the_screen(disturbed):
-    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
-    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
-    rotation.reserve_workspace(0)
-    timer = Timer(device, rotation, Solution(lambda *_: int), Watchdog(timeout_s=60), index=0)
+    device = devices.open_device(devices.discover("hip")[0])
+    timer = timer_on(device, Solution(lambda *_: int))
     delays = (260 * (number == disturbed) for number in itertools.count())
     device._elapsed_us = lambda *_: 32 * timer.launches + next(delays)
     device._has_passed = lambda _: False
@@ -128,12 +129,11 @@ def test_one_disturbed_sample_does_not_put_a_solution_out_of_the_screen(disturbe
 @pytest.mark.rocm_double
 @pytest.mark.parametrize("for_check", [False, True])
 def test_only_a_graph_that_gives_a_time_goes_through_every_copy(for_check):
-    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
-    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
-    rotation.reserve_workspace(0)
+    device = devices.open_device(devices.discover("hip")[0])
     bound = set()
     solution = Solution(lambda at, _: bound.add(at["d"]) or int)
-    timer = Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+    timer = timer_on(device, solution)
+    rotation = timer.rotation
     device._elapsed_us = lambda *_: 200
     timer.plan(for_check=for_check)
     assert timer.launches == (32 if for_check else rotation.copies)
@@ -143,12 +143,11 @@ def test_only_a_graph_that_gives_a_time_goes_through_every_copy(for_check):
 
 @pytest.mark.rocm_double
 def test_a_graph_for_a_check_ends_on_the_copy_that_is_taken_for_its_last():
-    device, problem = devices.open_device(devices.discover("hip")[0]), problem_from_key(SMALL)
-    rotation = Rotation(device, problem, problem.case_data(Init(), 0))
-    rotation.reserve_workspace(0)
+    device = devices.open_device(devices.discover("hip")[0])
     launched = []
     solution = Solution(lambda at, _: lambda: launched.append(at["d"]))
-    timer = Timer(device, rotation, solution, Watchdog(timeout_s=60), index=0)
+    timer = timer_on(device, solution)
+    rotation = timer.rotation
     device._elapsed_us = lambda *_: 10
     timer.plan(for_check=True)
     assert timer.launches > rotation.copies
