@@ -1,5 +1,6 @@
 import itertools
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -152,3 +153,31 @@ def test_a_graph_for_a_check_ends_on_the_copy_that_is_taken_for_its_last():
     timer.plan(for_check=True)
     assert timer.launches > rotation.copies
     assert launched[-1] == rotation.addresses(timer.next_copies()[-1])["d"]
+
+
+def gpu_with_a_large_cache():
+    return devices.open_device(replace(devices.discover("hip")[0], cache_bytes=2**20))
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize(("each_us", "lengths"), [(5, {512}), (20, {102, 103}), (300, {32})])
+def test_a_long_turn_is_replayed_whole_and_in_order_from_short_graphs(each_us, lengths):
+    device, launched, captured = gpu_with_a_large_cache(), [], []
+    timer = timer_on(device, Solution(lambda at, _: lambda: launched.append(at["d"])))
+    device._elapsed_us = lambda *_: each_us
+    device.capture = lambda steps: captured.append(len(steps)) or (lambda: [x() for x in steps])
+    timer.plan()
+    launched.clear()
+    timer.sample()
+    assert set(captured) == lengths
+    assert launched == [timer.rotation.addresses(copy)["d"] for copy in range(512)]
+
+
+@pytest.mark.rocm_double
+def test_a_turn_is_not_replayed_in_part_if_a_later_capture_fails():
+    device, graphs = gpu_with_a_large_cache(), [int, None]
+    timer = timer_on(device, Solution(lambda *_: int))
+    device._elapsed_us, device.capture = lambda *_: 100, lambda _: graphs.pop(0)
+    timer.plan()
+    assert not timer.replays
+    assert timer.launches == 5

@@ -84,7 +84,7 @@ class TimedCheck:
             # The outputs start as this solution leaves them: right, for the old data.
             timer.queue_plain([0])()
             self._put(self._outputs, self._before, self._rotation.addresses(0))
-            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]))
+            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]), replayed=False)
         if alone.status.failed:
             return alone
         queued = self._compare_sample(timer)
@@ -105,10 +105,15 @@ class TimedCheck:
 
     def _compare_sample(self, timer: Timer) -> CheckResult:
         copies = timer.next_copies()
-        return self._compare(timer, copies, lambda: timer.queue(copies))
+        return self._compare(timer, copies, lambda: timer.queue(copies), replayed=timer.replays)
 
     def _compare(
-        self, timer: Timer, copies: list[int], queue: Callable[[], Callable[[], Sample]]
+        self,
+        timer: Timer,
+        copies: list[int],
+        queue: Callable[[], Callable[[], Sample]],
+        *,
+        replayed: bool,
     ) -> CheckResult:
         """Some of the copies that the launches go through, and always the last."""
         resources, staged, last = self._resources, self._staged, copies[-1]
@@ -130,7 +135,7 @@ class TimedCheck:
             wait()
 
         written = {t.name: Unchanged(places[0][t.name], t.nbytes) for t in staged.outputs}
-        late = late_work(self._device, resources.watchdog, launch, written)
+        late = late_work(self._device, resources.watchdog, launch, written, replayed=replayed)
         result = self._judge(places, [self._at_the_end, *places[1:]])
         for at in places:
             self._put(self._inputs, at, self._timed_inputs)

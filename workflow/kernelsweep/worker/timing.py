@@ -17,7 +17,11 @@ _SAMPLE_US = 500
 # Above this, the gaps between plain launches are lost in the noise.
 _LONGEST_CAPTURED_US = 5000
 _COLD_CALLS, _HOT_CALLS = 2, 10
-_CALLS_FOR_HOST_TIME, _CHECKED_LAUNCHES = 16, 32
+_CALLS_FOR_HOST_TIME, _SHORT_GRAPH_LAUNCHES = 16, 32
+_GRAPH_US = 2000
+"""A longer turn through the copies is cut into graphs of this length, or of the launches above.
+The time to build a graph with branches grows with the square of its launches: 512 of a cuDNN plan
+that forks streams took 3 s. The gap between two replays is lost in this length."""
 
 
 class Timer:
@@ -42,7 +46,8 @@ class Timer:
         """In the last sample, the device may have waited for the host."""
         self.launches = 1
         """In one sample."""
-        self._graph: Launch | None = None
+        self._graphs: list[Launch] = []
+        """A sample replays them all, in order."""
         self._plain_host_us: float | None = None
         self.samples: list[Sample] = []
         """Per launch."""
@@ -69,7 +74,7 @@ class Timer:
     def next_copies(self) -> list[int]:
         """Those that a sample goes through, in its order."""
         rotation = self.rotation
-        if self._graph:
+        if self._graphs:
             return list(range(min(self.launches, rotation.copies)))
         return rotation.take(self.launches)
 
@@ -77,25 +82,29 @@ class Timer:
         """Some libraries reorder their inputs, or run a forward pass, when they are bound."""
         self._launches(copies)
         stale = [self._bound.pop((self._device.stream, copy)) for copy in changed]
-        if self._graph and not self._solution.capture:
+        if self._graphs and not self._solution.capture:
             self._replaced += stale
         del stale  # They may hold outputs as large as ours.
         self._launches(changed)
-        if self._graph and self._solution.capture:
+        if self.has_own_graph:
             # The old graph reads what the old forward passes saved, and its outputs are lost.
-            self._capture(self.launches)
+            self._capture(self.launches, parts=len(self._graphs))
+
+    @property
+    def replays(self) -> bool:
+        return bool(self._graphs)
 
     @property
     def has_own_graph(self) -> bool:
         """It was made by `Solution.capture`."""
-        return bool(self._graph and self._solution.capture)
+        return bool(self._graphs and self._solution.capture)
 
     def drop_graph(self) -> None:
-        self._graph = self._plain_host_us = None
+        self._graphs, self._plain_host_us = [], None
 
     def unbind(self) -> None:
         """Bound launches may hold outputs of their own. They are bound again when needed."""
-        if not self._graph:
+        if not self._graphs:
             self._bound.clear()
 
     def collect(self, copy: int) -> None:
@@ -121,7 +130,7 @@ class Timer:
     def queue(self, copies: list[int] | None = None) -> Callable[[], Sample]:
         """Returns what waits for the sample. `copies` are from `next_copies`."""
         copies = copies or self.next_copies()
-        launches = [self._graph] if self._graph else self._launches(copies)
+        launches = self._graphs or self._launches(copies)
         waiting = self._queue(launches, copies, self._call_us, insist=self.fell_behind)
 
         def wait() -> Sample:
@@ -170,18 +179,25 @@ class Timer:
             self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
             # Whole turns, so that each replay starts on the copy that has rested longest.
             whole = round_up(self.launches, self.rotation.copies)
-            short = max(self.launches, _CHECKED_LAUNCHES)
-            self._capture(short if for_check and short < self.rotation.copies else whole)
-        if graphs and not self._graph:
+            short = max(self.launches, _SHORT_GRAPH_LAUNCHES)
+            count = short if for_check and short < self.rotation.copies else whole
+            parts = int(min(count / _SHORT_GRAPH_LAUNCHES, count * each_us / _GRAPH_US))
+            self._capture(count, parts=max(1, parts))
+        if graphs and not self._graphs:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
         return each_us * self.launches
 
-    def _capture(self, count: int) -> None:
+    def _capture(self, count: int, *, parts: int) -> None:
         launches = self._launches([index % self.rotation.copies for index in range(count)])
-        with self._watchdog.allow(PREPARE_LIMIT_S, self._index):
-            self._graph = (self._solution.capture or self._device.capture)(launches)
-        if self._graph:
-            self.launches = count
+        capture, graphs = self._solution.capture or self._device.capture, []
+        for part in range(parts):
+            with self._watchdog.allow(PREPARE_LIMIT_S, self._index):
+                graph = capture(launches[part * count // parts : (part + 1) * count // parts])
+            if not graph:
+                self._graphs = []
+                return
+            graphs.append(graph)
+        self._graphs, self.launches = graphs, count
 
 
 def median(samples: list[Sample]) -> Sample:
