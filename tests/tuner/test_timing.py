@@ -160,7 +160,7 @@ def gpu_with_a_large_cache():
 
 
 @pytest.mark.rocm_double
-@pytest.mark.parametrize(("each_us", "lengths"), [(5, {512}), (20, {102, 103}), (300, {32})])
+@pytest.mark.parametrize(("each_us", "lengths"), [(1, {512}), (5, {102, 103}), (300, {32})])
 def test_a_long_turn_is_replayed_whole_and_in_order_from_short_graphs(each_us, lengths):
     device, launched, captured = gpu_with_a_large_cache(), [], []
     timer = timer_on(device, Solution(lambda at, _: lambda: launched.append(at["d"])))
@@ -181,3 +181,18 @@ def test_a_turn_is_not_replayed_in_part_if_a_later_capture_fails():
     timer.plan()
     assert not timer.replays
     assert timer.launches == 5
+
+
+@pytest.mark.rocm_double
+@pytest.mark.parametrize(
+    ("first_us", "idle_us", "is_busy"),
+    [(90, 4, False), (300, 4, True), (130, 95, False), (300, 95, True), (900, 400, False)],
+)
+def test_a_wait_means_work_only_if_it_is_well_above_the_idle_one(
+    monkeypatch, first_us, idle_us, is_busy
+):
+    device, now = devices.open_device(devices.discover("hip")[0]), [0]
+    waits_us = itertools.chain([first_us], itertools.repeat(idle_us))
+    device._synchronize_all_streams = lambda: now.append(now[-1] + 1000 * next(waits_us))
+    monkeypatch.setattr(time, "perf_counter_ns", lambda: now[-1])
+    assert device.drain() == is_busy

@@ -72,10 +72,10 @@ def _axis_words(tensor: Tensor) -> tuple[int, ...]:
     return *tensor.shape[::-1], *[1] * absent, *tensor.strides[::-1], *[0] * absent
 
 
-def _takes_long(wait: Callable[[], None]) -> bool:
+def _duration_us(wait: Callable[[], None]) -> float:
     start = time.perf_counter_ns()
     wait()
-    return time.perf_counter_ns() - start > 1000 * _IDLE_WAIT_US
+    return (time.perf_counter_ns() - start) / 1000
 
 
 def retried(allocate: Callable[[Any, int], Buffer]) -> Callable[[Any, int], Buffer]:
@@ -179,12 +179,15 @@ class Gpu(Device):
     def drain(self, *, patient: bool = False) -> bool:
         # No runtime says whether a context is idle, but then the wait takes a few microseconds.
         self.synchronize()
-        if not _takes_long(self._synchronize_all_streams):
+        waited_us = _duration_us(self._synchronize_all_streams)
+        if waited_us <= _IDLE_WAIT_US:
             return False
         # On a GPU that other processes use, any wait can be long, even for work of our own.
         for _ in range(_CONTROL_WAITS):
             self._spin(1)()
-            if _takes_long(self.synchronize) or _takes_long(self._synchronize_all_streams):
+            own_us, idle_us = map(_duration_us, (self.synchronize, self._synchronize_all_streams))
+            # The idle wait grows with the streams that graphs with branches have left behind.
+            if max(own_us, idle_us) > _IDLE_WAIT_US or waited_us <= idle_us + _IDLE_WAIT_US:
                 return False
         return True
 

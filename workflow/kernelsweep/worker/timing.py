@@ -18,10 +18,6 @@ _SAMPLE_US = 500
 _LONGEST_CAPTURED_US = 5000
 _COLD_CALLS, _HOT_CALLS = 2, 10
 _CALLS_FOR_HOST_TIME, _SHORT_GRAPH_LAUNCHES = 16, 32
-_GRAPH_US = 2000
-"""A longer turn through the copies is cut into graphs of this length, or of the launches above.
-The time to build a graph with branches grows with the square of its launches: 512 of a cuDNN plan
-that forks streams took 3 s. The gap between two replays is lost in this length."""
 
 
 class Timer:
@@ -181,7 +177,9 @@ class Timer:
             whole = round_up(self.launches, self.rotation.copies)
             short = max(self.launches, _SHORT_GRAPH_LAUNCHES)
             count = short if for_check and short < self.rotation.copies else whole
-            parts = int(min(count / _SHORT_GRAPH_LAUNCHES, count * each_us / _GRAPH_US))
+            # A graph with branches gets slower for each launch as it grows, to build and to run.
+            # The gap between two replays is about 2 us, so each is still as long as a sample.
+            parts = count // short
             self._capture(count, parts=max(1, parts))
         if graphs and not self._graphs:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
