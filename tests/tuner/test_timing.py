@@ -11,7 +11,7 @@ from kernelsweep.data.modes import Init
 from kernelsweep.devices.base import Clocks
 from kernelsweep.libraries.base import Solution
 from kernelsweep.ops import problem_from_key
-from kernelsweep.worker import warming
+from kernelsweep.worker import interleaved, warming
 from kernelsweep.worker.messages import Setup, Step
 from kernelsweep.worker.resources import Resources
 from kernelsweep.worker.rotation import Rotation
@@ -90,14 +90,18 @@ def test_a_round_ends_early_only_if_every_solutions_samples_agree(spread, count)
 
 
 @pytest.mark.rocm_double
-@pytest.mark.parametrize(("core_mhz", "is_spared"), [(1980, True), (1650, False), (None, False)])
+@pytest.mark.parametrize(
+    ("core_mhz", "last_us", "is_spared"),
+    [(1980, 605, True), (1980, 650, False), (1650, 605, False), (None, 605, False)],
+)
 def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
-    monkeypatch, core_mhz, is_spared
+    monkeypatch, core_mhz, last_us, is_spared
 ):
     device, seconds = devices.open_device(devices.discover("hip")[0]), []
+    times = [900, 600, *[last_us] * 9, 900]
     monkeypatch.setattr(type(device), "unthrottled_mhz", 1960)
     monkeypatch.setattr(warming, "_STAYS_WARM_S", 600)
-    monkeypatch.setattr(warming, "_load", lambda _, duration: seconds.append(duration))
+    monkeypatch.setattr(warming, "_load", lambda _, duration: seconds.append(duration) or times)
     device.warm_up_s, device.rewarm_s = 0.15, 0.02
     device.clocks, device._elapsed_us = lambda: Clocks(core_mhz), lambda *_: 600
     device.capture = lambda _: None
@@ -196,3 +200,55 @@ def test_a_wait_means_work_only_if_it_is_well_above_the_idle_one(
     device._synchronize_all_streams = lambda: now.append(now[-1] + 1000 * next(waits_us))
     monkeypatch.setattr(time, "perf_counter_ns", lambda: now[-1])
     assert device.drain() == is_busy
+
+
+def turns_of(monkeypatch, key, times_us, checked):
+    """The solutions in the order of their samples, with "warm" before each warm-up's. The clock is
+    low after a sample of `default`, as at a power limit."""
+    device, order, last = devices.open_device(devices.discover("hip")[0]), [], [None]
+    take = Timer.sample
+
+    def prepare(name):
+        return Solution(lambda *_: lambda: last.append(name), capturable=False)
+
+    def sample(timer):
+        taken = take(timer)
+        order.extend([last[-1]] * bool(timer.planned_us))
+        return taken._replace(time_us=times_us[last[-1]])
+
+    monkeypatch.setattr(Timer, "sample", sample)
+    monkeypatch.setattr(
+        warming, "_load", lambda timer, _: order.append("warm") or [timer.sample().time_us]
+    )
+    monkeypatch.setattr(interleaved, "_check", lambda *_, **__: None)
+    device.clocks = lambda: Clocks(1500 if "default" in order[-4:] else 1980)
+    library = SimpleNamespace(uses_host_blas=False, open=lambda _: SimpleNamespace(prepare=prepare))
+    setup, watchdog = Setup(device.info, None), Watchdog(timeout_s=10)
+    runner = ProblemRunner(Resources(device, library, problem_from_key(key), setup, watchdog))
+    step = Step(key, Stage.CONFIRM, tuple(times_us), "time", "Uniform", None, 0, checked=checked)
+    outcomes = runner.run(step)
+    assert {each.solution: each.time_us for each in outcomes} == times_us
+    groups = [each.split() for each in " ".join(order).split("warm")[1:]]
+    return [(each[0], set(each)) for each in groups], [each.core_mhz for each in outcomes]
+
+
+@pytest.mark.rocm_double
+def test_a_slow_solution_does_not_share_the_clock_of_a_heavy_load(monkeypatch):
+    times = {"default": 700, "slow": 9000, "fast": 650}
+    groups, clocks = turns_of(monkeypatch, "gemm 128x128x128 NN f32", times, tuple(times))
+    assert groups == [("default", {"default", "fast"}), ("slow", {"slow"})]
+    assert clocks == [1500, 1980, 1500]
+
+
+@pytest.mark.rocm_double
+def test_a_default_that_failed_neither_sets_the_clock_nor_parts_the_others(monkeypatch):
+    times = {"default": 5, "slow": 9000, "fast": 650, "near": 700}
+    groups, _ = turns_of(monkeypatch, "gemm 128x128x128 NN f32", times, ("slow", "fast", "near"))
+    assert groups == [("fast", {"default", "fast", "near"}), ("slow", {"slow"})]
+
+
+@pytest.mark.rocm_double
+def test_all_solutions_of_a_light_load_take_turns(monkeypatch):
+    times = {"default": 700, "slow": 9000}
+    groups, _ = turns_of(monkeypatch, SMALL, times, tuple(times))
+    assert groups == [("default", {"default", "slow"})]

@@ -143,8 +143,9 @@ class Device(ABC):
         self.info = info
         self.loaded_at = -math.inf
         """When solutions were last timed on it, by `time.monotonic`."""
-        self.unthrottled: set[tuple[str, str]] = set()
-        """The problems and init modes that last left its clock at `unthrottled_mhz` or more."""
+        self.unthrottled: set[tuple[str, str, int]] = set()
+        """The loads that last left its clock at `unthrottled_mhz` or more: each is a problem, an
+        init mode, and the place of a group of solutions in their round."""
         self.empty_library_cache: Callable[[], None] = lambda: None
         """A library that keeps freed memory sets it. A GPU calls it when it runs out."""
 

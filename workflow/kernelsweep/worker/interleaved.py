@@ -1,5 +1,6 @@
 """Inside a worker: timing several solutions in turns, and then checking those same launches."""
 
+import math
 import random
 import statistics
 import time
@@ -20,6 +21,8 @@ _MOST_SAMPLES = {Stage.CONFIRM: 11, Stage.SCREEN: 5, Stage.ADMIT: 1}
 _LEAST_SAMPLES, _ROUND_US = 3, 50_000
 _AGREEING = 1.01
 """More samples than three that are this close change little: rounds differ by more than that."""
+_APART = 2
+"""A solution that takes this many times as long as the fastest cannot win by a drift."""
 
 
 def time_interleaved(resources: Resources, step: Step, outcomes: Sequence[Outcome]) -> None:
@@ -69,31 +72,76 @@ def _interleave(
     *,
     is_crowded: bool,
 ) -> dict[int, Timer]:
-    init, most = step.init or DEFAULT_INIT_MODE, _MOST_SAMPLES[step.stage]
-    timers, wanted, began = {}, {}, time.monotonic()
-    device, load = resources.device, (step.problem, init)
+    init, device = step.init or DEFAULT_INIT_MODE, resources.device
+    timers, began = {}, time.monotonic()
     for index, solution in solutions.items():
         with resources.recording(outcomes[index]):
             rotation = resources.rotation(init, max(s.workspace for s in solutions.values()))
             timer = resources.timer(rotation, solution, index)
-            sample_us = timer.plan(
-                graphs=resources.setup.graphs, for_check=step.stage == Stage.ADMIT
-            )
-            affordable = int(_ROUND_US / max(1, sample_us))
-            if index == max(solutions) and step.stage != Stage.ADMIT:
-                launch_us = sample_us / timer.launches
-                light = load in device.unthrottled or warming.is_light(resources.problem, launch_us)
-                # A shortlist follows its screen, though that load may have been another worker's.
-                warm = step.stage == Stage.SCREEN or warming.is_warm(device)
-                warming.for_round(device, timer, began, short=light and warm)
+            timer.plan(graphs=resources.setup.graphs, for_check=step.stage == Stage.ADMIT)
             timers[index] = timer
-            wanted[index] = min(most, max(_LEAST_SAMPLES, affordable))
             if is_crowded:
                 timer.unbind()
 
-    calibrations = []
+    for place, group in enumerate(_groups(resources, step, timers)):
+        load, slowed = (step.problem, init, place), False
+        if step.stage != Stage.ADMIT:
+            # Most often the default: it is the same in the next run, and in a library above this.
+            index = _leaders(step, group)[0]
+            light = warming.is_light(resources.problem, group[index].planned_us)
+            # A shortlist follows its screen, though that load may have been another worker's.
+            warm = step.stage == Stage.SCREEN or warming.is_warm(device)
+            with resources.recording(outcomes[index]):
+                short = warm and (light or load in device.unthrottled)
+                slowed = warming.for_round(device, group[index], began, short=short)
+            if is_crowded:
+                group[index].unbind()
+        if place:
+            resources.forget_clocks()
+        _take_turns(resources, step, outcomes, group, shuffler, is_crowded=is_crowded)
+        began = device.loaded_at = time.monotonic()
+        device.unthrottled.discard(load)
+        core_mhz = max(outcomes[index].core_mhz or 0 for index in group)
+        # A mistake here would last, since a short warm-up never reaches the power limit.
+        if core_mhz >= device.unthrottled_mhz and not slowed:
+            device.unthrottled.add(load)
+    return timers
+
+
+def _leaders(step: Step, timers: Mapping[int, Timer]) -> list[int]:
+    """Those whose load may set the clock. One that has failed may be doing next to nothing."""
+    return [index for index in timers if step.solutions[index] in step.checked] or list(timers)
+
+
+def _groups(resources: Resources, step: Step, timers: dict[int, Timer]) -> list[dict[int, Timer]]:
+    """At a GPU's power limit, a slow solution would let the clock rise for the fast ones."""
+    fastest_us = min((timers[index].planned_us for index in _leaders(step, timers)), default=0)
+    if (
+        step.stage != Stage.CONFIRM
+        or resources.device.is_host
+        or warming.is_light(resources.problem, fastest_us)
+    ):
+        fastest_us = math.inf
+    fast = {index: x for index, x in timers.items() if x.planned_us <= _APART * fastest_us}
+    slow = {index: x for index, x in timers.items() if index not in fast}
+    return [group for group in (fast, slow) if group]
+
+
+def _take_turns(
+    resources: Resources,
+    step: Step,
+    outcomes: Sequence[Outcome],
+    timers: Mapping[int, Timer],
+    shuffler: random.Random,
+    *,
+    is_crowded: bool,
+) -> None:
+    device, calibrations, wanted = resources.device, [], {}
+    for index, timer in timers.items():
+        affordable = int(_ROUND_US / max(1, timer.planned_us * timer.launches))
+        wanted[index] = min(_MOST_SAMPLES[step.stage], max(_LEAST_SAMPLES, affordable))
     # Pass 0 is thrown away: a graph's first replay uploads it.
-    for turn in range(max(wanted.values(), default=0) + 1):
+    for turn in range(max(wanted.values()) + 1):
         calibrations.append(device.calibrate())
         for index in shuffler.sample(list(timers), len(timers)):
             if turn <= wanted[index] and outcomes[index].status == Status.OK:
@@ -104,16 +152,11 @@ def _interleave(
                     timers[index].unbind()
         if turn >= _LEAST_SAMPLES and not device.is_host and all(map(_agrees, timers.values())):
             break
-    device.loaded_at = time.monotonic()
     known = [each for each in calibrations if each is not None]
     for index, timer in timers.items():
         if outcomes[index].status == Status.OK and step.stage != Stage.ADMIT:
-            resources.note_times(outcomes[index], timer.samples, rotation.nbytes)
+            resources.note_times(outcomes[index], timer.samples, timer.rotation.nbytes)
             outcomes[index].calibration_us = statistics.median(known) if known else None
-    device.unthrottled.discard(load)
-    if any(each.core_mhz and each.core_mhz >= device.unthrottled_mhz for each in outcomes):
-        device.unthrottled.add(load)
-    return timers
 
 
 def _agrees(timer: Timer) -> bool:

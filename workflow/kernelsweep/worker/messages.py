@@ -83,7 +83,7 @@ class Release(NamedTuple):
 
     loaded_at: float = -math.inf
     """Another worker's: the clocks that it raised are still up for this one."""
-    unthrottled: frozenset[tuple[str, str]] | None = None
+    unthrottled: frozenset[tuple[str, str, int]] | None = None
 
 
 class GuardTest(NamedTuple):

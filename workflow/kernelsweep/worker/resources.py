@@ -146,6 +146,9 @@ class Resources:
     def timer(self, rotation: Rotation, solution: Solution, index: int) -> Timer:
         return Timer(self.device, rotation, solution, self.watchdog, index=index)
 
+    def forget_clocks(self) -> None:
+        self._clocks = -math.inf, Clocks()
+
     def note_times(self, outcome: Outcome, samples: list[Sample], rotation_bytes: int) -> None:
         if time.monotonic() - self._clocks[0] > _CLOCK_READING_LASTS_S:
             self._clocks = time.monotonic(), self.device.clocks()

@@ -42,6 +42,8 @@ class Timer:
         """In the last sample, the device may have waited for the host."""
         self.launches = 1
         """In one sample."""
+        self.planned_us = 0.0
+        """The time of the one launch by which `plan` sized them."""
         self._graphs: list[Launch] = []
         """A sample replays them all, in order."""
         self._plain_host_us: float | None = None
@@ -156,13 +158,13 @@ class Timer:
         self.samples = [Sample(time_us, host_us)]
         self.size_samples(_HOT_CALLS * time_us, time_us, _HOT_CALLS)
 
-    def plan(self, *, graphs: bool | None = None, for_check: bool = False) -> float:
-        """Size the samples and capture their graph. Returns a sample's length in microseconds.
+    def plan(self, *, graphs: bool | None = None, for_check: bool = False) -> None:
+        """Size the samples and capture their graphs.
 
         One that is only `for_check` need not keep the caches cold, which can take 512 launches.
         """
         self.sample()  # The first launch in a process loads the kernel.
-        each_us = self.sample().time_us
+        each_us = self.planned_us = self.sample().time_us
         self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
         if (
             self._solution.capturable
@@ -183,7 +185,6 @@ class Timer:
             self._capture(count, parts=max(1, parts))
         if graphs and not self._graphs:
             raise UnsupportedError("a graph was asked for, and its launches cannot be captured")
-        return each_us * self.launches
 
     def _capture(self, count: int, *, parts: int) -> None:
         launches = self._launches([index % self.rotation.copies for index in range(count)])

@@ -10,6 +10,7 @@ from kernelsweep.worker.timing import Timer
 # its power limit, so no throttling has to set in. An H100 holds its top clock at 32 in bf16.
 _LIGHT_US, _LIGHT_OPERATIONS = 15, 40
 _STAYS_WARM_S = 0.5
+_SLOWED, _LAST_SAMPLES = 1.03, 5
 
 
 def for_screen(device: Device, timer: Timer) -> None:
@@ -26,14 +27,20 @@ def is_warm(device: Device) -> bool:
     return time.monotonic() - device.loaded_at < _STAYS_WARM_S
 
 
-def for_round(device: Device, timer: Timer, began: float, *, short: bool) -> None:
-    """A `short` one only lets the clocks recover from a heavier load, as they have since the
-    round's launches `began`."""
+def for_round(device: Device, timer: Timer, began: float, *, short: bool) -> bool:
+    """Returns whether the launches slowed down, which shows throttling that one reading of the
+    clock can miss.
+
+    A `short` one only lets the clocks recover from a heavier load, as they have since the
+    round's launches `began`.
+    """
     left_s = device.rewarm_s - (time.monotonic() - began)
-    _load(timer, min(device.warm_up_s, left_s) if short else device.warm_up_s)
+    times_us = _load(timer, min(device.warm_up_s, left_s) if short else device.warm_up_s)
+    return bool(times_us) and min(times_us[-_LAST_SAMPLES:]) > _SLOWED * min(times_us)
 
 
-def _load(timer: Timer, seconds: float) -> None:
-    end = time.monotonic() + seconds
+def _load(timer: Timer, seconds: float) -> list[float]:
+    end, times_us = time.monotonic() + seconds, []
     while time.monotonic() < end:
-        timer.sample()
+        times_us.append(timer.sample().time_us)
+    return times_us
