@@ -260,20 +260,30 @@ def test_a_librarys_own_graph_is_captured_again_when_the_inputs_change(kind):
     assert (outcome.status, outcome.detail) == ("ok", "")
 
 
+class CapturesOnce(KeepsOutputs):
+    def prepare(self, name):
+        solution = super().prepare(name)
+        captures = iter([solution.capture])
+        return replace(solution, capture=lambda steps: next(captures, lambda _: None)(steps))
+
+
 @pytest.mark.rocm_double
-@pytest.mark.parametrize(("graphs", "status"), [(True, "ok"), (False, "wrong")])
-def test_a_long_wait_for_the_device_counts_only_after_plain_launches(graphs, status):
+@pytest.mark.parametrize(
+    ("library", "graphs", "status"),
+    [(KeepsOutputs, True, "ok"), (KeepsOutputs, False, "wrong"), (CapturesOnce, True, "wrong")],
+)
+def test_a_long_wait_for_the_device_counts_only_after_plain_launches(library, graphs, status):
     """As on an H200 after a large graph of cuDNN's grouped convolutions."""
     key, names, device = "conv 1x2x4x4 2x1x1 fwd f32", ("right",), counting("hip")
     device.drain = lambda **_: True
-    runner = runner_for(device, key, KeepsOutputs)
+    runner = runner_for(device, key, library)
     runner.resources.setup = replace(runner.resources.setup, graphs=graphs)
     with closing(runner.resources):
         [outcome] = runner.run(
             Step(key, Stage.CONFIRM, names, TIME, "Uniform", None, 1, checked=names)
         )
     assert outcome.status == status
-    assert ("another stream was still running" in outcome.detail) == (not graphs)
+    assert ("another stream was still running" in outcome.detail) == (status == "wrong")
 
 
 class OwnsOutputs(ByReference):

@@ -91,14 +91,19 @@ def test_a_round_ends_early_only_if_every_solutions_samples_agree(spread, count)
 
 @pytest.mark.rocm_double
 @pytest.mark.parametrize(
-    ("core_mhz", "last_us", "is_spared"),
-    [(1980, 605, True), (1980, 650, False), (1650, 605, False), (None, 605, False)],
+    ("core_mhz", "times", "is_spared"),
+    [
+        (1980, [900, 600, *[605] * 9, 900], True),
+        (1980, [600, *[650] * 9], False),
+        (1980, [600, 650], False),
+        (1650, [600], False),
+        (None, [600], False),
+    ],
 )
 def test_a_heavy_load_is_warmed_up_in_full_until_it_is_seen_to_keep_the_clock(
-    monkeypatch, core_mhz, last_us, is_spared
+    monkeypatch, core_mhz, times, is_spared
 ):
     device, seconds = devices.open_device(devices.discover("hip")[0]), []
-    times = [900, 600, *[last_us] * 9, 900]
     monkeypatch.setattr(type(device), "unthrottled_mhz", 1960)
     monkeypatch.setattr(warming, "_STAYS_WARM_S", 600)
     monkeypatch.setattr(warming, "_load", lambda _, duration: seconds.append(duration) or times)
@@ -202,7 +207,7 @@ def test_a_wait_means_work_only_if_it_is_well_above_the_idle_one(
     assert device.drain() == is_busy
 
 
-def turns_of(monkeypatch, key, times_us, checked):
+def turns_of(monkeypatch, key, times_us, checked, disturbed=None):
     """The solutions in the order of their samples, with "warm" before each warm-up's. The clock is
     low after a sample of `default`, as at a power limit."""
     device, order, last = devices.open_device(devices.discover("hip")[0]), [], [None]
@@ -214,7 +219,8 @@ def turns_of(monkeypatch, key, times_us, checked):
     def sample(timer):
         taken = take(timer)
         order.extend([last[-1]] * bool(timer.planned_us))
-        return taken._replace(time_us=times_us[last[-1]])
+        is_disturbed = (last[-1], last.count(last[-1])) == disturbed
+        return taken._replace(time_us=times_us[last[-1]] * (3 if is_disturbed else 1))
 
     monkeypatch.setattr(Timer, "sample", sample)
     monkeypatch.setattr(
@@ -233,9 +239,12 @@ def turns_of(monkeypatch, key, times_us, checked):
 
 
 @pytest.mark.rocm_double
-def test_a_slow_solution_does_not_share_the_clock_of_a_heavy_load(monkeypatch):
+@pytest.mark.parametrize("disturbed", [None, ("fast", 1), ("fast", 2)])
+def test_a_slow_solution_does_not_share_the_clock_of_a_heavy_load(monkeypatch, disturbed):
     times = {"default": 700, "slow": 9000, "fast": 650}
-    groups, clocks = turns_of(monkeypatch, "gemm 128x128x128 NN f32", times, tuple(times))
+    groups, clocks = turns_of(
+        monkeypatch, "gemm 128x128x128 NN f32", times, tuple(times), disturbed
+    )
     assert groups == [("default", {"default", "fast"}), ("slow", {"slow"})]
     assert clocks == [1500, 1980, 1500]
 

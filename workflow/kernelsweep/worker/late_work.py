@@ -24,12 +24,13 @@ def late_work(
     written: Mapping[str, Unchanged],
     *,
     patient: bool = False,
-    replayed: bool = False,
+    replayed: Callable[[], bool] = lambda: False,
 ) -> str | None:
     """What is at fault, if anything. `written` is overwritten, so that even a right value shows.
 
-    A `replayed` graph leaves no stream running, since its capture would have failed. A long wait
-    after it is the driver's own work, which grows with the graph's branches.
+    `replayed` says whether the launch just made was of graphs. They leave no stream running, since
+    their capture would have failed. A long wait after them is the driver's own work, which grows
+    with their branches.
     """
     for _ in range(_WAITS_IN_A_ROW):
         launch()
@@ -40,6 +41,6 @@ def late_work(
         for name, offset in zip(written, offsets, strict=True):
             if offset is not None:
                 return f"{OUTLIVES}: it wrote to {name} afterwards, at byte {offset:,}"
-        if replayed or not was_busy:
+        if replayed() or not was_busy:
             return None
     return f"{OUTLIVES}: {'a thread' if device.is_host else 'another stream'} was still running"

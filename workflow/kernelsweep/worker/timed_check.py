@@ -84,7 +84,7 @@ class TimedCheck:
             # The outputs start as this solution leaves them: right, for the old data.
             timer.queue_plain([0])()
             self._put(self._outputs, self._before, self._rotation.addresses(0))
-            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]), replayed=False)
+            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]), plain=True)
         if alone.status.failed:
             return alone
         queued = self._compare_sample(timer)
@@ -105,7 +105,7 @@ class TimedCheck:
 
     def _compare_sample(self, timer: Timer) -> CheckResult:
         copies = timer.next_copies()
-        return self._compare(timer, copies, lambda: timer.queue(copies), replayed=timer.replays)
+        return self._compare(timer, copies, lambda: timer.queue(copies), plain=False)
 
     def _compare(
         self,
@@ -113,7 +113,7 @@ class TimedCheck:
         copies: list[int],
         queue: Callable[[], Callable[[], Sample]],
         *,
-        replayed: bool,
+        plain: bool,
     ) -> CheckResult:
         """Some of the copies that the launches go through, and always the last."""
         resources, staged, last = self._resources, self._staged, copies[-1]
@@ -133,6 +133,9 @@ class TimedCheck:
             for copy in chosen[1:]:
                 timer.collect(copy)
             wait()
+
+        def replayed() -> bool:
+            return timer.replays and not plain  # Binding again can cost a timer its graphs.
 
         written = {t.name: Unchanged(places[0][t.name], t.nbytes) for t in staged.outputs}
         late = late_work(self._device, resources.watchdog, launch, written, replayed=replayed)

@@ -43,7 +43,7 @@ class Timer:
         self.launches = 1
         """In one sample."""
         self.planned_us = 0.0
-        """The time of the one launch by which `plan` sized them."""
+        """The faster of the two lone launches in `plan`, since either can be disturbed."""
         self._graphs: list[Launch] = []
         """A sample replays them all, in order."""
         self._plain_host_us: float | None = None
@@ -163,8 +163,9 @@ class Timer:
 
         One that is only `for_check` need not keep the caches cold, which can take 512 launches.
         """
-        self.sample()  # The first launch in a process loads the kernel.
-        each_us = self.planned_us = self.sample().time_us
+        first_us = self.sample().time_us  # The first launch in a process loads the kernel.
+        each_us = self.sample().time_us
+        self.planned_us = min(first_us, each_us)
         self.size_samples(_SAMPLE_US, each_us, MOST_COPIES)
         if (
             self._solution.capturable
@@ -180,7 +181,7 @@ class Timer:
             short = max(self.launches, _SHORT_GRAPH_LAUNCHES)
             count = short if for_check and short < self.rotation.copies else whole
             # A graph with branches gets slower for each launch as it grows, to build and to run.
-            # The gap between two replays is about 2 us, so each is still as long as a sample.
+            # Still shorter parts would show the gap between two replays, which is about 2 us.
             parts = count // short
             self._capture(count, parts=max(1, parts))
         if graphs and not self._graphs:

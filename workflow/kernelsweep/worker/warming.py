@@ -36,7 +36,8 @@ def for_round(device: Device, timer: Timer, began: float, *, short: bool) -> boo
     """
     left_s = device.rewarm_s - (time.monotonic() - began)
     times_us = _load(timer, min(device.warm_up_s, left_s) if short else device.warm_up_s)
-    return bool(times_us) and min(times_us[-_LAST_SAMPLES:]) > _SLOWED * min(times_us)
+    last_us = times_us[len(times_us) // 2 :][-_LAST_SAMPLES:]
+    return bool(times_us) and min(last_us) > _SLOWED * min(times_us)
 
 
 def _load(timer: Timer, seconds: float) -> list[float]:

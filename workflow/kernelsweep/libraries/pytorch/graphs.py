@@ -26,7 +26,7 @@ def empty_cache() -> None:
 
 
 class Graphs:
-    """Those of one problem. They share a pool, so a replay's outputs last until the next replay."""
+    """Those of one problem. They share a pool, so a sample's outputs last until the next sample."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
