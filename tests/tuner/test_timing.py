@@ -67,16 +67,18 @@ def test_a_backlog_of_samples_spares_the_spin_unless_it_is_insisted_on(monkeypat
     assert len(spins) == 6
 
 
+def outcomes_of_a_round(device, key, prepare, names, checked=()):
+    library = SimpleNamespace(uses_host_blas=False, open=lambda _: SimpleNamespace(prepare=prepare))
+    setup, watchdog = Setup(device.info, None), Watchdog(timeout_s=10)
+    runner = ProblemRunner(Resources(device, library, problem_from_key(key), setup, watchdog))
+    return runner.run(Step(key, Stage.CONFIRM, names, "time", "Uniform", None, 0, checked=checked))
+
+
 def round_on(device, key=SMALL):
     """The samples of two solutions that launch nothing."""
     solution = Solution(lambda *_: lambda: None)
-    library = SimpleNamespace(
-        uses_host_blas=False, open=lambda _: SimpleNamespace(prepare=lambda _: solution)
-    )
-    setup, watchdog = Setup(device.info, None), Watchdog(timeout_s=10)
-    runner = ProblemRunner(Resources(device, library, problem_from_key(key), setup, watchdog))
-    step = Step(key, Stage.CONFIRM, ("one", "other"), "time", "Uniform", None, 0)
-    return [outcome.samples_us for outcome in runner.run(step)]
+    outcomes = outcomes_of_a_round(device, key, lambda _: solution, ("one", "other"))
+    return [outcome.samples_us for outcome in outcomes]
 
 
 @pytest.mark.rocm_double
@@ -228,11 +230,7 @@ def turns_of(monkeypatch, key, times_us, checked, disturbed=None):
     )
     monkeypatch.setattr(interleaved, "_check", lambda *_, **__: None)
     device.clocks = lambda: Clocks(1500 if "default" in order[-4:] else 1980)
-    library = SimpleNamespace(uses_host_blas=False, open=lambda _: SimpleNamespace(prepare=prepare))
-    setup, watchdog = Setup(device.info, None), Watchdog(timeout_s=10)
-    runner = ProblemRunner(Resources(device, library, problem_from_key(key), setup, watchdog))
-    step = Step(key, Stage.CONFIRM, tuple(times_us), "time", "Uniform", None, 0, checked=checked)
-    outcomes = runner.run(step)
+    outcomes = outcomes_of_a_round(device, key, prepare, tuple(times_us), checked)
     assert {each.solution: each.time_us for each in outcomes} == times_us
     groups = [each.split() for each in " ".join(order).split("warm")[1:]]
     return [(each[0], set(each)) for each in groups], [each.core_mhz for each in outcomes]

@@ -1,6 +1,5 @@
 """Inside a worker: timing several solutions in turns, and then checking those same launches."""
 
-import math
 import random
 import statistics
 import time
@@ -116,14 +115,11 @@ def _leaders(step: Step, timers: Mapping[int, Timer]) -> list[int]:
 def _groups(resources: Resources, step: Step, timers: dict[int, Timer]) -> list[dict[int, Timer]]:
     """At a GPU's power limit, a slow solution would let the clock rise for the fast ones."""
     fastest_us = min((timers[index].planned_us for index in _leaders(step, timers)), default=0)
-    if (
-        step.stage != Stage.CONFIRM
-        or resources.device.is_host
-        or warming.is_light(resources.problem, fastest_us)
-    ):
-        fastest_us = math.inf
-    fast = {index: x for index, x in timers.items() if x.planned_us <= _APART * fastest_us}
-    slow = {index: x for index, x in timers.items() if index not in fast}
+    may_throttle = not (resources.device.is_host or warming.is_light(resources.problem, fastest_us))
+    slow = {}
+    if may_throttle and step.stage == Stage.CONFIRM:
+        slow = {index: x for index, x in timers.items() if x.planned_us > _APART * fastest_us}
+    fast = {index: x for index, x in timers.items() if index not in slow}
     return [group for group in (fast, slow) if group]
 
 

@@ -5,13 +5,13 @@ meets other inputs at the same addresses, or outputs that hold plausible wrong n
 """
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelsweep.base.status import Status
 from kernelsweep.data.fill import fill, generator
 from kernelsweep.data.modes import DEFAULT_INIT_MODE, Init
 from kernelsweep.data.tensor import Tensor
-from kernelsweep.devices.base import Comparison, Sample, Unchanged
+from kernelsweep.devices.base import Comparison, Unchanged
 from kernelsweep.libraries.base import Addresses
 from kernelsweep.worker.check import ROUNDED_MORE, CheckResult
 from kernelsweep.worker.kept_results import KeptResults
@@ -84,7 +84,7 @@ class TimedCheck:
             # The outputs start as this solution leaves them: right, for the old data.
             timer.queue_plain([0])()
             self._put(self._outputs, self._before, self._rotation.addresses(0))
-            alone = self._compare(timer, [0], lambda: timer.queue_plain([0]), plain=True)
+            alone = self._compare(timer, [0], plain=True)
         if alone.status.failed:
             return alone
         queued = self._compare_sample(timer)
@@ -104,17 +104,9 @@ class TimedCheck:
         return alone if queued.status == Status.OK else queued
 
     def _compare_sample(self, timer: Timer) -> CheckResult:
-        copies = timer.next_copies()
-        return self._compare(timer, copies, lambda: timer.queue(copies), plain=False)
+        return self._compare(timer, timer.next_copies(), plain=False)
 
-    def _compare(
-        self,
-        timer: Timer,
-        copies: list[int],
-        queue: Callable[[], Callable[[], Sample]],
-        *,
-        plain: bool,
-    ) -> CheckResult:
+    def _compare(self, timer: Timer, copies: list[int], *, plain: bool) -> CheckResult:
         """Some of the copies that the launches go through, and always the last."""
         resources, staged, last = self._resources, self._staged, copies[-1]
         others = sorted(set(copies) - {last})
@@ -126,7 +118,7 @@ class TimedCheck:
                 self._put(self._inputs, at, staged.originals)
                 self._put(staged.outputs, at, self._before)
             timer.bind_again(copies, chosen)
-            wait = queue()
+            wait = timer.queue_plain(copies) if plain else timer.queue(copies)
             # At once, before any work that is still under way elsewhere can finish the output.
             timer.collect(last)
             self._put(staged.outputs, self._at_the_end, places[0])
